@@ -1,0 +1,44 @@
+"""Reading the chat messages that an event's `context` and a sample's `prompt` hold as JSON text."""
+
+import json
+from typing import Any
+
+Message = dict[str, Any]
+
+
+def messages_of(text: str | None) -> list[Message]:
+    messages: list[Message] = json.loads(text) if text else []
+    return messages
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def text_of(message: Message) -> str:
+    """A message's text, whether its content is a string or a list of parts."""
+    content = message.get("content")
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        return "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
+    return to_json(content)
+
+
+def request_of(messages: list[Message]) -> str:
+    """The last thing that the user said."""
+    return next((text_of(message) for message in reversed(messages) if message["role"] == "user"), "")
+
+
+def up_to_reply(messages: list[Message], reply: str | None) -> list[Message]:
+    """The turns before `reply`, when the context is a whole conversation that includes it.
+
+    A context that ends with the user's turn or a tool's result is waiting for the reply, so an earlier
+    turn with the same words is only a repetition, and nothing is cut.
+    """
+    if not reply or not messages or messages[-1]["role"] != "assistant":
+        return messages
+    for index in reversed(range(len(messages))):
+        if messages[index]["role"] == "assistant" and text_of(messages[index]).strip() == reply.strip():
+            return messages[:index]
+    return messages

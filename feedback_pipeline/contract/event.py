@@ -1,0 +1,89 @@
+"""The event's columns, their other accepted names, and their limits. docs/events.md explains each."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any
+
+DEFAULT_AGENT = "default"
+
+MAX_REPLY_CHARS = 100_000
+MAX_FIELD_CHARS = 1_000_000
+MAX_ID_CHARS = 512
+MAX_NESTING = 64
+MAX_EDIT_OPS = 20_000
+
+
+class FeedbackType(StrEnum):
+    SHOWN = "shown"
+    ACCEPTED = "accepted"
+    ABANDONED = "abandoned"
+    TEXT_CORRECTION = "text_correction"
+    RATING = "rating"
+    PREFERENCE = "preference"
+    ISSUE_TAG = "issue_tag"
+    PROMPT_REWRITE = "prompt_rewrite"
+    TOOL_CORRECTION = "tool_correction"
+    FOLLOW_UP = "follow_up"
+    COMPLAINT = "complaint"
+    EXEMPLAR = "exemplar"
+
+
+ALIASES = {
+    "interaction_id": "message_id",
+    "original_prompt_context": "context",
+    "conversation_context": "context",
+    "prompt": "context",
+    "original_agent_response": "original",
+    "original_ai_response": "original",
+    "corrected_response": "edited",
+    "user_edited_response": "edited",
+    "correction_details": "comment",
+    "correction_reason": "comment",
+}
+
+CHOICES: dict[str, tuple[str, ...]] = {
+    "feedback_type": tuple(FeedbackType),
+    "source": ("human", "auto_validator", "exemplar", "judge"),
+    "target_prompt_type": ("system_prompt", "user_prompt", "tool_instruction"),
+    "preferred": ("original", "alternative", "tie"),
+    "arm": ("control", "candidate"),
+    "edit_ops_unit": ("code_points", "utf16"),
+    "rating_scale": ("vote", "stars"),
+}
+
+# What each kind can't do without: one column from every group. A `message_id` stands for a reply
+# whose text another event carries.
+_REPLY = ("original", "original_tool_calls", "message_id")
+REQUIRED: dict[str, tuple[tuple[str, ...], ...]] = {
+    FeedbackType.TEXT_CORRECTION: (("edited", "edit_ops"), ("original", "message_id")),
+    FeedbackType.RATING: (("rating",),),
+    FeedbackType.PREFERENCE: (("alternative",), ("preferred",), _REPLY),
+    FeedbackType.ISSUE_TAG: (("tags", "comment"),),
+    FeedbackType.PROMPT_REWRITE: (("suggested_prompt",),),
+    FeedbackType.TOOL_CORRECTION: (("corrected_tool_calls",),),
+    FeedbackType.EXEMPLAR: (("edited", *_REPLY),),
+}
+
+_IMPLIED_BY = {
+    "corrected_tool_calls": FeedbackType.TOOL_CORRECTION,
+    "suggested_prompt": FeedbackType.PROMPT_REWRITE,
+    "preferred": FeedbackType.PREFERENCE,
+    "rating": FeedbackType.RATING,
+    "tags": FeedbackType.ISSUE_TAG,
+    "comment": FeedbackType.ISSUE_TAG,
+}
+
+
+def feedback_type_of(event: Mapping[str, Any]) -> FeedbackType:
+    """The stated kind, or else the one that the filled columns imply."""
+    if stated := event.get("feedback_type"):
+        return FeedbackType(stated)
+    if event.get("source") == "exemplar":
+        return FeedbackType.EXEMPLAR
+    edited = event.get("edited")
+    if edited is not None:
+        return FeedbackType.ACCEPTED if edited == event.get("original") else FeedbackType.TEXT_CORRECTION
+    if event.get("edit_ops") is not None:
+        return FeedbackType.TEXT_CORRECTION
+    filled = (kind for column, kind in _IMPLIED_BY.items() if event.get(column) is not None)
+    return next(filled, FeedbackType.SHOWN)

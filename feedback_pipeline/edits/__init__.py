@@ -1,0 +1,1 @@
+"""Reading an edit: mask, diff, clean, classify and reward. Internal."""

@@ -1,0 +1,1 @@
+"""Fitting the edit classifier. A weekly run imports nothing from here. Internal."""

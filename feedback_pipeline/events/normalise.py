@@ -1,0 +1,116 @@
+"""From a row as a team wrote it to an event with the contract's names and types."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from datetime import tzinfo
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from feedback_pipeline.contract import event as contract
+from feedback_pipeline.events import fields
+from feedback_pipeline.events.fields import BadRow
+from feedback_pipeline.home.schemas import CONTRACT
+
+Event = dict[str, Any]
+
+_REPLIES = ("original", "edited", "alternative")
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys((*_REPLIES, "comment", "suggested_prompt"), fields.text),
+    **dict.fromkeys(("tools", "original_tool_calls", "corrected_tool_calls"), fields.tool_list),
+    **dict.fromkeys(("tags", "rule_ids"), fields.texts),
+    "context": fields.context,
+    "retrieved": fields.passages,
+    "edit_ops": fields.edit_ops,
+    "submitted": fields.flag,
+    "dwell_ms": fields.duration,
+}
+
+
+@lru_cache(maxsize=4096)
+def _contract_name(name: str) -> str | None:
+    key = fields.word(name)
+    return key if key in CONTRACT or key == "feedback_data" else contract.ALIASES.get(key)
+
+
+def _filled(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            continue
+        # An empty reply is a reply: the user may have deleted everything.
+        if isinstance(value, str) and not value.strip() and _contract_name(name) not in _REPLIES:
+            continue
+        yield name, value
+
+
+def _sorted_out(row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The contract's columns, and the rest. A column's own name wins over another that means the same."""
+    pairs = list(_filled(row))
+    for name, value in list(pairs):
+        if _contract_name(name) == "feedback_data":
+            pairs.remove((name, value))
+            try:
+                pairs += _filled(fields.single_object(value))
+            except BadRow as error:
+                raise BadRow(f"feedback_data {error}") from None
+    known: dict[str, Any] = {}
+    extra: dict[str, Any] = {}
+    for name, value in sorted(pairs, key=lambda pair: (pair[0] not in CONTRACT, pair[0])):
+        column = _contract_name(name)
+        if column not in CONTRACT or column is None or known.setdefault(column, value) != value:
+            extra[name if name not in extra else f"feedback_data.{name}"] = value
+    return known, extra
+
+
+def _read(column: str, value: Any, zone: tzinfo) -> Any:
+    if column == "timestamp":
+        return fields.timestamp(value, zone)
+    if choices := contract.CHOICES.get(column):
+        choice = fields.word(value).replace("utf_16", "utf16")
+        if choice not in choices:
+            raise BadRow(f"must be one of {', '.join(choices)}")
+        return choice
+    result = _READERS.get(column, fields.identifier)(value)
+    limit = contract.MAX_REPLY_CHARS if column in _REPLIES else contract.MAX_FIELD_CHARS
+    if result is not None and (len(result) if isinstance(result, str) else len(str(result))) > limit:
+        raise BadRow(f"is longer than {limit:,} characters")
+    return result
+
+
+def normalise(row: dict[str, Any], zone: tzinfo) -> Event | None:
+    """The event, with only its filled columns; None for an empty row. Raises `BadRow`."""
+    known, extra = _sorted_out(row)
+    if not extra and not any(value != "" for value in known.values()):
+        return None
+    if "timestamp" not in known:
+        raise BadRow("timestamp is missing")
+    event: Event = {}
+    column = ""
+    try:
+        for column, value in known.items():
+            if column != "rating" and (result := _read(column, value, zone)) is not None:
+                event[column] = result
+        if (column := "rating") in known:
+            event["rating"], scale = fields.rating(known["rating"], event.get("rating_scale"))
+            event |= {"rating_scale": scale} if scale else {}
+        if extra:
+            column = "a column outside the contract"
+            event["extra"] = fields.json_text(dict(sorted(extra.items())))
+            if len(event["extra"]) > contract.MAX_FIELD_CHARS:
+                raise BadRow(f"takes the row's other columns past {contract.MAX_FIELD_CHARS:,} characters")
+    except BadRow as error:
+        raise BadRow(f"{column} {error}") from None
+
+    kind = contract.feedback_type_of(event)
+    for group in contract.REQUIRED.get(kind, ()):
+        if not any(name in event for name in group):
+            raise BadRow(f"a {kind} event needs {' or '.join(group)}")
+    try:
+        content = orjson.dumps(event, option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError:
+        raise BadRow("the row holds half of a UTF-16 surrogate pair, which isn't text") from None
+    event["content_hash"] = hashlib.sha256(content).hexdigest()[:32]
+    event.setdefault("event_id", event["content_hash"])
+    return event

@@ -1,0 +1,16 @@
+"""Content hashes that are the same on every machine and in every release."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest(*parts: object, length: int = 16) -> str:
+    """Hash JSON-like values. Dates and times hash as their text."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

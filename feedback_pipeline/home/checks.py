@@ -1,0 +1,33 @@
+"""What a check returns, and the two checks that every table has. A detail never quotes a row."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from feedback_pipeline.home.schemas import Table
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    detail: str
+
+
+def schema(frame: pl.DataFrame, table: Table) -> Check:
+    problems = [
+        f"{name} is {frame.schema.get(name, 'missing')}, not {dtype}"
+        for name, dtype in table.schema.items()
+        if frame.schema.get(name) != dtype
+    ]
+    problems += [f"{name} isn't declared" for name in frame.columns if name not in table.columns]
+    problems += [f"{name} has nulls" for name in table.required if name in frame and frame[name].has_nulls()]
+    return Check("schema", not problems, "; ".join(problems) or f"{frame.width} columns as declared")
+
+
+def rows_conserved(ids_in: pl.Series, ids_out: pl.Series) -> Check:
+    """Each row that went in came out once, kept or set aside."""
+    return Check(
+        "rows_conserved",
+        ids_in.sort().equals(ids_out.sort()),
+        f"{ids_in.len():,} rows in; {ids_out.len():,} kept or set aside with a reason",
+    )

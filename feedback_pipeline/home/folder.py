@@ -1,0 +1,126 @@
+"""Finding, creating and opening a home, and where things lie inside it."""
+
+import json
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.home import settings_file
+from feedback_pipeline.home.files import write_text
+from feedback_pipeline.home.settings import Settings
+from feedback_pipeline.home.weeks import WEEK
+
+FORMAT_VERSION = 1
+MARKER = "home.json"
+SETTINGS = "settings.toml"
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+    settings: Settings
+
+    @property
+    def raw(self) -> Path:
+        return self.root / "raw"
+
+    @property
+    def classifier_file(self) -> Path:
+        """The team's refitted classifier. The shipped one serves while there is none."""
+        return self.root / "classifier.json.gz"
+
+    def pseudonym_key(self) -> bytes:
+        return (self.raw / "pseudonym.key").read_bytes()
+
+    def table_folder(self, name: str) -> Path:
+        return self.root / "tables" / name
+
+    def table_file(self, name: str, week: date) -> Path:
+        return self.table_folder(name) / f"{week}.parquet"
+
+    def raw_files(self, week: date) -> list[Path]:
+        return sorted((self.raw / str(week)).glob("*.parquet"))
+
+    def weeks(self) -> list[date]:
+        """The weeks that have events, oldest first."""
+        return sorted({date.fromisoformat(file.parent.name) for file in self.raw.glob("2*/*.parquet")})
+
+    def window(self, week: date) -> list[date]:
+        """The weeks with events that `week`'s dataset draws on."""
+        reach = self.settings.datasets.window_weeks
+        return [other for other in self.weeks() if other <= week and (week - other) / WEEK < reach]
+
+    def resolve(self, path: str) -> Path:
+        """A path from the settings."""
+        return self.root / Path(path).expanduser()
+
+    def lock(self, name: str) -> BaseFileLock:
+        return FileLock(self.root / "locks" / f"{name}.lock", is_singleton=True)
+
+
+def slug(agent_id: str) -> str:
+    """An agent's name in paths and registries, safe and distinct even where letter case is ignored."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", agent_id):
+        return agent_id
+    return f"{re.sub(r'[^a-z0-9]+', '-', agent_id.lower())[:30].strip('-') or 'agent'}-{digest(agent_id)[:8]}"
+
+
+def locate(option: Path | None) -> Path:
+    return (option or Path(os.environ.get("FEEDBACK_HOME") or "feedback-home")).expanduser().resolve()
+
+
+def exists(root: Path) -> bool:
+    return (root / MARKER).is_file()
+
+
+def open_home(root: Path) -> Home:
+    if not exists(root):
+        raise UserError(f"There is no home at {root}. Run `feedback-pipeline ingest FILE`, or pass --home.")
+    marker = json.loads((root / MARKER).read_text())
+    if marker["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{root} has format version {marker['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade feedback-pipeline."
+        )
+    home = Home(root, settings_file.read(root / SETTINGS))
+    if home.settings.timezone != marker["timezone"]:
+        if home.weeks():
+            raise UserError(
+                f"The events in {root} are filed by weeks in {marker['timezone']}. Set `timezone` back, or "
+                "make a new home with `init --timezone` and ingest them there."
+            )
+        _write_marker(home)
+    return home
+
+
+def ensure_home(root: Path, settings: Settings | None = None) -> Home:
+    """Open the home at `root`, creating it if need be. A settings file that is already there is kept."""
+    if exists(root):
+        return open_home(root)
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / "locks" / "create.lock"):
+        if not exists(root):
+            if not (root / SETTINGS).exists():
+                write_text(root / SETTINGS, settings_file.render(settings or Settings()))
+            home = Home(root, settings_file.read(root / SETTINGS))
+            home.raw.mkdir(mode=0o700, exist_ok=True)
+            key = home.raw / "pseudonym.key"
+            if not key.exists():
+                write_text(key, secrets.token_hex(32))
+                key.chmod(0o600)
+            if not (root / ".gitignore").exists():
+                write_text(root / ".gitignore", "*\n")  # a home inside a checkout must not be committed
+            _write_marker(home)
+    return open_home(root)
+
+
+def _write_marker(home: Home) -> None:
+    marker = {"format_version": FORMAT_VERSION, "timezone": home.settings.timezone}
+    write_text(home.root / MARKER, json.dumps(marker))

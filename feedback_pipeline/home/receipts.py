@@ -1,0 +1,145 @@
+"""What each stage last did for each week, and whether its inputs have changed since.
+
+A stage's fingerprint hashes the settings that it reads and its upstream stage's fingerprints. The chain
+starts at the names of the raw files, which never change once written.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from feedback_pipeline import __version__
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.hashing import digest, file_digest
+from feedback_pipeline.home.checks import Check
+from feedback_pipeline.home.files import write_text
+from feedback_pipeline.home.folder import Home
+
+
+@dataclass(frozen=True)
+class Stage:
+    upstream: str | None
+    settings: tuple[str, ...] = ()
+    reads_window: bool = False
+    tables: tuple[str, ...] = ()
+
+
+# Keyed by asset name, in the order that they run.
+STAGES = {
+    "masked_events": Stage(None, ("masking", "cleaning"), tables=("events",)),
+    "edit_labels": Stage("masked_events", ("cleaning", "reward"), tables=("labels",)),
+    "edits": Stage("edit_labels", ("datasets",), reads_window=True, tables=("edits", "amendments")),
+    "patterns": Stage("edits", ("patterns",), tables=("patterns", "pattern_members")),
+    "splits": Stage("edits", reads_window=True, tables=("splits",)),
+    "dataset_version": Stage("splits", tables=("samples",)),
+    "sft_adapter": Stage("dataset_version", ("training",)),
+    "dpo_adapter": Stage("sft_adapter"),
+    "reward_model": Stage("dataset_version", ("training",)),
+    "ppo_adapter": Stage("dpo_adapter"),
+    "offline_evaluation": Stage("ppo_adapter", ("evaluation",)),
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a stage did: counts and ids, never users' text."""
+
+    summary: dict[str, Any] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    skipped: str | None = None
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{check.name}: {check.detail}" for check in self.checks if not check.passed]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    fingerprint: str
+    report: Report
+
+
+def _path(home: Home, stage: str, week: date) -> Path:
+    return home.root / "receipts" / stage / f"{week}.json"
+
+
+def read(home: Home, stage: str, week: date) -> Receipt | None:
+    path = _path(home, stage, week)
+    if not path.exists():
+        return None
+    stored = json.loads(path.read_text(encoding="utf-8"))
+    checks = [Check(*check) for check in stored["checks"]]
+    return Receipt(stored["fingerprint"], Report(stored["summary"], checks, stored["skipped"]))
+
+
+def summary(home: Home, stage: str, week: date) -> dict[str, Any]:
+    receipt = read(home, stage, week)
+    return receipt.report.summary if receipt else {}
+
+
+def _inputs(home: Home, stage: str, week: date) -> list[tuple[str, date]]:
+    spec = STAGES[stage]
+    if spec.upstream is None:
+        return []
+    return [(spec.upstream, other) for other in (home.window(week) if spec.reads_window else [week])]
+
+
+def _fingerprint(home: Home, stage: str, week: date) -> str:
+    sources: list[object] = [
+        receipt and receipt.fingerprint for receipt in (read(home, *key) for key in _inputs(home, stage, week))
+    ]
+    if stage == "masked_events":
+        sources += [file.name for other in home.weeks() if other <= week for file in home.raw_files(other)]
+    if stage == "edit_labels" and home.classifier_file.exists():
+        sources.append(file_digest(home.classifier_file))
+    return digest(__version__, stage, home.settings.sections(*STAGES[stage].settings), sources)
+
+
+def staleness(home: Home) -> Callable[[str, date], bool]:
+    """A test of whether a stage must run for a week. It remembers its answers, so take a new one after a run."""
+
+    @cache
+    def is_stale(stage: str, week: date) -> bool:
+        receipt = read(home, stage, week)
+        return (
+            receipt is None
+            or bool(receipt.report.failures)
+            or receipt.fingerprint != _fingerprint(home, stage, week)
+            or not all(home.table_file(table, week).exists() for table in STAGES[stage].tables)
+            or any(is_stale(*key) for key in _inputs(home, stage, week))
+        )
+
+    return is_stale
+
+
+def require_upstream(home: Home, stage: str, week: date) -> None:
+    """Refuse to go on if anything that `stage` builds on, however far up, never ran or failed a check."""
+    seen: set[tuple[str, date]] = set()
+    pending = _inputs(home, stage, week)
+    while pending:
+        key = name, other = pending.pop()
+        if key in seen:
+            continue
+        seen.add(key)
+        receipt = read(home, name, other)
+        if receipt is None:
+            raise UserError(f"{stage} needs {name} for the week of {other}. Run `feedback-pipeline run`.")
+        if failures := receipt.report.failures:
+            raise UserError(f"{stage} is blocked: {name} for the week of {other} failed {failures[0]}.")
+        pending += _inputs(home, name, other)
+
+
+def perform(home: Home, stage: str, week: date, work: Callable[[Home, date], Report]) -> Report:
+    """Run one stage for one week, and leave its receipt."""
+    if not home.raw_files(week):
+        return Report(skipped="no events")
+    with home.lock(f"{stage}-{week}"):
+        require_upstream(home, stage, week)
+        fingerprint = _fingerprint(home, stage, week)  # taken first: what arrives meanwhile leaves it stale
+        report = work(home, week)
+        write_text(_path(home, stage, week), json.dumps({"fingerprint": fingerprint, **vars(report)}))
+    return report

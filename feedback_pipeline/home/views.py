@@ -1,0 +1,103 @@
+"""The DuckDB views that analysts query. They read the Parquet tables in place."""
+
+import glob
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+import polars as pl
+
+from feedback_pipeline.home import schemas
+from feedback_pipeline.home.files import replacing
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.schemas import Table
+
+MAX_EXTRA_COLUMNS = 200
+
+_SQL_TYPES = {
+    pl.String: "VARCHAR",
+    pl.Float64: "DOUBLE",
+    pl.Int64: "BIGINT",
+    pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
+    pl.Datetime: "TIMESTAMPTZ",
+}
+
+
+def _sql_type(dtype: pl.DataType | type[pl.DataType]) -> str:
+    if isinstance(dtype, pl.List):
+        return f"{_sql_type(dtype.inner)}[]"
+    if isinstance(dtype, pl.Struct):
+        return f"STRUCT({', '.join(f'{field.name} {_sql_type(field.dtype)}' for field in dtype.fields)})"
+    return _SQL_TYPES[dtype.base_type()]
+
+
+def _quoted(text: str, mark: str = "'") -> str:
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def _source(home: Home, table: Table) -> str:
+    folder = home.table_folder(table.name)
+    if any(folder.glob("*.parquet")):
+        return f"read_parquet({_quoted(glob.escape(str(folder)) + '/*.parquet')}, hive_partitioning = false)"
+    nulls = ", ".join(f'NULL::{_sql_type(dtype)} AS "{name}"' for name, dtype in table.schema.items())
+    return f"(SELECT {nulls} WHERE false)"
+
+
+def _extra_columns(home: Home) -> str:
+    """The team's own columns, brought out of `extra` under their names."""
+    names: dict[str, str] = {}
+    for receipt in sorted((home.root / "receipts" / "masked_events").glob("*.json")):
+        for name in json.loads(receipt.read_text(encoding="utf-8"))["summary"].get("extra_columns", []):
+            if name.lower() not in schemas.EVENTS.columns and name.isprintable() and name:
+                names.setdefault(name.lower(), name)
+    columns = ""
+    for name in list(names.values())[:MAX_EXTRA_COLUMNS]:
+        pointer = "/" + name.replace("~", "~0").replace("/", "~1")
+        columns += f", json_extract_string(extra, {_quoted(pointer)}) AS " + _quoted(name, '"')
+    return columns
+
+
+def _definitions(home: Home) -> dict[str, str]:
+    amended = ", ".join(f"if(a.week IS NULL, e.{name}, a.{name}) AS {name}" for name in schemas.AMENDED)
+    plain = (
+        schemas.REJECTED,
+        schemas.SAMPLES,
+        schemas.PATTERNS,
+        schemas.RUNS,
+        schemas.DECISIONS,
+        schemas.RELEASES,
+    )
+    return {table.name: f"FROM {_source(home, table)}" for table in plain} | {
+        "events": f"SELECT *{_extra_columns(home)} FROM {_source(home, schemas.EVENTS)}",
+        "edits": f"""
+            SELECT e.* REPLACE ({amended}), m.pattern_id FROM {_source(home, schemas.EDITS)} e
+            LEFT JOIN (FROM {_source(home, schemas.AMENDMENTS)}
+                       QUALIFY week = max(week) OVER (PARTITION BY content_hash)) a
+                   ON a.content_hash = e.content_hash
+            LEFT JOIN {_source(home, schemas.PATTERN_MEMBERS)} m ON m.content_hash = e.content_hash""",
+        "current_samples": """
+            FROM samples SEMI JOIN (SELECT agent_id, max(week) AS week FROM samples GROUP BY agent_id)
+            USING (agent_id, week)""",
+        "set_aside_samples": f"""
+            SELECT * EXCLUDE (split) FROM {_source(home, schemas.SPLITS)} WHERE drop_reason IS NOT NULL""",
+        "rules": """
+            SELECT NULL::VARCHAR AS agent_id, NULL::VARCHAR AS rule_id, NULL::VARCHAR AS pattern_id,
+                   NULL::VARCHAR AS status WHERE false""",
+    }
+
+
+@contextmanager
+def connect(home: Home, database: str = ":memory:") -> Iterator[duckdb.DuckDBPyConnection]:
+    with duckdb.connect(database, config={"autoinstall_known_extensions": False}) as connection:
+        connection.execute(f"SET TimeZone = {_quoted(home.settings.timezone)}")
+        for name, query in _definitions(home).items():
+            connection.execute(f"CREATE VIEW {name} AS {query}")
+        yield connection
+
+
+def publish(home: Home) -> None:
+    """Replace `feedback.duckdb` by rename, which works while an analyst holds the old file open."""
+    with replacing(home.root / "feedback.duckdb") as scratch, connect(home, str(scratch)):
+        pass

@@ -1,0 +1,1 @@
+"""Recurring mistakes: embed each change, and cluster. Internal."""
