@@ -30,6 +30,18 @@ def request_of(messages: list[Message]) -> str:
     return next((text_of(message) for message in reversed(messages) if message["role"] == "user"), "")
 
 
+def with_passages(messages: list[Message], passages: list[str]) -> list[Message]:
+    """The messages as a model is trained to see them: retrieved passages follow the system prompt."""
+    if not passages:
+        return messages
+    system = [text_of(message) for message in messages[:1] if message["role"] == "system"]
+    return [{"role": "system", "content": "\n\n".join(system + passages)}, *messages[len(system) :]]
+
+
+def passages_of(text: str | None) -> list[str]:
+    return [text_of({"content": passage}) for passage in json.loads(text or "[]")]
+
+
 def up_to_reply(messages: list[Message], reply: str | None) -> list[Message]:
     """The turns before `reply`, when the context is a whole conversation that includes it.
 

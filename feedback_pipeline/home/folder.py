@@ -36,6 +36,9 @@ class Home:
         """The team's refitted classifier. The shipped one serves while there is none."""
         return self.root / "classifier.json.gz"
 
+    def model_folder(self, run_id: str) -> Path:
+        return self.root / "models" / run_id
+
     def pseudonym_key(self) -> bytes:
         return (self.raw / "pseudonym.key").read_bytes()
 

@@ -41,6 +41,8 @@ STAGES = {
     "reward_model": Stage("dataset_version", ("training",)),
     "ppo_adapter": Stage("dpo_adapter"),
     "offline_evaluation": Stage("ppo_adapter", ("evaluation",)),
+    "ab_gate": Stage("offline_evaluation", ("rollout",)),
+    "promotion": Stage("ab_gate"),
 }
 
 
@@ -88,12 +90,23 @@ def _inputs(home: Home, stage: str, week: date) -> list[tuple[str, date]]:
     return [(spec.upstream, other) for other in (home.window(week) if spec.reads_window else [week])]
 
 
+def raw_key(home: Home, through: date = date.max) -> str:
+    """Changes whenever an event is added to that week or an earlier one."""
+    return digest([file.name for week in home.weeks() if week <= through for file in home.raw_files(week)])
+
+
+def inputs_key(home: Home, week: date) -> str:
+    """Changes whenever anything does that a week's results depend on."""
+    refitted = home.classifier_file.exists() and file_digest(home.classifier_file)
+    return digest(__version__, raw_key(home, week), refitted, home.settings.model_dump(mode="json"))
+
+
 def _fingerprint(home: Home, stage: str, week: date) -> str:
     sources: list[object] = [
         receipt and receipt.fingerprint for receipt in (read(home, *key) for key in _inputs(home, stage, week))
     ]
     if stage == "masked_events":
-        sources += [file.name for other in home.weeks() if other <= week for file in home.raw_files(other)]
+        sources.append(raw_key(home, week))
     if stage == "edit_labels" and home.classifier_file.exists():
         sources.append(file_digest(home.classifier_file))
     return digest(__version__, stage, home.settings.sections(*STAGES[stage].settings), sources)

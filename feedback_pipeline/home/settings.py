@@ -55,8 +55,8 @@ class Masking(Section):
 class Cleaning(Section):
     lazy_cut_share: Share = 0.3
     """An edit shorter than this share of the original is dropped, unless what is left still answers."""
-    flood_share: Share = 0.2
-    """One user keeps at most this share of an agent's feedback in a week..."""
+    flood_factor: float = Field(10, ge=1)
+    """In a week, one user keeps at most this many times the median user's feedback..."""
     flood_floor: Count = 50
     """...but always this many events."""
     settle_factor: Amount = 4
@@ -155,7 +155,9 @@ class Training(Section):
     recipe: list[Literal["sft", "dpo", "reward_model", "ppo"]] = ["sft"]
     """The stages to train, of sft, dpo, reward_model and ppo. An empty list turns training off."""
     token_budget: Count | None = None
-    """Tokens that each stage may train on. When absent: 30,000 on a CPU and 20,000,000 on a GPU."""
+    """Tokens that SFT may train on. When absent: 30,000 on a CPU and 20,000,000 on a GPU."""
+    later_stage_share: Positive = 0.5
+    """The budget of DPO, and of PPO, as a share of SFT's."""
     max_epochs: Count = 3
     """How often SFT may repeat a small dataset to spend its budget."""
     max_length: int = Field(1024, ge=16)

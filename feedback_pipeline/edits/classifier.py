@@ -1,0 +1,103 @@
+"""The fitted models that say what kind of edit this is and how much it changed, and their file.
+
+The file is gzipped JSON holding LightGBM's text format and plain numbers. Loading it runs no code.
+"""
+
+import gzip
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from feedback_pipeline.edits.features import Features, Reading
+from feedback_pipeline.edits.lexicon import ENCODER
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.home.files import replacing
+from feedback_pipeline.home.models import embed
+
+SHIPPED = Path(__file__).with_name("classifier.json.gz")
+FORMAT_VERSION = 1
+
+Matrix = NDArray[np.float64]
+
+# The classes that the model tells apart, and the signal of each.
+SIGNALS = {
+    "factual": "hard_error",
+    "coverage": "coverage_gap",
+    "grammar": "soft_preference",
+    "wording": "soft_preference",
+    "personal": "soft_preference",
+    "irrelevant": "soft_preference",
+    "introduced_error": "noise",
+    "noise": "noise",
+}
+CLASSES = list(SIGNALS)
+
+
+def matrix(features: list[Features], names: list[str]) -> Matrix:
+    """Rounded, so that the last bits of a machine's arithmetic rarely decide a branch."""
+    rows = [[row[name] for name in names] for row in features]
+    return np.array(rows, dtype=np.float64).reshape(len(rows), len(names)).round(3)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    kinds: lightgbm.Booster
+    temperature: float
+    severity: lightgbm.Booster
+    direction_weights: Matrix
+    """Adds to severity what the changed words themselves say of it."""
+    comment_weights: Matrix
+    """Maps a comment's embedding to evidence for each class, in log-odds."""
+
+    def scores(self, features: list[Features]) -> Matrix:
+        """Calibrated log-odds for each of `CLASSES`, from the edit alone."""
+        raw = self.kinds.predict(matrix(features, self.kinds.feature_name()), raw_score=True, num_threads=1)
+        return np.asarray(raw) / self.temperature
+
+    def probabilities(self, features: list[Features], comments: list[str | None]) -> Matrix:
+        scores = self.scores(features)
+        if commented := {row: comment for row, comment in enumerate(comments) if comment}:
+            scores[list(commented)] += embed(ENCODER, list(commented.values())) @ self.comment_weights
+        return np.asarray(softmax(scores, axis=1))
+
+    def severities(self, readings: list[Reading]) -> Matrix:
+        features = matrix([reading.features for reading in readings], self.severity.feature_name())
+        of_words = np.array([reading.direction @ self.direction_weights for reading in readings])
+        return np.asarray(self.severity.predict(features, num_threads=1) + of_words).clip(0, 1)
+
+    def save(self, path: Path) -> None:
+        stored = {
+            "format_version": FORMAT_VERSION,
+            "classes": CLASSES,
+            "kinds": self.kinds.model_to_string(),
+            "temperature": self.temperature,
+            "severity": self.severity.model_to_string(),
+            "direction_weights": self.direction_weights.round(5).tolist(),
+            "comment_weights": self.comment_weights.round(4).tolist(),
+        }
+        with replacing(path) as scratch:
+            scratch.write_bytes(gzip.compress(json.dumps(stored).encode(), mtime=0))
+
+
+def load(path: Path = SHIPPED) -> Classifier:
+    return _load(path, path.stat().st_mtime_ns)
+
+
+@cache
+def _load(path: Path, _changed_at: int) -> Classifier:
+    stored = json.loads(gzip.decompress(path.read_bytes()))
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} was fitted by a newer release. Upgrade feedback-pipeline.")
+    return Classifier(
+        lightgbm.Booster(model_str=stored["kinds"]),
+        stored["temperature"],
+        lightgbm.Booster(model_str=stored["severity"]),
+        np.array(stored["direction_weights"]),
+        np.array(stored["comment_weights"]),
+    )

@@ -1,0 +1,137 @@
+"""Aligning a reply with its edit, by word and by Chinese character."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from feedback_pipeline.edits.text import SENTENCE_END, TOKEN
+
+
+class Span(NamedTuple):
+    """One change. The offsets count code points, and `end` is exclusive."""
+
+    op: str
+    original_start: int
+    original_end: int
+    edited_start: int
+    edited_end: int
+    removed: str
+    added: str
+
+
+class Change(NamedTuple):
+    """A run of tokens that was removed, and the run that took its place. One of them may be empty."""
+
+    removed: list[str]
+    added: list[str]
+
+
+@dataclass(frozen=True)
+class Diff:
+    original: str
+    edited: str
+    spans: list[Span]
+    changes: list[Change]
+    original_length: int
+    edited_length: int
+
+    @property
+    def removed(self) -> list[str]:
+        return [token for change in self.changes for token in change.removed]
+
+    @property
+    def added(self) -> list[str]:
+        return [token for change in self.changes for token in change.added]
+
+    @property
+    def replacements(self) -> int:
+        return sum(min(len(change.removed), len(change.added)) for change in self.changes)
+
+    @property
+    def insertions(self) -> int:
+        return len(self.added) - self.replacements
+
+    @property
+    def deletions(self) -> int:
+        return len(self.removed) - self.replacements
+
+    @property
+    def edit_share(self) -> float:
+        changed = self.insertions + self.deletions + self.replacements
+        return min(1.0, changed / max(self.original_length, self.edited_length, 1))
+
+    @property
+    def reordering(self) -> float:
+        """The share of the changed tokens that were removed in one place and added in another."""
+        removed, added = Counter(map(str.lower, self.removed)), Counter(map(str.lower, self.added))
+        recased = sum(
+            (Counter(map(str.lower, change.removed)) & Counter(map(str.lower, change.added))).total()
+            for change in self.changes
+        )
+        return 2 * ((removed & added).total() - recased) / max(removed.total() + added.total(), 1)
+
+
+def diff(original: str, edited: str) -> Diff:
+    old, new = list(TOKEN.finditer(original)), list(TOKEN.finditer(edited))
+    old_tokens, new_tokens = [token[0] for token in old], [token[0] for token in new]
+    spans: list[Span] = []
+    changes: list[Change] = []
+    old_at = new_at = old_next = new_next = 0  # just after the last matched token: offsets, and token indices
+
+    def close_gap(old_end: int, new_end: int) -> None:
+        if original[old_at:old_end] != edited[new_at:new_end]:
+            spans.append(_span(original, old_at, old_end, edited, new_at, new_end))
+
+    for i, j, size in Indel.opcodes(old_tokens, new_tokens).as_matching_blocks():
+        if (i, j) != (old_next, new_next):
+            changes.append(Change(old_tokens[old_next:i], new_tokens[new_next:j]))
+        if not size:
+            break
+        last_old, last_new = old[i + size - 1], new[j + size - 1]
+        same_spacing = original[old[i].start() : last_old.end()] == edited[new[j].start() : last_new.end()]
+        for step in range(1 if same_spacing else size):
+            close_gap(old[i + step].start(), new[j + step].start())
+            old_at, new_at = old[i + step].end(), new[j + step].end()
+        old_at, new_at, old_next, new_next = last_old.end(), last_new.end(), i + size, j + size
+    close_gap(len(original), len(edited))
+    return Diff(original, edited, spans, changes, len(old), len(new))
+
+
+def _span(original: str, a: int, b: int, edited: str, c: int, d: int) -> Span:
+    """The span between two matched tokens, without the spaces that both sides share."""
+    while a < b and c < d and original[a] == edited[c] and original[a].isspace():
+        a, c = a + 1, c + 1
+    while a < b and c < d and original[b - 1] == edited[d - 1] and original[b - 1].isspace():
+        b, d = b - 1, d - 1
+    op = "insert" if a == b else "delete" if c == d else "replace"
+    return Span(op, a, b, c, d, original[a:b], edited[c:d])
+
+
+def rebuild(original: str, spans: list[Span]) -> str:
+    pieces, position = [], 0
+    for span in spans:
+        pieces += [original[position : span.original_start], span.added]
+        position = span.original_end
+    return "".join(pieces) + original[position:]
+
+
+def sentences(text: str) -> list[str]:
+    """Pieces that join to make `text`."""
+    cuts = [0, *(match.end() for match in SENTENCE_END.finditer(text)), len(text)]
+    return [text[start:end] for start, end in pairwise(cuts) if start < end]
+
+
+def changed_sentences(original: str, edited: str) -> tuple[str, str]:
+    """The two texts without the sentences that they share.
+
+    Judging these alone is what keeps a reply from diluting its mistake by saying more around it.
+    """
+    old, new = [part.strip() for part in sentences(original)], [part.strip() for part in sentences(edited)]
+    changed = [op for op in Indel.opcodes(old, new) if op.tag != "equal"]
+    return (
+        " ".join(part for op in changed for part in old[op.src_start : op.src_end]),
+        " ".join(part for op in changed for part in new[op.dest_start : op.dest_end]),
+    )

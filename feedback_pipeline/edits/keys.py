@@ -1,0 +1,95 @@
+"""Hashes that let the rules across rows compare events without reading their text again."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+from feedback_pipeline.edits.diff import changed_sentences, sentences
+from feedback_pipeline.edits.features import Context, Reading
+from feedback_pipeline.edits.text import without_spaces, words_only
+from feedback_pipeline.hashing import digest
+
+Event = dict[str, Any]
+
+_NUMERALS = re.compile(r"[0-9零一二两三四五六七八九十百千万]")
+_CASE_NUMBER = re.compile(r"[0-9]{5,}")
+_NEAR = 0.9
+_COMPARED = 20  # a user's latest distinct versions of one change, so a flood can't make this quadratic
+_MAX_PHRASES = 32
+_FEEDBACK = ("edited", "corrected_tool_calls", "suggested_prompt", "alternative")
+
+
+def request_key(event: Event) -> str:
+    return digest(words_only(event["context"] or ""), words_only(event["retrieved"] or ""))
+
+
+def exact_key(event: Event) -> str | None:
+    if all(event[name] is None for name in _FEEDBACK) and event["feedback_type"] != "exemplar":
+        return None
+    names = ("feedback_type", "context", "retrieved", "original", "original_tool_calls", "preferred", *_FEEDBACK)
+    return digest([event[name] for name in names])
+
+
+def sentence_keys(text: str) -> list[str]:
+    parts = [_CASE_NUMBER.sub("#", without_spaces(part).lower()) for part in sentences(text)[:_MAX_PHRASES]]
+    return [digest(part) for part in parts if part]
+
+
+def vote_keys(event: Event, request: str) -> dict[str, str]:
+    """Votes on one reply to one request settle the same point."""
+    middle = 3 if event["rating_scale"] == "stars" else 0
+    if event["rating"] == middle or event["original"] is None:
+        return {}
+    answer = "good" if event["rating"] > middle else "bad"
+    return {"question_key": digest(request, event["original"]), "answer_key": answer}
+
+
+def _is_phrase(text: str) -> bool:
+    """Everyone edits "the" and full stops. Phrasing takes a few words, or a long one."""
+    return 6 <= len(words_only(text).encode()) <= 200
+
+
+def edit_keys(reading: Reading, request: str, is_factual: bool) -> dict[str, Any]:
+    change = reading.diff
+    _, written = changed_sentences(change.original, change.edited)
+    wording = written.lower()
+    for entity in reading.gained[:_MAX_PHRASES]:
+        wording = wording.replace(entity.value, "")
+    removed = (span.removed.strip().lower() for span in change.spans[:_MAX_PHRASES])
+    keys = {
+        "sentence_keys": sentence_keys(written),
+        "fact_key": digest(_NUMERALS.sub("", words_only(wording))),
+        "removed_phrases": [phrase for phrase in dict.fromkeys(removed) if _is_phrase(phrase)],
+    }
+    if is_factual:
+        # The point at issue is the reply with holes where it was changed, so 30 → 14, 30 → 7 and 14 → 30 meet.
+        ends = [0, *(span.original_end for span in change.spans)]
+        starts = [*(span.original_start for span in change.spans), len(change.original)]
+        kept = (_NUMERALS.sub("", words_only(change.original[a:b])) for a, b in zip(ends, starts, strict=True))
+        if holed := [part for part in kept if part]:
+            values = sorted(entity.value for entity in reading.gained)
+            keys["question_key"] = digest(request, holed)
+            keys["answer_key"] = digest(values or words_only(change.edited))
+    return keys
+
+
+class NearCopies:
+    """Gives one key to a user's repeats of one change, on nearly the same reply to nearly the same request."""
+
+    def __init__(self) -> None:
+        self._seen: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
+
+    def key(self, event: Event, reading: Reading, context: Context) -> str:
+        sides = ["".join(tokens) for tokens in (reading.diff.removed, reading.diff.added)]
+        change = [words_only(side) for side in sides] if any(map(words_only, sides)) else sides
+        request, reply = words_only(context.text[-2000:]), words_only(reading.diff.original[:2000])
+        seen = self._seen[digest(event["agent_id"], event["user_id"], change)]
+        for other_request, other_reply, key in seen:
+            pairs = ((request, other_request), (reply, other_reply))
+            if all(Indel.normalized_similarity(a, b, score_cutoff=_NEAR) for a, b in pairs):
+                return key
+        seen.append((request, reply, digest(change, request, reply)))
+        del seen[:-_COMPARED]
+        return seen[-1][2]

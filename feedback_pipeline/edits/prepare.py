@@ -1,0 +1,190 @@
+"""From raw events to masked ones: the last step that sees unmasked text."""
+
+import hmac
+import json
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from feedback_pipeline.contract import chat
+from feedback_pipeline.contract.event import DEFAULT_AGENT, MAX_REPLY_CHARS, FeedbackType, feedback_type_of
+from feedback_pipeline.edits import editor
+from feedback_pipeline.edits.mask import Masker
+from feedback_pipeline.edits.names import name_finder
+from feedback_pipeline.events.store import week_column
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.home.schemas import EVENTS
+from feedback_pipeline.home.settings import Settings
+from feedback_pipeline.progress import track
+
+ORDER = ["timestamp", "content_hash"]
+
+# Masked together, in the order that numbers the placeholders.
+TEXT_COLUMNS = (
+    *("context", "retrieved", "tools", "original", "original_tool_calls", "edited", "corrected_tool_calls"),
+    *("alternative", "comment", "suggested_prompt", "extra"),
+)
+LIST_COLUMNS = ("tags", "rule_ids")
+NAME_COLUMNS = ("agent_id", "session_id", "message_id", "user_role", "experiment", "model_version")
+
+# What belongs to the reply, so that later events about it needn't repeat it.
+_INHERITED = (
+    *("session_id", "user_id", "context", "retrieved", "original", "tools", "original_tool_calls"),
+    *("experiment", "arm", "model_version", "rule_ids"),
+)
+_BATCH_ROWS = 20_000
+
+
+def pseudonym(key: bytes, value: str) -> str:
+    return "u" + hmac.digest(key, value.encode(), "sha256").hex()[:16]
+
+
+def masker_for(settings: Settings) -> Masker:
+    model = settings.masking.names_model
+    return Masker(settings.masking, name_finder(model) if model else None)
+
+
+def prepare(raw: pl.DataFrame, earlier: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
+    """One masked row for each of `raw`. `earlier` is searched for what these events don't repeat."""
+    masker = masker_for(settings)
+    batches = list(understand(raw, earlier).iter_slices(_BATCH_ROWS))
+    events = pl.concat(_masked(batch, masker) for batch in track(batches, "Masking"))
+    return _without_identities(events, settings, key).select(*EVENTS.columns)
+
+
+def understand(raw: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+    """Events in time order, each with its reply, its edit as plain text and its kind. Not masked."""
+    events = _with_rating_scales(_with_replies(raw.sort(ORDER), earlier), earlier)
+    return pl.concat(map(_understood, list(events.iter_slices(_BATCH_ROWS)) or [events]))
+
+
+def _with_replies(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+    wanted = events.lazy().select("message_id").drop_nulls().unique()
+    columns = [*ORDER, "agent_id", "message_id", *_INHERITED]
+    # Look in the earlier weeks' ids first: most replies began this week, and their texts are heavy.
+    began_earlier = earlier.select("message_id").join(wanted, on="message_id", how="semi").collect()
+    history = earlier.select(columns).filter(pl.col("message_id").is_in(began_earlier.to_series().implode()))
+    related = pl.concat([history.collect().sort(ORDER), events.select(columns)]).drop_nulls("message_id")
+
+    agents = related.group_by("message_id").agg(known_agent=pl.col("agent_id").drop_nulls().first())
+
+    def with_agent(frame: pl.DataFrame) -> pl.DataFrame:
+        joined = frame.join(agents, on="message_id", how="left", maintain_order="left")
+        return joined.with_columns(agent_id=pl.coalesce("agent_id", "known_agent", pl.lit(DEFAULT_AGENT)))
+
+    replies = (
+        with_agent(related)
+        .group_by("agent_id", "message_id")
+        .agg(pl.col(_INHERITED).drop_nulls().first().name.prefix("reply_"), replied_at=pl.min("timestamp"))
+    )
+    return (
+        with_agent(events)
+        .join(replies, on=["agent_id", "message_id"], how="left", maintain_order="left")
+        .with_columns(
+            *(pl.coalesce(name, f"reply_{name}") for name in _INHERITED),
+            replied_at=pl.coalesce("replied_at", "timestamp"),
+        )
+        .drop("known_agent", *(f"reply_{name}" for name in _INHERITED))
+    )
+
+
+def _with_rating_scales(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+    """A bare 1 takes the scale of the agent's other ratings. It stays without one if the agent uses both."""
+    bare = pl.col("rating").is_not_null() & pl.col("rating_scale").is_null()
+    if not events.select(bare.any()).item():
+        return events
+    columns = [pl.col("agent_id").fill_null(DEFAULT_AGENT), "rating_scale"]
+    used = pl.concat([earlier.select(columns), events.lazy().select(columns)]).drop_nulls().unique().collect()
+
+    def uses(scale: str) -> pl.Expr:
+        return pl.col("agent_id").is_in(used.filter(rating_scale=scale)["agent_id"].implode())
+
+    scale = pl.when(~uses("stars")).then(pl.lit("vote")).when(~uses("vote")).then(pl.lit("stars"))
+    return events.with_columns(rating_scale=pl.when(bare).then(scale).otherwise("rating_scale"))
+
+
+def _update_rows(
+    events: pl.DataFrame, where: pl.Expr, columns: list[str], change: Callable[[dict[str, Any]], None]
+) -> pl.DataFrame:
+    """Let `change` rewrite `columns` in the rows that match."""
+    numbered = events.with_row_index("row")
+    chosen = numbered.filter(where).select("row", *columns)
+    rows = chosen.to_dicts()
+    for row in rows:
+        change(row)
+    return numbered.update(pl.DataFrame(rows, schema=chosen.schema), on="row", include_nulls=True).drop("row")
+
+
+def _understood(events: pl.DataFrame) -> pl.DataFrame:
+    events = events.with_columns(pl.col("source").fill_null("human"), fault=pl.lit(None, pl.String))
+    columns = ["feedback_type", "source", "context", "original", "edited", "edit_ops", "edit_ops_unit", "fault"]
+    columns += ["corrected_tool_calls", "suggested_prompt", "preferred", "rating", "tags", "comment"]
+    needs_work = (
+        pl.col("feedback_type").is_null()
+        | pl.col("edited").is_not_null()
+        | pl.col("edit_ops").is_not_null()
+        | pl.col("context").str.contains('"assistant"', literal=True)
+    )
+    return _update_rows(events, needs_work, columns, _understand)
+
+
+def _understand(event: dict[str, Any]) -> None:
+    original, messages = event["original"], chat.messages_of(event["context"])
+    if event["edited"] is None and event["edit_ops"] is not None and original is not None:
+        try:
+            event["edited"] = editor.apply_ops(original, json.loads(event["edit_ops"]), event["edit_ops_unit"])
+            if len(event["edited"]) > MAX_REPLY_CHARS:
+                raise editor.BadOps
+        except editor.BadOps:
+            event["edited"], event["fault"] = None, "bad_edit_ops"
+    if original is not None and event["edited"] is not None:
+        texts = editor.without_editor_html(original, event["edited"], chat.request_of(messages))
+        event["original"], event["edited"] = texts
+    if len(before := chat.up_to_reply(messages, original)) < len(messages):
+        event["context"] = chat.to_json(before)
+    event["feedback_type"] = str(feedback_type_of(event))
+    event["edit_ops"] = None
+    if event["feedback_type"] == FeedbackType.TEXT_CORRECTION and original is None:
+        event["fault"] = "missing_original"
+
+
+def _masked(events: pl.DataFrame, masker: Masker) -> pl.DataFrame:
+    def mask_event(event: dict[str, Any]) -> None:
+        texts = [name for name in TEXT_COLUMNS if event[name] is not None]
+        items = [item for name in LIST_COLUMNS for item in event[name] or ()]
+        masked = iter(masker.mask([event[name] for name in texts] + items))
+        event.update(zip(texts, masked, strict=False))
+        event.update({name: [next(masked) for _ in event[name]] for name in LIST_COLUMNS if event[name]})
+
+    joined = [*map(pl.col, TEXT_COLUMNS), *(pl.col(name).list.join(" ") for name in LIST_COLUMNS)]
+    suspect = pl.any_horizontal(masker.may_change(text) for text in joined)
+    return _update_rows(events, suspect, [*TEXT_COLUMNS, *LIST_COLUMNS], mask_event)
+
+
+def _without_identities(events: pl.DataFrame, settings: Settings, key: bytes) -> pl.DataFrame:
+    """Replace user ids, and any other id that is someone's detail, keeping equal ids equal."""
+    masker = Masker(settings.masking)
+
+    def hidden(column: str, replace: Callable[[str], str]) -> pl.Expr:
+        suspects = events.select(pl.col(column).unique()).filter(masker.may_change(pl.col(column)))
+        found = {name: replace(name) for name in suspects.to_series() if masker.mask_one(name) != name}
+        return pl.col(column).replace(found)
+
+    users = {user: pseudonym(key, user) for user in events["user_id"].drop_nulls().unique()}
+    trust = pl.coalesce(
+        pl.col("user_id").replace_strict(settings.cleaning.user_trust, default=None, return_dtype=pl.Float64),
+        pl.col("user_role").replace_strict(settings.cleaning.role_trust, default=None, return_dtype=pl.Float64),
+        1.0,
+    )
+    return events.with_columns(
+        week_column(settings.timezone),
+        pl.col("user_id").replace(users),
+        *(hidden(name, lambda value: pseudonym(key, value)) for name in ("session_id", "message_id")),
+        # These enter dataset versions, which can't depend on a home's key.
+        *(
+            hidden(name, lambda value: f"h{digest(value)}")
+            for name in ("event_id", "agent_id", "user_role", "experiment", "model_version")
+        ),
+        trust=trust,
+    ).with_columns(reply_id=pl.coalesce("message_id", pl.lit("event:") + pl.col("event_id")))

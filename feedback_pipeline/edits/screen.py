@@ -1,0 +1,102 @@
+"""The cleaning rules that judge one edit on its own. Each returns its `drop_reason`, or None."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from feedback_pipeline.edits.entities import entities
+from feedback_pipeline.edits.features import Context, Reading
+from feedback_pipeline.edits.lexicon import ENCODER
+from feedback_pipeline.edits.text import EVASIVE_REPLIES, words_only
+from feedback_pipeline.home.models import embed
+from feedback_pipeline.home.settings import Cleaning
+
+_REWRITTEN = 0.7  # the edit share from which a reply counts as replaced, not corrected
+_UNRELATED = 0.2  # cosines of the encoder: unrelated sentences stay under this...
+_RELATED = 0.4  # ...and a request with its answer is mostly over this
+_SAME_GIST = 0.6
+_VERDICT = re.compile(r"(?i)(?:yes|no)\b|不?(?:可以|支持|能|行)|是的|不是|没有")
+
+
+class Relevance(NamedTuple):
+    """Cosines between whole texts."""
+
+    original_to_request: float
+    edited_to_request: float
+    original_to_edited: float
+    original_to_evasion: float
+
+
+def is_cut(reading: Reading, settings: Cleaning) -> bool:
+    return len(reading.diff.edited.strip()) < settings.lazy_cut_share * len(reading.diff.original.strip())
+
+
+def needs_relevance(reading: Reading, settings: Cleaning) -> bool:
+    """Only cuts and rewrites are worth running the transformer for."""
+    return is_cut(reading, settings) or reading.diff.edit_share >= _REWRITTEN
+
+
+def relevances(edits: list[tuple[Reading, Context]]) -> list[Relevance]:
+    if not edits:
+        return []
+    texts = [text for r, context in edits for text in (context.request, r.diff.original, r.diff.edited)]
+    vectors = embed(ENCODER, texts + list(EVASIVE_REPLIES))
+    evasions = vectors[len(texts) :]
+    return [
+        Relevance(*(round(float(x), 3) for x in (old @ asked, new @ asked, old @ new, (evasions @ old).max())))
+        for asked, old, new in vectors[: len(texts)].reshape(len(edits), 3, -1)
+    ]
+
+
+def _is_spam(reading: Reading, context: Context, relevance: Relevance | None) -> bool:
+    added = [token.lower() for token in reading.diff.added]
+    words = [token for token in added if token[0].isalpha()]
+    repeats_itself = len(words) >= 6 and len(set(words)) <= len(words) / 4
+    held_key = any(len(word) >= 6 and Counter(word).most_common(1)[0][1] > 0.8 * len(word) for word in words)
+    new_links = {token for token in added if token.startswith("[url_") and token not in context.lowered}
+    unrelated = relevance is not None and (
+        max(relevance.edited_to_request, relevance.original_to_edited) < _UNRELATED
+        and (relevance.original_to_request >= _RELATED or bool(new_links))
+    )
+    return repeats_itself or held_key or len(new_links) >= 3 or (unrelated and reading.diff.edited_length > 3)
+
+
+def _still_answers(reading: Reading, context: Context, relevance: Relevance) -> bool:
+    original, left = reading.diff.original.strip(), reading.diff.edited.strip()
+    if not words_only(left):
+        return False
+    if original.startswith(left) and left[-1].isalnum() and original[len(left) :].lstrip()[:1].isalnum():
+        return False  # it breaks off in mid-clause
+    if _VERDICT.match(left) and words_only(left) in words_only(original):
+        return True
+    asked = {entity.value for entity in entities(context.request)}
+
+    def news(text: str) -> set[str]:
+        return {entity.value for entity in entities(text) if entity.kind != "negation"} - asked
+
+    if news(left) & news(original):
+        return True
+    # A reply whose figures are all gone has lost its answer, however much it still sounds like the request.
+    had_figures = any(value[0].isdigit() for value in news(original))
+    on_topic = relevance.edited_to_request >= max(_UNRELATED, 0.7 * relevance.original_to_request)
+    return (on_topic and not had_figures) or relevance.original_to_edited >= _SAME_GIST + 0.15 * had_figures
+
+
+def screen(reading: Reading, context: Context, relevance: Relevance | None, settings: Cleaning) -> str | None:
+    if not reading.diff.changes:
+        return "whitespace_only"
+    if _is_spam(reading, context, relevance):
+        return "spam"
+    if relevance and is_cut(reading, settings) and not is_off_topic(relevance):
+        return None if _still_answers(reading, context, relevance) else "lazy_cut"
+    return None
+
+
+def is_off_topic(relevance: Relevance | None) -> bool:
+    """The reply answered another question, and the user wrote the answer to theirs."""
+    return relevance is not None and (
+        relevance.edited_to_request >= _RELATED
+        and relevance.original_to_request < min(_RELATED, relevance.edited_to_request - 0.25)
+        and relevance.original_to_edited < _RELATED
+        and relevance.original_to_evasion < 0.5
+    )

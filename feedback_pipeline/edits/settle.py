@@ -1,0 +1,136 @@
+"""The cleaning rules that compare rows: later outcomes, duplicates, floods and contradictions.
+
+`settle` reads nothing but the rows that it is given. That is how a dataset keeps its training labels
+from looking at validation and test: it settles the training rows on their own.
+"""
+
+import polars as pl
+
+from feedback_pipeline.edits.prepare import ORDER
+from feedback_pipeline.edits.reward import with_rewards
+from feedback_pipeline.home.schemas import AMENDED
+from feedback_pipeline.home.settings import Cleaning, Settings
+
+# Of one user's events of a family about one reply, the last counts.
+_FAMILIES = {
+    **dict.fromkeys(("accepted", "abandoned", "text_correction"), "outcome"),
+    **{name: name for name in ("rating", "preference", "tool_correction", "prompt_rewrite", "exemplar")},
+}
+_PASSIVE = ("shown", "accepted", "abandoned", "follow_up")
+_PHRASE_USERS = (2, 10)  # the penalty starts above the first number of users, and is full at the second
+
+# The columns of labelled events that `settle` needs. None holds a long text.
+INPUTS = (
+    *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "source"),
+    *("feedback_type", "rating", "rating_scale", "preferred", "dwell_ms", "signal", "edit_types", "severity"),
+    *("edit_value", "entity_changes", "off_topic", "screen_reason", "exact_key", "near_key", "question_key"),
+    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio"),
+)
+OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
+
+_KEPT = pl.col("drop_reason").is_null()
+
+
+def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Add `OUTPUTS`, and `entangled`: whether another row had a say in this one's."""
+    rows = rows.sort(ORDER).with_columns(drop_reason=pl.col("screen_reason"))
+    rows = _without_floods(_without_duplicates(_without_superseded(rows)), settings.cleaning)
+    rows = _drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
+    rows = with_rewards(_with_phrasing(_with_confirmations(rows)), settings.reward)
+    repeated = pl.any_horizontal(
+        pl.col(key).is_not_null() & (pl.len().over("user_id", key) > 1) for key in ("exact_key", "near_key")
+    )
+    disputed = pl.col("answer_key").n_unique().over("question_key") > 1
+    changed = pl.col("drop_reason").ne_missing(pl.col("screen_reason"))
+    return rows.with_columns(entangled=changed | repeated | disputed | pl.col("confirmed"))
+
+
+def _drop(rows: pl.DataFrame, where: pl.Expr, reason: str) -> pl.DataFrame:
+    return rows.with_columns(drop_reason=pl.when(_KEPT & where).then(pl.lit(reason)).otherwise("drop_reason"))
+
+
+def _without_superseded(rows: pl.DataFrame) -> pl.DataFrame:
+    replaced = ~pl.col("event_id").is_last_distinct()
+    # A draft that was never submitted, or can't be read, replaces nothing.
+    void = pl.col("screen_reason").is_in(["unsubmitted", "missing_original", "bad_edit_ops"]).fill_null(False)
+    family = pl.when(~replaced & ~void).then(pl.col("feedback_type").replace_strict(_FAMILIES, default=None))
+    rows = rows.with_columns(family=family)
+    is_last = pl.struct("agent_id", "reply_id", "user_id", "source", "family").is_last_distinct()
+    superseded = replaced | (pl.col("family").is_not_null() & ~is_last)
+    return rows.with_columns(drop_reason=pl.when(superseded).then(pl.lit("superseded")).otherwise("drop_reason"))
+
+
+def _without_duplicates(rows: pl.DataFrame) -> pl.DataFrame:
+    """One user repeating themselves. The same fix from another user is agreement, and is kept."""
+    for key, reason in (("exact_key", "duplicate"), ("near_key", "near_duplicate")):
+        is_first = pl.struct("agent_id", "user_id", key, _KEPT).is_first_distinct()
+        rows = _drop(rows, pl.col(key).is_not_null() & ~is_first, reason)
+    return rows
+
+
+def _without_floods(rows: pl.DataFrame, settings: Cleaning) -> pl.DataFrame:
+    counted = _KEPT & pl.col("user_id").is_not_null() & ~pl.col("feedback_type").is_in(_PASSIVE)
+    counted &= pl.col("source") == "human"
+    caps = (
+        rows.filter(counted)
+        .group_by("week", "agent_id", "user_id")
+        .len()
+        .group_by("week", "agent_id")
+        .agg(cap=(pl.col("len").quantile(0.5, "lower") * settings.flood_factor).clip(settings.flood_floor))
+    )
+    rows = rows.join(caps, on=["week", "agent_id"], how="left", maintain_order="left")
+    over_cap = counted.cum_sum().over("week", "agent_id", "user_id") > pl.col("cap")
+    return _drop(rows, counted & over_cap, "flood")
+
+
+def vote_weight() -> pl.Expr:
+    """A user's trust, halved for each week of age, so that a fact which changes can win."""
+    return pl.col("trust") * 0.5 ** ((pl.col("week").max() - pl.col("week")).dt.total_days() / 7)
+
+
+def _without_outvoted(rows: pl.DataFrame) -> pl.DataFrame:
+    question = ["agent_id", "question_key"]
+    votes = pl.col("votes")
+    leads = votes == votes.max().over(question)
+    losers = (
+        rows.filter(_KEPT & pl.col("question_key").is_not_null())
+        .unique([*question, "user_id"], keep="last", maintain_order=True)
+        .with_columns(votes=vote_weight().over(question))
+        .group_by(*question, "answer_key")
+        .agg(votes.sum().round(9))
+        .select(*question, "answer_key", wins=leads & (leads.sum().over(question) == 1), ties=leads)
+    )
+    rows = rows.join(losers, on=[*question, "answer_key"], how="left", maintain_order="left")
+    lost = pl.col("question_key").is_not_null() & ~pl.col("wins").fill_null(False)
+    return _drop(_drop(rows, lost & pl.col("ties"), "tied_vote"), lost, "outvoted")
+
+
+def _with_confirmations(rows: pl.DataFrame) -> pl.DataFrame:
+    """An edit is confirmed when a later reply says a sentence as the user wrote it, and is accepted."""
+    said = rows.filter(_KEPT).select(*ORDER, "agent_id", "reply_id", "feedback_type", "sentence_keys")
+    said = said.explode("sentence_keys").drop_nulls("sentence_keys")
+    is_accepted = pl.col("feedback_type") == "accepted"
+    accepted = said.filter(is_accepted).group_by("agent_id", "sentence_keys").agg(accepted_at=pl.max("timestamp"))
+    confirmed = (
+        said.filter(~is_accepted)
+        .join(accepted, on=["agent_id", "sentence_keys"])
+        .filter(pl.col("accepted_at") > pl.col("timestamp"))
+    )
+    return rows.with_columns(confirmed=pl.col("content_hash").is_in(confirmed["content_hash"].implode()))
+
+
+def _with_phrasing(rows: pl.DataFrame) -> pl.DataFrame:
+    """The penalty grows with the number of users who removed the same phrase that week."""
+    start, full = _PHRASE_USERS
+    users = pl.col("user_id").n_unique().over("week", "agent_id", "removed_phrases")
+    penalties = (
+        rows.filter(_KEPT)
+        .select("content_hash", "week", "agent_id", "user_id", "removed_phrases")
+        .explode("removed_phrases")
+        .drop_nulls("removed_phrases")
+        .with_columns(reward_phrasing=(start - users.cast(pl.Float64).clip(start, full)) / (full - start))
+        .group_by("content_hash")
+        .agg(pl.min("reward_phrasing"))
+    )
+    rows = rows.join(penalties, on="content_hash", how="left", maintain_order="left")
+    return rows.with_columns(pl.col("reward_phrasing").fill_null(0.0))
