@@ -1,0 +1,47 @@
+"""Checking a tool correction against the request's own tools, and naming what was wrong."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import jsonschema
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from feedback_pipeline.contract.tools import Call
+from feedback_pipeline.edits.detect import PLACEHOLDER
+
+
+def tool_error(original: list[Call], corrected: list[Call]) -> str | None:
+    """wrong_tool, wrong_order or wrong_arguments; None when nothing changed."""
+
+    def spelled(calls: list[Call]) -> list[str]:
+        return [json.dumps(call, sort_keys=True) for call in calls]
+
+    if spelled(original) == spelled(corrected):
+        return None
+    if Counter(call.name for call in original) != Counter(call.name for call in corrected):
+        return "wrong_tool"
+    return "wrong_order" if sorted(spelled(original)) == sorted(spelled(corrected)) else "wrong_arguments"
+
+
+def fault(corrected: list[Call], tools: list[dict[str, Any]]) -> str | None:
+    """Why the corrected calls can't be taught, if they can't."""
+    schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in tools}
+    for call in corrected:
+        if tools and call.name not in schemas:
+            return "unknown_tool"
+        if not isinstance(call.arguments, dict) or not _fits(call.arguments, schemas.get(call.name) or {}):
+            return "invalid_arguments"
+    return None
+
+
+def _fits(arguments: dict[str, Any], schema: Any) -> bool:
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+        # An empty registry, or a `$ref` in a user's schema would be fetched from wherever it points.
+        errors = list(jsonschema.Draft202012Validator(schema, registry=Registry()).iter_errors(arguments))
+    except (jsonschema.SchemaError, Unresolvable, RecursionError):
+        return True  # a schema that can't be applied says nothing against the call
+    # Masking turns a phone number into text that no longer has the number's type or format.
+    return all(isinstance(error.instance, str) and PLACEHOLDER.search(error.instance) for error in errors)
