@@ -1,0 +1,27 @@
+"""Building a scratch home from one public set, for the benchmarks that train."""
+
+from pathlib import Path
+
+import polars as pl
+
+from feedback_pipeline.datasets.stages import split_week
+from feedback_pipeline.edits.stages import label_week, mask_week
+from feedback_pipeline.events.store import ingest
+from feedback_pipeline.home import tables
+from feedback_pipeline.home.folder import ensure_home
+from feedback_pipeline.home.schemas import SPLITS
+
+SETS = ("translation_ro_en", "translation_en_zh", "summaries")
+
+
+def last_dataset(data: Path, name: str, scratch: Path) -> pl.DataFrame:
+    """The samples of the set's last week, as the pipeline makes them. A second call reuses the first's."""
+    home = ensure_home(scratch / name)
+    ingest(home, data / "events" / f"{name}.parquet", str)
+    week = home.weeks()[-1]
+    if not home.table_file(SPLITS.name, week).exists():
+        for earlier in home.weeks():
+            mask_week(home, earlier)
+            label_week(home, earlier)
+        split_week(home, week)
+    return tables.read(home, SPLITS, week).filter(pl.col("drop_reason").is_null())

@@ -1,0 +1,21 @@
+# The experimenter's route: the assets' training and evaluation, without Dagster. See docs/training.md.
+vars:
+  - stage: PATH=".venv/bin:$PATH" python -m feedback_pipeline.training.experiment
+
+stages:
+  fetch:
+    cmd: ${stage} fetch
+    always_changed: true  # the home is outside this repository; an unchanged version reruns nothing below
+    params: [dataset]
+    outs: [experiment/samples.parquet]
+  train:
+    cmd: ${stage} train
+    deps: [experiment/samples.parquet, feedback_pipeline/training]
+    params: [training]
+    outs: [experiment/models]
+    metrics: [experiment/training.json]
+  evaluate:
+    cmd: ${stage} evaluate
+    deps: [experiment/samples.parquet, experiment/models, feedback_pipeline/training]
+    params: [evaluation]
+    metrics: [experiment/evaluation.json]

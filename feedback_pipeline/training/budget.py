@@ -1,0 +1,90 @@
+"""Choosing what to train on within a token budget, and in which order."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.home.settings import Training
+from feedback_pipeline.training.encoding import ChatEncoder, Encoded
+
+_ENTITY_UPSAMPLING = 2
+_SORTED_BATCHES = 16
+
+
+@dataclass(frozen=True)
+class Draw:
+    sample: dict[str, Any]
+    encoded: Encoded
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    draws: list[Draw]
+    counts: dict[str, int]
+    """samples = samples_used + samples_too_long + samples_unused"""
+
+
+def select(
+    samples: pl.DataFrame,
+    encoder: ChatEncoder,
+    cost: Callable[[Encoded], int],
+    budget: int,
+    settings: Training,
+    epochs: int = 1,
+    by_weight: bool = False,
+) -> Selection:
+    """Draw samples until the budget is spent: the newest week's first, but older ones for `replay_share`.
+
+    Entity fixes come round twice as often. With `by_weight`, for trainers whose loss takes no weights,
+    a sample's weight sets how soon it is drawn instead.
+    """
+    rng = random.Random(settings.seed)
+    rows = samples.sort("sample_id").with_columns(
+        is_old=pl.col("timestamp") < pl.col("timestamp").max() - timedelta(weeks=1)
+    )
+    queues: dict[bool, list[tuple[float, int]]] = {False: [], True: []}
+    for row, (is_old, is_entity_fix, weight) in enumerate(rows.select("is_old", "entity_fix", "weight").iter_rows()):
+        repeats = _ENTITY_UPSAMPLING if is_entity_fix and not by_weight else 1
+        rate = weight if by_weight else repeats
+        queues[is_old] += [((lap + rng.random()) / rate, row) for lap in range(epochs * repeats)]
+    for queue in queues.values():
+        queue.sort(reverse=True)
+
+    encoded: dict[int, Encoded | None] = {}
+    drawn: list[tuple[int, Draw]] = []
+    spent = {False: 0, True: 0}
+    while queues[False] or queues[True]:
+        is_old = not queues[False] or (bool(queues[True]) and spent[True] < settings.replay_share * sum(spent.values()))
+        row = queues[is_old].pop()[1]
+        sample = rows.row(row, named=True)
+        if row not in encoded:
+            encoded[row] = encoder.encode(sample)
+        if (ids := encoded[row]) is not None:
+            if drawn and sum(spent.values()) + cost(ids) > budget:
+                break
+            spent[is_old] += cost(ids)
+            drawn.append((row, Draw(sample, ids, cost(ids))))
+    if not drawn:
+        raise UserError(f"No training sample fits in {encoder.max_length:,} tokens. Raise training.max_length.")
+    used, too_long = len({row for row, _ in drawn}), sum(ids is None for ids in encoded.values())
+    counts = {"samples": rows.height, "samples_used": used, "samples_too_long": too_long}
+    counts |= {"samples_unused": rows.height - used - too_long, "tokens": sum(spent.values())}
+    return Selection(_in_batches([draw for _, draw in drawn], settings.batch_size, rng), counts)
+
+
+def _in_batches(draws: list[Draw], size: int, rng: random.Random) -> list[Draw]:
+    """Shuffled, but with each batch's samples alike in length, so that little of it is padding."""
+    rng.shuffle(draws)
+    whole = len(draws) - len(draws) % size
+    batches = []
+    for start in range(0, whole, size * _SORTED_BATCHES):
+        block = sorted(draws[start : min(start + size * _SORTED_BATCHES, whole)], key=lambda draw: draw.tokens)
+        batches += [block[index : index + size] for index in range(0, len(block), size)]
+    rng.shuffle(batches)
+    return [draw for batch in batches for draw in batch] + draws[whole:]

@@ -1,0 +1,39 @@
+"""The model card that goes with each registered version."""
+
+import json
+from typing import Any
+
+from feedback_pipeline.training.evaluation import Result
+
+
+def model_card(trained: dict[str, Any], result: Result | None = None, conclusion: str = "") -> str:
+    counts = trained["metrics"]
+    lines = [
+        "---",
+        f"base_model: {json.dumps(trained['base_model'])}",
+        "library_name: peft",
+        "---",
+        f"# A LoRA adapter trained by {trained['method'].upper()} on users' feedback",
+        "",
+        f"- Base model: `{trained['base_model']}` at `{trained['base_revision']}`",
+        f"- Data: dataset version `{trained['dataset_version']}`, with personal details masked",
+        f"- Trained on {counts['samples_used']:,.0f} of {counts['samples']:,.0f} samples ({counts['tokens']:,.0f} tokens)",
+        f"- MLflow run: `{trained['run_id']}`",
+        "",
+        "Load it with `peft.AutoPeftModelForCausalLM.from_pretrained(FOLDER)`.",
+        "",
+        "## Results",
+        "",
+    ]
+    if result is None:
+        return "\n".join([*lines, "Not evaluated yet.\n"])
+    lines += [conclusion, "", *(f"- {fault}" for fault in result.faults)]
+    lines += [f"- Its loss on the regression set is {result.forgetting:+.3f} from the base model's.", ""]
+    lines += ["| split | measure | replies | live | this | 95% interval of the change |", "|---|---|---|---|---|---|"]
+    lines += [
+        f"| {split} | {d.measure} | {d.replies} | {d.baseline:.3f} | {d.candidate:.3f} | {d.low:+.3f} to {d.high:+.3f} |"
+        for split, differences in result.differences.items()
+        for d in differences
+        if d.language == "all"
+    ]
+    return "\n".join(lines) + "\n"

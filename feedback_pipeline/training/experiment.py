@@ -1,0 +1,101 @@
+"""The stages of `dvc.yaml`: the same training and evaluation as the assets, without Dagster or a registry.
+
+python -m feedback_pipeline.training.experiment fetch|train|evaluate
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import yaml
+
+from feedback_pipeline.datasets.stages import newest_versions, verified_version
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.home import settings_file
+from feedback_pipeline.home.folder import open_home
+from feedback_pipeline.home.settings import Settings
+from feedback_pipeline.progress import say
+
+FOLDER = Path("experiment")
+SAMPLES = FOLDER / "samples.parquet"
+MODELS = FOLDER / "models"
+_STAGES = ("sft", "dpo", "reward_model", "ppo")
+
+
+def _settings(params: dict[str, Any]) -> Settings:
+    return settings_file.validate({name: params[name] for name in ("training", "evaluation")}, "params.yaml")
+
+
+def _regression_file(settings: Settings) -> Path | None:
+    return Path(settings.evaluation.regression_file) if settings.evaluation.regression_file else None
+
+
+def fetch(params: dict[str, Any]) -> None:
+    wanted = params["dataset"]
+    root = Path(wanted["home"]).expanduser().resolve()
+    if not root.exists():
+        raise UserError(f"There is no home at {root}. Run `make demo`, or set dataset.home in params.yaml.")
+    home = open_home(root)
+    version = wanted["version"]
+    if version == "newest":
+        versions = newest_versions(home)
+        version = versions.get(wanted["agent"]) if wanted["agent"] or len(versions) != 1 else versions.popitem()[1]
+        if version is None:
+            raise UserError(f"Set dataset.agent in params.yaml to an agent with a dataset: {sorted(versions)}.")
+    FOLDER.mkdir(exist_ok=True)
+    verified_version(home, version).write_parquet(SAMPLES)
+    say(f"Fetched {version}.")
+
+
+def train(params: dict[str, Any]) -> None:
+    from feedback_pipeline.training import recipe, worker
+    from feedback_pipeline.training.job import Job
+
+    settings, dataset = _settings(params), pl.read_parquet(SAMPLES)
+    done: dict[str, Path] = {}
+    metrics = {}
+    for stage in (stage for stage in _STAGES if stage in settings.training.recipe):
+        plan, inputs = recipe.plan(stage, dataset, settings, _regression_file(settings)), recipe.inputs(stage, done)
+        if isinstance(plan, str) or isinstance(inputs, str):
+            raise UserError(f"Can't train {stage}: {plan if isinstance(plan, str) else inputs}.")
+        with tempfile.TemporaryDirectory() as scratch:
+            job = Job(
+                method=plan.method, settings=settings.training, folder=Path(scratch), output=MODELS / stage, **inputs
+            )
+            metrics[stage] = worker.run(job, plan.samples)
+        done[stage] = job.output
+    (FOLDER / "training.json").write_text(json.dumps(metrics, indent=2))
+
+
+def evaluate(params: dict[str, Any]) -> None:
+    from feedback_pipeline.training import evaluation
+
+    settings = _settings(params)
+    base = evaluation.Contender(settings.training.base_model, settings.training.base_revision, None)
+    trained = {stage: MODELS / stage for stage in settings.training.recipe}
+    reward_folder = trained.pop("reward_model", None)
+    if not trained:
+        raise UserError("training.recipe in params.yaml makes no adapter. Add sft to it.")
+    candidates = {stage: base._replace(adapter=folder) for stage, folder in trained.items()}
+    outcome = evaluation.evaluate(
+        pl.read_parquet(SAMPLES), candidates, base, settings, _regression_file(settings), reward_folder
+    )
+    figures = outcome.results[outcome.best].metrics() if outcome.best else {}
+    names = [f"test_{name}{side}" for name in ("loss", "edit_distance") for side in ("", "_live")] + ["forgetting"]
+    shown = {name.replace("_live", "_base"): figures[name] for name in names if name in figures}
+    (FOLDER / "evaluation.json").write_text(
+        json.dumps({"best": outcome.best, "passed": outcome.passed} | shown, indent=2)
+    )
+    say("\n".join(outcome.reasons))
+
+
+if __name__ == "__main__":
+    try:
+        {"fetch": fetch, "train": train, "evaluate": evaluate}[sys.argv[1]](
+            yaml.safe_load(Path("params.yaml").read_bytes())
+        )
+    except UserError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,90 @@
+"""One piece of training, described completely, so that another process can do it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel
+from transformers import PrinterCallback, TrainerCallback
+
+from feedback_pipeline.home.settings import Training
+from feedback_pipeline.progress import track
+from feedback_pipeline.training import base_model
+
+Method = Literal["sft", "dpo", "kto", "reward_model", "ppo"]
+Log = Callable[[int, dict[str, float]], None]
+Metrics = dict[str, float]
+
+
+class Job(BaseModel, frozen=True):
+    method: Method
+    settings: Training
+    folder: Path
+    """Holds the training samples and the checkpoints. What is trained goes to `output`."""
+    output: Path
+    start: Path | None = None
+    """The adapter to go on from."""
+    reward_model: Path | None = None
+    tracking: tuple[str, str] | None = None
+    """MLflow's address, and the run that gets the curves."""
+
+    @property
+    def samples_file(self) -> Path:
+        return self.folder / "samples.parquet"
+
+
+def trainer_arguments(job: Job, learning_rate: float) -> dict[str, Any]:
+    """What every TRL trainer here is configured with. The samples arrive chosen, encoded and in order."""
+    return {
+        "output_dir": str(job.folder / "checkpoints"),
+        "per_device_train_batch_size": job.settings.batch_size,
+        "num_train_epochs": 1,
+        "train_sampling_strategy": "sequential",
+        "learning_rate": learning_rate,
+        "warmup_steps": 0.05,
+        "seed": job.settings.seed,
+        "max_length": None,
+        "pad_to_multiple_of": None,
+        "remove_unused_columns": False,
+        "use_cpu": not base_model.on_gpu(),
+        "bf16": base_model.dtype() == torch.bfloat16,
+        # Recomputing activations trades a third of the speed for memory, which is only scarce on a GPU.
+        "activation_checkpointing": base_model.on_gpu(),
+        "ddp_find_unused_parameters": False,
+        "dataloader_pin_memory": base_model.device() == "cuda",
+        "save_steps": job.settings.checkpoint_steps,
+        "save_total_limit": 2,
+        "logging_steps": 1,
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
+class _Reporter(TrainerCallback):  # type: ignore[misc]
+    def __init__(self, method: str, log: Log) -> None:
+        self._method, self._log = method, log
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar = track(range(state.global_step, state.max_steps), f"Training {self._method}")
+        next(self._bar, None)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        next(self._bar, None)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        if state.is_world_process_zero and "loss" in logs:
+            self._log(state.global_step, {name: float(value) for name, value in logs.items()})
+
+
+def run_trainer(trainer: Any, job: Job, log: Log) -> Metrics:
+    """Train, from the last whole checkpoint if there is one, and save the adapter."""
+    trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(_Reporter(job.method, log))
+    # The trainer writes this file last, so a checkpoint that was cut short lacks it.
+    saved = [file.parent for file in Path(trainer.args.output_dir).glob("*/trainer_state.json") if file.stat().st_size]
+    checkpoint = max(saved, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
+    result = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    if trainer.is_world_process_zero():
+        trainer.model.save_pretrained(str(job.output), selected_adapters=["default"])
+    return {"steps": result.global_step, "seconds": result.metrics["train_runtime"]}

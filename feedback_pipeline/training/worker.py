@@ -1,0 +1,51 @@
+"""Doing a job: in this process, or in one process for each GPU through accelerate."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import torch
+
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.training import base_model, ppo, preference, reward_model, sft
+from feedback_pipeline.training.encoding import ChatEncoder
+from feedback_pipeline.training.job import Job, Metrics
+from feedback_pipeline.training.tracking import curve_logger
+
+_TRAINERS = {"sft": sft.train, "dpo": preference.train_dpo, "kto": preference.train_kto, "ppo": ppo.train}
+
+
+def _work(job: Job) -> Metrics:
+    samples, settings = pl.read_parquet(job.samples_file, glob=False), job.settings
+    if job.method == "reward_model":
+        reward_model.fit(samples, settings.seed).save(job.output)
+        used = min(samples.height, reward_model.MAX_SAMPLES)
+        return {"samples": samples.height, "samples_used": used, "samples_unused": samples.height - used}
+    encoder = ChatEncoder(base_model.load_tokenizer(settings.base_model, settings.base_revision), settings.max_length)
+    return _TRAINERS[job.method](job, samples, encoder, curve_logger(job.tracking))
+
+
+def run(job: Job, samples: pl.DataFrame, processes: int | None = None) -> Metrics:
+    job.folder.mkdir(parents=True, exist_ok=True)
+    samples.write_parquet(job.samples_file)
+    processes = processes or torch.cuda.device_count()
+    if processes <= 1 or job.method == "reward_model":
+        return _work(job)
+    description = job.folder / "job.json"
+    description.write_text(job.model_dump_json(), encoding="utf-8")
+    # accelerate takes its place in the group from torch's launcher, on GPUs and on CPUs alike.
+    launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+    if subprocess.run([sys.executable, *launch, "-m", __name__, str(description)], stdout=sys.__stderr__).returncode:
+        raise UserError(f"Training {job.method} in {processes} processes failed. Their output is above.")
+    metrics: Metrics = json.loads((job.folder / "metrics.json").read_text())
+    return metrics
+
+
+if __name__ == "__main__":
+    launched = Job.model_validate_json(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    measured = _work(launched)
+    if os.environ["RANK"] == "0":
+        (launched.folder / "metrics.json").write_text(json.dumps(measured))
