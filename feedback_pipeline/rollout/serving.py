@@ -1,0 +1,43 @@
+"""Making the release file and MLflow's alias say what the log says.
+
+The log is written first and these follow from it, so a crash between any two heals at the next call.
+"""
+
+from pathlib import Path
+
+from feedback_pipeline.contract.release import Adapter, ReleaseFile
+from feedback_pipeline.hashing import file_digest
+from feedback_pipeline.home.files import write_text
+from feedback_pipeline.home.folder import Home, slug
+from feedback_pipeline.rollout import log
+from feedback_pipeline.training.tracking import Tracker
+
+_WEIGHTS = "adapter_model.safetensors"
+
+
+def release_file(home: Home, agent: str) -> Path:
+    return home.root / "releases" / f"{slug(agent)}.json"
+
+
+def adapter_at(folder: Path) -> Adapter:
+    return Adapter(location=str(folder), sha256=file_digest(folder / _WEIGHTS))
+
+
+def is_intact(adapter: Adapter) -> bool:
+    return (Path(adapter.location) / _WEIGHTS).is_file() and adapter_at(Path(adapter.location)) == adapter
+
+
+def publish(home: Home, agent: str) -> None:
+    with home.lock("releases"):
+        state = log.read(home, agent)
+        live = state.live.release if state.live else None
+        text = ReleaseFile(agent_id=agent, live=live, test=state.testing and state.testing.test).model_dump_json(
+            indent=2
+        )
+        path = release_file(home, agent)
+        # The file goes first: a rollback must reach customers even while MLflow is down.
+        if not path.exists() or path.read_text(encoding="utf-8") != text:
+            write_text(path, text)
+        log.snapshot(home)
+        if any(change.stage == "live" for change in state.changes):
+            Tracker(home, agent).point_live_alias(live and live.model_version)
