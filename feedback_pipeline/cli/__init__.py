@@ -1,1 +1,19 @@
-"""x"""
+"""The `feedback-pipeline` command. Each command imports what it needs, so `--help` and `sql` start quickly."""
+
+import sys
+from importlib.util import find_spec
+
+from feedback_pipeline.errors import UserError
+
+
+def main() -> None:
+    if not all(map(find_spec, ("typer", "polars", "dagster"))):
+        sys.exit('The commands need the `pipeline` extra. In the project\'s folder, run: pip install ".[pipeline]"')
+    from feedback_pipeline.cli.app import app
+
+    try:
+        app()
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")

@@ -1,0 +1,60 @@
+"""The A/B gate, promotion and what is live. The logic is in `feedback_pipeline.rollout`."""
+
+import base64
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from feedback_pipeline.home import views
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.rollout import log, stages
+
+from .reporting import Results, materialise, metadata_of
+from .resources import HomeResource, weekly_partitions
+
+
+def _plots(home: Home, week: date | None = None) -> dict[str, Any]:
+    """The intervals of each agent's latest test, of those that began by `week`."""
+    from feedback_pipeline.rollout.plot import intervals_png
+
+    plots = {}
+    for agent in log.agents(home):
+        looks = [d for d in log.read(home, agent).decisions if d.experiment and (week is None or d.week <= week)]
+        latest = [d for d in looks if d.release_id == looks[-1].release_id]
+        if image := intervals_png(latest, home.settings.rollout.metric):
+            markdown = f"![Intervals over time](data:image/png;base64,{base64.b64encode(image).decode()})"
+            plots[f"intervals of {latest[0].release_id}"] = dg.MetadataValue.md(markdown)
+    return plots
+
+
+def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
+    weeks = weekly_partitions(loaded)
+
+    @dg.asset(group_name="gate", partitions_def=weeks, deps=["offline_evaluation"], kinds={"sqlite"})
+    def ab_gate(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
+        """Queues the week's candidate, and records a verdict on the running test: advance, hold, rollback or invalid."""
+        yield from materialise(context, home, stages.gate_week, _plots)
+
+    @dg.asset(group_name="gate", partitions_def=weeks, deps=["ab_gate"], kinds={"mlflow"})
+    def promotion(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
+        """Acts on the recorded verdict, moving the release file and MLflow's alias. An old week changes nothing."""
+        yield from materialise(context, home, stages.promote_week)
+
+    latest = dg.AssetDep("promotion", partition_mapping=dg.LastPartitionMapping())
+
+    @dg.asset(group_name="live", deps=[latest], kinds={"json"})
+    def live_release(home: HomeResource) -> dg.MaterializeResult[None]:
+        """What is served now. A sensor materialises it as outcomes arrive, which looks again and acts."""
+        with home.opened() as folder:
+            report = stages.look_and_act(folder)
+            views.publish(folder)
+            return dg.MaterializeResult(metadata=metadata_of(report) | _plots(folder))
+
+    alerts = dg.AssetSpec(
+        "alerts",
+        group_name="live",
+        deps=["live_release"],
+        description="One observation is one incident: a jump in edits, a burst of one mistake, a failure or a rollback.",
+    )
+    return [ab_gate, promotion, live_release, alerts]

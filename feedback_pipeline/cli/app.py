@@ -1,0 +1,19 @@
+"""The list of commands."""
+
+import typer
+
+from feedback_pipeline.cli import data, demo, pipeline, release, status, ui
+
+app = typer.Typer(
+    help="Turn people's edits of an assistant's replies into a better assistant, and prove it before it ships.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    *(demo.demo, pipeline.init, data.ingest, pipeline.run, ui.ui, data.sql, data.label),
+    *(release.gate, status.status, data.export, pipeline.refit),
+):
+    app.command()(command)
+app.add_typer(release.app, name="release")

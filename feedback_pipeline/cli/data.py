@@ -1,0 +1,133 @@
+"""Commands that move data in and out."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from feedback_pipeline.cli.options import AgentOption, HomeOption, existing_home, home_if_any, one_agent
+from feedback_pipeline.errors import UserError
+
+_SHOWN_REJECTIONS = 5
+_SHOWN_ROWS = 200
+
+
+def report_rejections(path: Path, rejections: list[tuple[int, str]]) -> None:
+    for row, reason in rejections[:_SHOWN_REJECTIONS]:
+        print(f"{path.name}, row {row}: {reason}", file=sys.stderr)
+    if len(rejections) > _SHOWN_REJECTIONS:
+        print(f"{path.name}: and {len(rejections) - _SHOWN_REJECTIONS:,} more rejected rows", file=sys.stderr)
+
+
+def ingest(
+    files: Annotated[list[Path], typer.Argument(help="Parquet or JSON Lines files, or folders of them.")],
+    home: HomeOption = None,
+) -> None:
+    """Add events. Safe to repeat."""
+    from feedback_pipeline.edits.mask import Masker
+    from feedback_pipeline.events import readers, store
+    from feedback_pipeline.home import views
+    from feedback_pipeline.home.folder import ensure_home, locate
+
+    paths = [path for given in files for path in (readers.event_files(given) if given.is_dir() else [given])]
+    if not paths:
+        raise UserError(f"There is no {', '.join(readers.READERS)} file in {files[0]}.")
+    folder, problems = ensure_home(locate(home)), []
+    for path in paths:
+        try:
+            result = store.ingest(folder, path, Masker(folder.settings.masking).mask_one)
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        report_rejections(path, result.rejections)
+        print(
+            f"{path.name}: {result.accepted} accepted, {result.duplicate} duplicate, {len(result.rejections)} rejected"
+        )
+    views.publish(folder)
+    if problems:
+        raise UserError("\n".join(problems))
+
+
+def _json_value(value: Any) -> Any:
+    from decimal import Decimal
+
+    return (
+        float(value) if isinstance(value, Decimal) else value.isoformat() if hasattr(value, "isoformat") else str(value)
+    )
+
+
+def sql(
+    query: str,
+    as_json: Annotated[bool, typer.Option("--json", help="Print an array of objects.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Query the views with DuckDB."""
+    import duckdb
+    import orjson
+
+    from feedback_pipeline.home import receipts, views
+
+    folder = existing_home(home)
+    try:
+        with views.connect(folder) as connection:
+            result = connection.sql(query)
+            if result is not None and as_json:
+                rows = [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
+                print(orjson.dumps(rows, default=_json_value, option=orjson.OPT_NON_STR_KEYS).decode())
+            elif result is not None:
+                result.show(max_rows=_SHOWN_ROWS, max_col_width=80)
+    except duckdb.Error as error:
+        raise UserError(str(error)) from None
+    if any(receipts.read(folder, "masked_events", week) is None for week in folder.weeks()):
+        print("Some ingested weeks aren't in the views yet. Run `feedback-pipeline run`.", file=sys.stderr)
+
+
+def label(
+    file: Path,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
+    home: HomeOption = None,
+) -> None:
+    """Write the `edits` rows of one file. It needs no home, but follows the settings of one."""
+    from feedback_pipeline.edits import classifier, stages
+    from feedback_pipeline.events.load import load_events
+    from feedback_pipeline.home import tables
+    from feedback_pipeline.home.settings import Settings
+
+    if output.resolve() == file.resolve():
+        raise UserError("--output is the file being read. Name another.")
+    folder = home_if_any(home)
+    settings = folder.settings if folder else Settings()
+    raw, rejections = load_events(file, settings.timezone)
+    report_rejections(file, rejections)
+    model = stages.classifier_of(folder) if folder else classifier.load()
+    edits = stages.label_alone(raw, settings, model, folder and folder.pseudonym_key())
+    tables.write_parquet(edits, output)
+    counts = {name: tables.counts(edits, name) for name in ("signal", "drop_reason")}
+    print(f"{output}: {edits.height} events labelled, {len(rejections)} rows rejected. {json.dumps(counts)}")
+
+
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    version: Annotated[str | None, typer.Argument(help="A dataset version. Else the newest.")] = None,
+    format_name: Annotated[Literal["trl", "openai", "llama-factory"], typer.Option("--format")] = "trl",
+    agent: AgentOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Write a dataset version as JSON Lines for another trainer."""
+    from feedback_pipeline.datasets import export as exports
+    from feedback_pipeline.datasets.stages import newest_versions, verified_version
+
+    folder = existing_home(home)
+    if version is None:
+        newest = newest_versions(folder)
+        version = newest[one_agent(agent, newest, "a dataset")]
+    if any(output.glob("*.jsonl")):
+        raise UserError(f"{output} already holds JSON Lines files. Name an empty folder, so that versions don't mix.")
+    written, left_out = exports.export(verified_version(folder, version), format_name, output)
+    print(f"{version} as {format_name}:")
+    for name, count in sorted(written.items()):
+        print(f"  {output / name}: {count} samples")
+    for reason, count in sorted(left_out.items()):
+        print(f"  left out {count}: {reason}")

@@ -1,0 +1,84 @@
+"""Commands that set the pipeline up and run it."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from feedback_pipeline.cli.options import HomeOption, existing_home
+from feedback_pipeline.errors import UserError
+
+
+def init(
+    timezone: Annotated[str, typer.Option(help="Where weeks start on Monday at 00:00.")] = "UTC",
+    base_model: Annotated[str | None, typer.Option(help="A chat model on the Hub, or a folder.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Make a home with a chosen time zone and base model. Optional: `ingest` makes one with the defaults."""
+    from feedback_pipeline.home import folder, settings_file, views
+
+    root = folder.locate(home)
+    if (root / folder.SETTINGS).exists():
+        raise UserError(f"{root} already has settings. Edit {root / folder.SETTINGS} instead.")
+    if base_model and Path(base_model).expanduser().is_dir():
+        base_model = str(Path(base_model).expanduser().resolve())
+    chosen = {"timezone": timezone, "training": {"base_model": base_model} if base_model else {}}
+    views.publish(folder.ensure_home(root, settings_file.validate(chosen, "the options")))
+    print(f"Made {root}. Its settings are in {folder.SETTINGS}. Next: feedback-pipeline ingest FILE")
+
+
+def run(
+    week: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Any day of the one week to run.")] = None,
+    until: Annotated[
+        Literal["edits", "patterns", "datasets", "training", "gate"], typer.Option(help="The last stage to run.")
+    ] = "gate",
+    home: HomeOption = None,
+) -> None:
+    """Materialise the assets of each week that has new events. Training takes the newest week."""
+    from feedback_pipeline import definitions
+    from feedback_pipeline.cli.summaries import week_lines
+    from feedback_pipeline.home.folder import ensure_home, locate
+    from feedback_pipeline.home.weeks import current_week, monday_of
+    from feedback_pipeline.jobs import launch
+
+    folder, only = ensure_home(locate(home)), week and monday_of(week.date())
+    future = [other for other in folder.weeks() if other > current_week(folder.settings.timezone)]
+    if only in future or (only and not folder.raw_files(only)):
+        print(f"{only}  skipped: {'it has not begun' if only in future else 'no events'}")
+        return
+    ran = False
+    for done, assets in launch.run(folder, definitions.build(folder), only, until):
+        ran = True
+        print("\n".join(week_lines(folder, done, assets)), flush=True)
+    for other in future:
+        print(f"{other}  skipped: it has not begun")
+    if not ran:
+        print(
+            "Everything is up to date."
+            if folder.weeks()
+            else "There are no events yet. Next: feedback-pipeline ingest FILE"
+        )
+
+
+def refit(
+    labels: Annotated[Path | None, typer.Argument(help="Reviewed labels: rows of `event_id` and `kind`.")] = None,
+    public: Annotated[Path | None, typer.Option(help="Fit from scratch on this folder of public sets.")] = None,
+    output: Annotated[Path | None, typer.Option(help="Where to write the classifier. Else into the home.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Refit the edit classifier on your reviewed labels, or rebuild the shipped one."""
+    from feedback_pipeline.edits.fitting import corpus, fit, reviewed
+
+    if (labels is None) == (public is None):
+        raise UserError("Give a file of reviewed labels, or --public FOLDER, but not both.")
+    output = output or existing_home(home).classifier_file
+    if public:
+        fit.fit_shipped(corpus.build(public)).save(output)
+    elif labels:
+        result = reviewed.refit(existing_home(home), labels)
+        result.classifier.save(output)
+        print(
+            f"Agreement with {result.rows} reviewed labels, cross-validated: {result.before:.0%} before, {result.after:.0%} after."
+        )
+    print(f"Wrote {output}.")

@@ -1,0 +1,46 @@
+"""`status`: where the home stands."""
+
+from feedback_pipeline.cli.options import HomeOption, existing_home
+
+# What a team goes without while it doesn't log each kind of event.
+_WITHOUT = {
+    ("shown", "accepted"): "there is no edit rate, so no release can be promoted",
+    ("text_correction",): "there are no edits to learn from",
+    ("abandoned",): "abandonment and session completion are not measured",
+    ("complaint",): "complaints are not measured",
+    ("follow_up",): "the follow-up rate is not measured",
+}
+
+
+def status(home: HomeOption = None) -> None:
+    """Weeks, versions, what is live, what is blocked and why, and which kinds of event are missing."""
+    from feedback_pipeline.cli.release import release_lines
+    from feedback_pipeline.cli.summaries import week_lines
+    from feedback_pipeline.home import receipts
+    from feedback_pipeline.home.weeks import WEEK
+    from feedback_pipeline.rollout import alerts, log
+
+    folder = existing_home(home)
+    weeks, is_stale = folder.weeks(), receipts.staleness(folder)
+    print(f"Home: {folder.root} (weeks in {folder.settings.timezone})")
+    if not weeks:
+        print("There are no events yet. Next: feedback-pipeline ingest FILE")
+    for week, before in zip(weeks, [None, *weeks], strict=False):
+        if before and week - before > WEEK:
+            print(f"From {before + WEEK} until {week}: skipped, no events")
+        print("\n".join(week_lines(folder, week)))
+        if is_stale("dataset_version", week):
+            print("  Its data isn't up to date. Run `feedback-pipeline run`.")
+    for agent in log.agents(folder):
+        print("\n".join(release_lines(folder, agent)))
+    if weeks and not log.agents(folder):
+        print("Nothing is live: no adapter has passed its offline evaluation yet.")
+
+    seen = {kind for week in weeks for kind in receipts.summary(folder, "masked_events", week).get("by_type", {})}
+    for kinds, consequence in _WITHOUT.items():
+        if seen and not seen & set(kinds):
+            print(f"No {' or '.join(kinds)} events: {consequence}.")
+    if folder.settings.masking.names_model is None:
+        print("Person names and addresses are not masked. Set masking.names_model to turn that on.")
+    for alert in alerts.after(folder, 0)[-3:]:
+        print(f"Alert of {alert.raised_at[:16]}: {alert.message}")

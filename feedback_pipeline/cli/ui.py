@@ -1,0 +1,91 @@
+"""`ui`: the Dagster UI with its daemon, and the MLflow UI, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from feedback_pipeline.cli.options import HomeOption
+from feedback_pipeline.errors import UserError
+
+_HOST = "127.0.0.1"
+_LOCATION = "feedback_pipeline.definitions"
+_POLL_SECONDS = 2
+
+
+def _require_free(port: int, option: str) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError:
+        raise UserError(f"Port {port} is in use. Choose another with {option}.") from None
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        server.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(20)
+        os.killpg(server.pid, signal.SIGKILL)  # whatever it started and left behind
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Dagster's port.")] = 3000,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
+    home: HomeOption = None,
+) -> None:
+    """Serve the Dagster UI with its schedule and sensors, and the MLflow UI. Ctrl-C stops them."""
+    from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
+
+    from feedback_pipeline.home.folder import SETTINGS, ensure_home, locate
+    from feedback_pipeline.jobs.launch import instance_folder
+    from feedback_pipeline.training.tracking import tracking_uri
+
+    folder = ensure_home(locate(home))
+    _require_free(port, "--port")
+    address = ["--host", _HOST, "--port"]
+    commands = {
+        "Dagster": (port, ["dagster", "dev", "--module-name", _LOCATION, "--log-level", "warning", *address, str(port)])
+    }
+    if not tracking_uri(folder).startswith("http"):
+        _require_free(mlflow_port, "--mlflow-port")
+        (folder.root / "mlflow").mkdir(exist_ok=True)
+        store = ["--backend-store-uri", tracking_uri(folder), "--workers", "1", "--no-serve-artifacts"]
+        store += ["--default-artifact-root", (folder.root / "mlflow" / "artifacts").as_uri()]
+        commands["MLflow"] = (mlflow_port, ["mlflow", "server", *store, *address, str(mlflow_port)])
+    environment = os.environ | {
+        "DAGSTER_HOME": instance_folder(folder),
+        "FEEDBACK_HOME": str(folder.root),
+        "FEEDBACK_MLFLOW_PORT": str(mlflow_port),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
+    }
+
+    def shape() -> object:
+        """What the definitions are built from: the first week, and the settings."""
+        return folder.weeks()[:1], (folder.root / SETTINGS).stat().st_mtime_ns
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        log = stack.enter_context((folder.root / "ui.log").open("w"))
+        servers = {}
+        for name, (number, command) in commands.items():
+            servers[name] = subprocess.Popen(
+                command, env=environment, stdout=log, stderr=log, cwd=folder.root / "dagster", start_new_session=True
+            )
+            stack.callback(_stop, servers[name])
+            print(f"{name}: http://{_HOST}:{number}", flush=True)
+        loaded = shape()
+        while not (stopped := [name for name, server in servers.items() if server.poll() is not None]):
+            time.sleep(_POLL_SECONDS)
+            if (current := shape()) != loaded:
+                with suppress(DagsterGraphQLClientError):  # it is still starting
+                    DagsterGraphQLClient(_HOST, port).reload_repository_location(_LOCATION)
+                    loaded = current
+        raise UserError(f"{stopped[0]} stopped. Its output is in {log.name}.")

@@ -1,0 +1,45 @@
+"""The jobs, which select assets by group, and the weekly schedule."""
+
+import dagster as dg
+
+from feedback_pipeline.home.folder import Home, open_home
+from feedback_pipeline.home.weeks import WEEK, week_of
+
+# In order. `run --until` takes these names.
+GROUPS = ("edits", "patterns", "datasets", "training", "gate")
+DATA_GROUPS = GROUPS[:3]
+
+
+def _job(name: str, groups: tuple[str, ...], description: str):  # type: ignore[no-untyped-def]  # Dagster doesn't export the type
+    # One process: starting another for each step would spend more time importing than working.
+    selection = dg.AssetSelection.groups(*groups).materializable()
+    tags = {"feedback-pipeline/weekly": "true"} if groups[0] in GROUPS else {}
+    return dg.define_asset_job(
+        name, selection, description=description, run_tags=tags, executor_def=dg.in_process_executor
+    )
+
+
+weekly_run = _job("weekly_run", GROUPS, "One week, from raw events to promotion.")
+refresh_data = _job("refresh_data", DATA_GROUPS, "One week, from raw events to a dataset version. Backfill this one.")
+check_release = _job("check_release", ("live",), "Look at the running tests, and act on their verdicts.")
+
+
+def weekly_schedule(home: Home) -> dg.ScheduleDefinition:
+    timezone, grace = home.settings.timezone, home.settings.schedule.grace_hours
+    days, hour = divmod(grace, 24)
+
+    @dg.schedule(
+        job=weekly_run,
+        name="weekly",
+        cron_schedule=f"0 {hour} * * {(1 + days) % 7}",
+        execution_timezone=timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def weekly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Runs the week that has just ended, once the grace period for late events is over."""
+        week = week_of(context.scheduled_execution_time, timezone) - WEEK
+        if not open_home(home.root).raw_files(week):
+            return dg.SkipReason(f"The week of {week} has no events.")
+        return dg.RunRequest(run_key=str(week), partition_key=str(week))
+
+    return weekly

@@ -1,0 +1,163 @@
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import polars as pl
+import pytest
+from support import MONDAY, add, at, build_data, cli, edit, make_home, numbered, query, with_settings
+
+from feedback_pipeline.datasets import leakage, stages, versions
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.home import receipts, tables
+from feedback_pipeline.home.schemas import SPLITS
+
+
+def exemplars(count, start=0):
+    """Unlike each other, an hour apart."""
+    return [
+        {
+            "event_id": f"x{n}",
+            "user_id": f"u{n}",
+            "timestamp": at(n),
+            "feedback_type": "exemplar",
+            "context": digest(n, length=40),
+            "original": digest(-n - 1),
+        }
+        for n in range(start, start + count)
+    ]
+
+
+def splits(home):
+    both = "from current_samples select event_id, split union all from set_aside_samples select event_id, drop_reason"
+    return {row["event_id"]: row["split"] for row in query(home, both)}
+
+
+def version(home):
+    return stages.newest_versions(home)["default"]
+
+
+def test_the_end_of_the_week_is_held_out_and_the_window_trains(home):
+    found = splits(build_data(home, exemplars(10) + exemplars(20, start=170)))
+    assert [found[f"x{n}"] for n in range(170, 190)] == ["train"] * 14 + ["validation"] * 3 + ["test"] * 3
+    assert Counter(found.values())["train"] == 24
+    assert "too few replies to judge a model: 3 in validation and 3 in test" in cli("status", home=home)
+
+
+def test_the_window_rolls_and_training_keeps_the_newest(home):
+    home = with_settings(home, datasets={"window_weeks": 2, "max_train_samples": 8})
+    found = splits(build_data(home, exemplars(5) + exemplars(5, start=170) + exemplars(7, start=340)))
+    assert sorted(name for name in found if found[name] == "train") == [
+        f"x{n}" for n in (172, 173, 174, *range(340, 345))
+    ]
+    assert [found.get(name) for name in ("x4", "x170", "x171")] == [None, "over_cap", "over_cap"]
+
+
+def test_a_session_or_reply_on_both_sides_is_set_aside(home):
+    events = exemplars(20)
+    for n in (13, 14):
+        events[n]["session_id"] = "s"
+    for n in (2, 19):
+        events[n]["message_id"] = "m"
+    found = splits(build_data(home, events))
+    assert [found[f"x{n}"] for n in (13, 14, 2, 19)] == ["session_straddles"] * 2 + ["reply_straddles"] * 2
+
+
+def test_a_copy_or_near_copy_leaves_the_held_out_splits_and_never_training(home):
+    events = exemplars(20)
+    events[18] |= {"context": events[0]["context"].upper(), "original": events[0]["original"] + "!"}
+    events[19] |= {"context": events[1]["context"] + " ok", "original": events[1]["original"]}
+    events[17] |= {"original": events[2]["original"]}
+    found = splits(build_data(home, events))
+    assert [found[f"x{n}"] for n in (0, 1, 17, 18, 19)] == [
+        "train",
+        "train",
+        "test",
+        "seen_in_training",
+        "seen_in_training",
+    ]
+    assert "2 seen_in_training" in cli("status", home=home)
+
+
+def test_no_training_label_or_weight_looks_at_the_held_out_events(tmp_path):
+    def days(count, hour):
+        return edit("You have 30 days.", f"You have {count} days.", retrieved="7 or 14", timestamp=at(hour))
+
+    def training(name, later):
+        home = build_data(make_home(tmp_path / name), numbered([days(14, 0.5), *later]) + exemplars(30))
+        return query(
+            home, "select event_id, kind, weight, reward from samples where split = 'train' and event_id = 'e0'"
+        )
+
+    confirmation = edit("You have 14 days.", "You have 14 days.", timestamp=at(102))
+    assert training("a", []) == training("b", [days(7, 100), days(7, 101), confirmation]) != []
+
+
+def test_a_version_depends_on_the_events_alone(tmp_path):
+    events = numbered(
+        [edit(f"We recieved parcel {n}.", f"We received parcel {n}.", f"Parcel {n}, 13800138000?") for n in range(9)]
+    )
+    events += exemplars(30, start=160)
+    one = build_data(make_home(tmp_path / "one"), events)
+    other = make_home(tmp_path / "other")
+    random.Random(0).shuffle(events)
+    for part in (events[:20], events[10:]):
+        build_data(other, part)
+    assert version(one) == version(other)
+    assert query(one, "select min(user_id) from edits") != query(other, "select min(user_id) from edits")
+
+
+def test_a_late_event_makes_a_new_version_and_the_old_one_still_opens(home, tmp_path):
+    build_data(home, exemplars(10) + exemplars(10, start=170) + exemplars(10, start=340))
+    old = version(home)
+    add(home, exemplars(1, start=200))
+    assert [receipts.staleness(home)("dataset_version", week) for week in home.weeks()] == [False, True, True]
+    assert version(build_data(home)) != old
+    assert versions.open_version(home, old).height == 30
+    dvc = Path(sys.executable).with_name("dvc")
+    subprocess.run(
+        [dvc, "get", versions.repository(home), "default/samples.parquet", "--rev", old], cwd=tmp_path, check=True
+    )
+    assert versions.version_id(pl.read_parquet(tmp_path / "samples.parquet")) == old
+
+
+def test_agents_have_their_own_versions_and_the_users_repository_is_left_alone(tmp_path, monkeypatch):
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    home = make_home(tmp_path / "home")
+    build_data(home, [event | {"agent_id": ["../客服", "b"][n % 2]} for n, event in enumerate(exemplars(8))])
+    assert len(set(stages.newest_versions(home).values())) == 2
+    status = subprocess.run(
+        ["git", "status", "--short", "--branch"], cwd=tmp_path, capture_output=True, text=True
+    ).stdout
+    assert "No commits yet" in status
+    assert "home" not in status
+
+
+@pytest.mark.parametrize(
+    ("damage", "check"),
+    [
+        (lambda rows: rows.with_columns(chosen=pl.col("chosen") + " ann@example.com"), "no_personal_details"),
+        (lambda rows: rows.with_columns(split=pl.col("split").reverse()), "no_leakage"),
+        (lambda rows: rows.with_columns(pl.col("prompt", "chosen").first()), "no_leakage"),
+        (lambda rows: rows.tail(-1), "rows_conserved"),
+        (lambda rows: rows.with_columns(weight=pl.lit("1")), "schema"),
+    ],
+)
+def test_publishing_alone_cannot_get_round_a_check(home, damage, check):
+    build_data(home, exemplars(20), until="splits")
+    tables.write(home, SPLITS, MONDAY, damage(tables.read(home, SPLITS, MONDAY)))
+    with pytest.raises(UserError, match=check):
+        receipts.perform(home, "dataset_version", MONDAY, stages.version_week)
+    assert versions.known_versions(home) == {}
+
+
+def test_a_long_shared_system_prompt_makes_nothing_a_copy():
+    def frame(question):
+        prompt = (
+            f'[{{"role": "system", "content": "{"Be kind. " * 200}"}}, {{"role": "user", "content": "{question}"}}]'
+        )
+        return pl.from_dicts([{"prompt": prompt, "chosen": "Yes."}], schema=SPLITS.schema)
+
+    assert leakage.seen_in(frame("Can I pay by card?"), frame("Is it waterproof?")).to_list() == [False]

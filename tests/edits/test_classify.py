@@ -1,0 +1,90 @@
+import gzip
+import json
+
+import polars as pl
+import pytest
+from support import build_data, cli, edit, label, numbered, query, write_events
+
+from feedback_pipeline.edits import classifier
+from feedback_pipeline.errors import UserError
+
+
+@pytest.mark.parametrize(
+    ("original", "edited", "signal", "edit_type"),
+    [
+        ("The fee is $20 a month.", "The fee is $25 a month.", "hard_error", "factual_correction"),
+        (
+            "It was signed by Johnson last year.",
+            "It was signed by Alvarez last year.",
+            "hard_error",
+            "factual_correction",
+        ),
+        ("这款产品支持退货。", "这款产品不支持退货。", "hard_error", "factual_correction"),
+        ("会议在周三下午举行。", "会议在周五下午举行。", "hard_error", "factual_correction"),
+        ("We recieved your parcel.", "We received your parcel.", "soft_preference", "grammar_fix"),
+        ("您的订单已经发货了.", "您的订单已经发货了。", "soft_preference", "grammar_fix"),
+        ("退款需要三天。", "退款需要3天。", "soft_preference", "grammar_fix"),
+        ("We will assist you to purchase it.", "We will help you to buy it.", "soft_preference", "style"),
+        ("Basically, it is really quite easy to do.", "It is easy to do.", "soft_preference", "conciseness"),
+        ("Your parcel has shipped.", "Your parcel has shipped. 😊", "soft_preference", "personal_preference"),
+        (
+            "Returns are free.",
+            "Returns are free. Print the label and take the box to a post office.",
+            "coverage_gap",
+            "elaboration",
+        ),
+        ("可以退货。", "可以退货。请保留包装，并在订单页面提交申请。", "coverage_gap", "elaboration"),
+        (
+            "You can return it by post. The volcano erupted and buried the ancient city in ash.",
+            "You can return it by post.",
+            "soft_preference",
+            "irrelevant_deletion",
+        ),
+        ("We received your parcel.", "We reecived your parcel.", "noise", "introduced_error"),
+    ],
+)
+def test_an_edit_gets_a_signal_a_type_and_a_reason(original, edited, signal, edit_type):
+    [row] = label(edit(original, edited))
+    assert (row["signal"], row["edit_types"][0]) == (signal, edit_type)
+    assert 0.25 < row["confidence"] <= 1
+    assert "“" in row["reason"]
+
+
+def test_contradicting_the_retrieved_passage_is_an_introduced_error():
+    change = ("You have 14 days.", "You have 41 days.")
+    wrong, right = label(edit(*change, retrieved="Returns: 14 days."), edit(*change, retrieved="Returns: 41 days."))
+    assert (wrong["edit_types"], wrong["drop_reason"]) == (["introduced_error"], "introduced_error")
+    assert right["edit_types"] == ["factual_correction"]
+
+
+def test_a_comment_decides_an_edit_that_could_be_either():
+    change = ("The parcel is at the depot.", "The parcel is at the warehouse.")
+    comments = ["That was false, it is somewhere else", "地点说错了", "just sounds nicer", "只是换个词，更顺口"]
+    rows = label(*(edit(*change, comment=comment) for comment in comments))
+    assert [row["signal"] for row in rows] == ["hard_error"] * 2 + ["soft_preference"] * 2
+
+
+def test_the_shipped_model_is_plain_data():
+    assert json.loads(gzip.decompress(classifier.SHIPPED.read_bytes()))["classes"] == classifier.CLASSES
+
+
+def test_label_writes_one_row_for_each_event_without_a_home(tmp_path):
+    file = write_events(tmp_path / "a.jsonl", numbered([edit("Helo there.", "Hello there."), edit("Hi.", "Hi."), {}]))
+    cli("label", file, "--output", tmp_path / "out.parquet")
+    rows = pl.read_parquet(tmp_path / "out.parquet")
+    assert rows["feedback_type"].to_list() == ["text_correction", "accepted", "shown"]
+    assert not (tmp_path / "default-home").exists()
+
+
+def test_a_team_refits_on_its_own_labels(home, tmp_path):
+    """For a legal team, "may" and "shall" is a matter of fact."""
+    events = numbered(
+        [edit(f"Party {n} may pay the fee.", f"Party {n} shall pay the fee.", f"Clause {n}?") for n in range(40)]
+    )
+    signals = "select distinct signal from edits"
+    assert query(build_data(home, events, "edits"), signals) == [{"signal": "soft_preference"}]
+    labels = [{"event_id": event["event_id"], "kind": "factual"} for event in events]
+    with pytest.raises(UserError, match="needs 30 labels"):
+        cli("refit", write_events(tmp_path / "few.jsonl", labels[:5]), home=home)
+    assert "0% before, 100% after" in cli("refit", write_events(tmp_path / "labels.jsonl", labels), home=home)
+    assert query(build_data(home, until="edits"), signals) == [{"signal": "hard_error"}]

@@ -1,0 +1,175 @@
+"""What the tests share: homes, events, a tiny model and a way to run commands."""
+
+import contextlib
+import io
+import itertools
+import json
+import shutil
+import sqlite3
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+
+from feedback_pipeline.cli.app import app
+from feedback_pipeline.datasets.stages import split_week, version_week
+from feedback_pipeline.edits import classifier, stages
+from feedback_pipeline.events.normalise import normalise
+from feedback_pipeline.events.store import ingest
+from feedback_pipeline.home import receipts, settings_file
+from feedback_pipeline.home.folder import ensure_home, open_home
+from feedback_pipeline.home.schemas import RAW
+from feedback_pipeline.home.weeks import WEEK, start_of
+from feedback_pipeline.simulation import traffic, users
+
+ROOT = Path(__file__).parents[1]
+PUBLIC_DATA = ROOT.parent / "shared" / "data"
+needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="the public sets aren't here")
+
+MONDAY = date(2026, 9, 7)
+DESK_WEEKS = [MONDAY, MONDAY + WEEK]
+TINY_SETTINGS = {
+    "training": {
+        "recipe": ["sft", "dpo", "reward_model", "ppo"],
+        "token_budget": 40_000,
+        "later_stage_share": 0.1,
+        "learning_rate": 1e-2,
+        "checkpoint_steps": 1000,
+    },
+    "evaluation": {"max_samples": 30, "max_new_tokens": 24, "max_forgetting": 5},
+}
+DATA_STAGES = {
+    "masked_events": stages.mask_week,
+    "edit_labels": stages.label_week,
+    "edits": stages.settle_week,
+    "splits": split_week,
+    "dataset_version": version_week,
+}
+
+
+def at(hours):
+    return datetime(2026, 9, 7, tzinfo=UTC) + timedelta(hours=hours)
+
+
+def settings_of(**sections):
+    return settings_file.validate(sections, "the test")
+
+
+def make_home(root, **sections):
+    return ensure_home(root, settings_of(**sections))
+
+
+def with_settings(home, **sections):
+    merged = home.settings.model_dump()
+    for name, values in sections.items():
+        merged[name] |= values
+    (home.root / "settings.toml").write_text(settings_file.render(settings_of(**merged)), encoding="utf-8")
+    return open_home(home.root)
+
+
+def copy_home(home, root):
+    shutil.copytree(home.root, root)
+    # MLflow stores where its artifacts are, and the copy mustn't write to the original's.
+    with contextlib.closing(sqlite3.connect(root / "mlflow" / "mlflow.db")) as db, db:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (str(home.root), str(root)))
+    return open_home(root)
+
+
+def cli(*arguments, home=None):
+    """Run a command in this process, and return what it printed. A user's mistake raises `UserError`."""
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output):
+        app([*map(str, arguments), *(["--home", str(home.root)] if home else [])], standalone_mode=False)
+    return output.getvalue()
+
+
+def query(home, text):
+    return json.loads(cli("sql", text, "--json", home=home))
+
+
+def write_events(path, events):
+    return traffic.write_events(events, path)
+
+
+def desk_events(path, weeks, sessions=500):
+    people = users.population(300, seed=0)
+    stretches = (traffic.Stretch(start_of(week, "UTC"), WEEK, sessions) for week in weeks)
+    return write_events(path, itertools.chain.from_iterable(traffic.simulate(people, s) for s in stretches))
+
+
+def numbered(events):
+    """Give each event an id, a user and a time of its own, unless it has them."""
+    return [{"event_id": f"e{n}", "user_id": f"u{n}", "timestamp": at(n / 100)} | e for n, e in enumerate(events)]
+
+
+def raw_frame(events):
+    return pl.from_dicts([normalise(event, ZoneInfo("UTC")) for event in events], schema=RAW.schema)
+
+
+def label(*events, **sections):
+    """The `edits` row of each event, in the order given."""
+    raw = raw_frame(numbered(events))
+    edits = stages.label_alone(raw, settings_of(**sections), classifier.load())
+    return raw.select("content_hash").join(edits, on="content_hash", maintain_order="left").to_dicts()
+
+
+def edit(original, edited, context="How long do I have to return it?", **more):
+    return {"context": context, "original": original, "edited": edited, **more}
+
+
+def add(home, events):
+    return ingest(home, write_events(home.root.parent / "events.jsonl", events), str)
+
+
+def build_data(home, events=(), until="dataset_version"):
+    """Ingest, and run the data stages as the assets do, without Dagster."""
+    if events:
+        add(home, events)
+    for week in home.weeks():
+        for stage, work in DATA_STAGES.items():
+            if receipts.staleness(home)(stage, week):
+                assert not receipts.perform(home, stage, week, work).failures
+            if stage == until:
+                break
+    return home
+
+
+def make_tiny_model(folder):
+    """An untrained two-layer Llama, with a tokenizer that knows the desk's words."""
+    import random
+
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+    from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+    from feedback_pipeline.simulation.desk import draw_request
+
+    rng = random.Random(0)
+    requests = [draw_request(rng, language) for language in ("en", "zh") for _ in range(200)]
+    texts = [
+        f"system user assistant {r.context[0]['content']} {r.text}\n{r.good_reply}\n{r.bad_reply}" for r in requests
+    ]
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    special = ["<|end|>", "<|start|>"]
+    core.train_from_iterator(
+        texts,
+        trainers.BpeTrainer(vocab_size=800, special_tokens=special, initial_alphabet=alphabet, show_progress=False),
+    )
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|end|>", pad_token="<|end|>")
+    tokenizer.chat_template = (
+        "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+    )
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=0, pad_token_id=0, bos_token_id=None, **shape)
+    model = LlamaForCausalLM(config)
+    torch.nn.init.normal_(model.lm_head.weight, std=0.3)  # LoRA leaves the head alone, so it must be able to be sure
+    model.save_pretrained(folder)
+    return folder
