@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import random
 import shutil
 import sqlite3
 from datetime import UTC, date, datetime, timedelta
@@ -20,7 +21,7 @@ from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.events.store import ingest
 from feedback_pipeline.home import receipts, settings_file
 from feedback_pipeline.home.folder import ensure_home, open_home
-from feedback_pipeline.home.schemas import RAW
+from feedback_pipeline.home.schemas import RAW, VERSION
 from feedback_pipeline.home.weeks import WEEK, start_of
 from feedback_pipeline.simulation import traffic, users
 
@@ -139,8 +140,6 @@ def build_data(home, events=(), until="dataset_version"):
 
 def make_tiny_model(folder):
     """An untrained two-layer Llama, with a tokenizer that knows the desk's words."""
-    import random
-
     import torch
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
@@ -173,3 +172,37 @@ def make_tiny_model(folder):
     torch.nn.init.normal_(model.lm_head.weight, std=0.3)  # LoRA leaves the head alone, so it must be able to be sure
     model.save_pretrained(folder)
     return folder
+
+
+def sample(request, chosen, rejected=None, **more):
+    """A row of a dataset version."""
+    prompt = request if isinstance(request, list) else [{"role": "user", "content": request}]
+    row = dict.fromkeys(VERSION.columns) | {"kind": "sft", "split": "train", "weight": 1.0, "entity_fix": False}
+    row |= {"prompt": json.dumps(prompt), "chosen": chosen, "rejected": rejected, "timestamp": at(0), "language": "en"}
+    return row | {"event_ids": ["e"]} | more
+
+
+def sample_frame(rows):
+    ids = ({"sample_id": f"s{n:04}", "event_id": f"e{n}"} for n in itertools.count())
+    return pl.from_dicts([row | own for row, own in zip(rows, ids, strict=False)], schema=VERSION.schema)
+
+
+def arm_events(experiment, arm, users=500, edited=0.3, abandoned=0.1, complaints=0.004, start=0, hours=96, **more):
+    """Two replies for each user, with exactly these shares of each outcome."""
+    count = 2 * users
+    rng = random.Random(f"{experiment}{arm}{start}")
+    kinds = ["text_correction"] * round(edited * count) + ["abandoned"] * round(abandoned * count)
+    kinds += ["shown"] * (count - len(kinds))
+    rng.shuffle(kinds)
+    events = []
+    for n, kind in enumerate(kinds):
+        user = f"{arm}{n // 2}"
+        event = {
+            "timestamp": at(start + hours * n / count),
+            "message_id": f"{experiment}{arm}{start}-{n}",
+            "user_id": user,
+        }
+        event |= {"session_id": user, "experiment": experiment, "arm": arm, **more}
+        texts = {"original": "You have 30 days.", "edited": "You have 14 days."} if kind == "text_correction" else {}
+        events.append(texts | event | {"feedback_type": kind})
+    return events + [event | {"feedback_type": "complaint"} for event in rng.sample(events, round(complaints * count))]

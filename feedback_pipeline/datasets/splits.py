@@ -25,6 +25,8 @@ class Split(NamedTuple):
     """Kept or set aside."""
     sources: pl.Series
     """The `content_hash` of each event that went in."""
+    beyond_cap: int
+    """Older events that the cap put out of the window."""
 
 
 def _boundaries(rows: pl.DataFrame, week: date, settings: Datasets) -> tuple[datetime | None, datetime | None]:
@@ -75,7 +77,11 @@ def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split
         rows = part.join(texts, on="content_hash", maintain_order="left")
         frames.append(samples.build(rows, earlier, settings.datasets).with_columns(split=pl.lit(name)))
         earlier.append(rows)
-    return Split(_set_aside(pl.concat(frames), settings.datasets).with_columns(week=pl.lit(week)), wanted)
+    return Split(
+        _set_aside(pl.concat(frames), settings.datasets).with_columns(week=pl.lit(week)),
+        wanted,
+        training.height - parts["train"].height,
+    )
 
 
 def _set_aside(rows: pl.DataFrame, settings: Datasets) -> pl.DataFrame:

@@ -50,7 +50,10 @@ def split_week(home: Home, week: date) -> Report:
     conserved = checks.rows_conserved(
         pl.concat(split.sources for split in splits.values()), rows["content_hash"].unique()
     )
-    summaries = {agent: _summary(home, split.samples) for agent, split in splits.items()}
+    summaries = {
+        agent: _summary(home, split.samples) | {"events_beyond_cap": split.beyond_cap}
+        for agent, split in splits.items()
+    }
     report = Report({"rows": rows.height, "agents": summaries}, _checks(home, rows, conserved))
     if not report.failures:
         tables.write(home, SPLITS, week, rows)

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.features import Context, Reading
 from feedback_pipeline.edits.lexicon import ENCODER
@@ -15,6 +17,13 @@ _REWRITTEN = 0.7  # the edit share from which a reply counts as replaced, not co
 _UNRELATED = 0.2  # cosines of the encoder: unrelated sentences stay under this...
 _RELATED = 0.4  # ...and a request with its answer is mostly over this
 _SAME_GIST = 0.6
+_FILLER = 0.5
+_PLEASANTRIES = (
+    "Thank you for getting in touch.",
+    "Let us know if you need anything else.",
+    "感谢您的咨询。",
+    "Hello!",
+)
 _VERDICT = re.compile(r"(?i)(?:yes|no)\b|不?(?:可以|支持|能|行)|是的|不是|没有")
 
 
@@ -24,7 +33,8 @@ class Relevance(NamedTuple):
     original_to_request: float
     edited_to_request: float
     original_to_edited: float
-    original_to_evasion: float
+    original_to_filler: float
+    edited_to_filler: float
 
 
 def is_cut(reading: Reading, settings: Cleaning) -> bool:
@@ -40,10 +50,15 @@ def relevances(edits: list[tuple[Reading, Context]]) -> list[Relevance]:
     if not edits:
         return []
     texts = [text for r, context in edits for text in (context.request, r.diff.original, r.diff.edited)]
-    vectors = embed(ENCODER, texts + list(EVASIVE_REPLIES))
-    evasions = vectors[len(texts) :]
+    vectors = embed(ENCODER, [*texts, *EVASIVE_REPLIES, *_PLEASANTRIES])
+    fillers = vectors[len(texts) :]
     return [
-        Relevance(*(round(float(x), 3) for x in (old @ asked, new @ asked, old @ new, (evasions @ old).max())))
+        Relevance(
+            *(
+                round(float(x), 3)
+                for x in (old @ asked, new @ asked, old @ new, *(fillers @ np.c_[old, new]).max(axis=0))
+            )
+        )
         for asked, old, new in vectors[: len(texts)].reshape(len(edits), 3, -1)
     ]
 
@@ -76,6 +91,8 @@ def _still_answers(reading: Reading, context: Context, relevance: Relevance) -> 
 
     if news(left) & news(original):
         return True
+    if relevance.edited_to_filler >= _FILLER:
+        return False
     # A reply whose figures are all gone has lost its answer, however much it still sounds like the request.
     had_figures = any(value[0].isdigit() for value in news(original))
     on_topic = relevance.edited_to_request >= max(_UNRELATED, 0.7 * relevance.original_to_request)
@@ -98,5 +115,5 @@ def is_off_topic(relevance: Relevance | None) -> bool:
         relevance.edited_to_request >= _RELATED
         and relevance.original_to_request < min(_RELATED, relevance.edited_to_request - 0.25)
         and relevance.original_to_edited < _RELATED
-        and relevance.original_to_evasion < 0.5
+        and relevance.original_to_filler < _FILLER
     )

@@ -19,7 +19,7 @@ def main_change(spans: pl.Expr) -> list[pl.Expr]:
     size = pl.element().struct.field("removed").str.len_bytes() + pl.element().struct.field("added").str.len_bytes()
     largest = spans.list.get(spans.list.eval(size).list.arg_max())
     return [
-        largest.struct.field(side).str.strip_chars().str.replace_all(r"\d+", "0").str.slice(0, 200).alias(side)
+        largest.struct.field(side).str.strip_chars().str.replace_all(r"\d{5,}", "#").str.slice(0, 200).alias(side)
         for side in ("removed", "added")
     ]
 

@@ -77,14 +77,21 @@ def test_label_writes_one_row_for_each_event_without_a_home(tmp_path):
 
 
 def test_a_team_refits_on_its_own_labels(home, tmp_path):
-    """For a legal team, "may" and "shall" is a matter of fact."""
+    """For a legal team, "may" or "shall" is a matter of fact."""
     events = numbered(
-        [edit(f"Party {n} may pay the fee.", f"Party {n} shall pay the fee.", f"Clause {n}?") for n in range(40)]
+        [
+            edit(f"Party {n} {word} pay the fee.", f"Party {n} shall pay the fee.", f"Clause {n}?")
+            for n in range(20)
+            for word in ("may", "shalll")
+        ]
     )
-    signals = "select distinct signal from edits"
-    assert query(build_data(home, events, "edits"), signals) == [{"signal": "soft_preference"}]
-    labels = [{"event_id": event["event_id"], "kind": "factual"} for event in events]
+    signals = "select distinct original like '%may%' as may, signal from edits order by may"
+    assert [row["signal"] for row in query(build_data(home, events, "edits"), signals)] == ["soft_preference"] * 2
+    labels = [{"event_id": e["event_id"], "kind": "factual" if "may" in e["original"] else "grammar"} for e in events]
     with pytest.raises(UserError, match="needs 30 labels"):
         cli("refit", write_events(tmp_path / "few.jsonl", labels[:5]), home=home)
-    assert "0% before, 100% after" in cli("refit", write_events(tmp_path / "labels.jsonl", labels), home=home)
-    assert query(build_data(home, until="edits"), signals) == [{"signal": "hard_error"}]
+    assert "100% after" in cli("refit", write_events(tmp_path / "labels.jsonl", labels), home=home)
+    assert [row["signal"] for row in query(build_data(home, until="edits"), signals)] == [
+        "soft_preference",
+        "hard_error",
+    ]

@@ -83,7 +83,7 @@ def test_the_database_is_replaced_while_an_analyst_holds_it(home):
             [sys.executable, "-m", "feedback_pipeline.cli", "sql", "select 1", "--home", home.root], check=True
         )
         views.publish(home)
-        assert analyst.sql("select count(*) from edits").fetchone() == (0,)
+        assert analyst.sql("select count(*) from edits").fetchall() == [(0,)]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -56,6 +56,8 @@ def refit(home: Home, path: Path) -> Refit:
         raise UserError(f"{unknown} of the {len(labels)} event ids in {path.name} aren't edits in this home.")
     if edits.height < MIN_LABELS:
         raise UserError(f"Refitting needs {MIN_LABELS} labels, and {path.name} has {edits.height}.")
+    if len(set(labels.values())) < 2:
+        raise UserError(f"Every label in {path.name} is the same. Include edits that were labelled correctly too.")
     examples = [
         Example(
             "reviewed",

@@ -1,0 +1,240 @@
+import http.server
+import json
+import sqlite3
+import subprocess
+import sys
+import threading
+from collections import Counter
+
+import pytest
+from support import MONDAY, add, arm_events, cli, query, with_settings
+
+from feedback_pipeline.client import Release, ReleaseFile, Releases, assign
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.home import state
+from feedback_pipeline.rollout import alerts, gate, log, monitor, promotion, serving, stages
+from feedback_pipeline.training.tracking import Tracker
+
+AGENT = "default"
+HALVES = {"canary_share": 0.5, "trial_share": 0.5, "cooldown_hours": 0}
+
+
+@pytest.fixture(autouse=True)
+def without_mlflow(request, monkeypatch):
+    """These releases are rule sets with nothing in the registry. Tests with `own_home` use the real one."""
+    if "own_home" not in request.fixturenames:
+        monkeypatch.setattr(serving, "Tracker", lambda *_: type("NoRegistry", (), {"point_live_alias": print})())
+
+
+def offer(home, name):
+    gate.offer(home, AGENT, log.Candidate(release=Release(release_id=name), week=MONDAY), ["It passed."])
+
+
+def served(home, agent=AGENT):
+    return ReleaseFile.model_validate_json(serving.release_file(home, agent).read_text())
+
+
+def serve(home, start, agent=AGENT, control=None, **candidate):
+    """Log four days of the running test, and let the gate look and act."""
+    name, more = served(home, agent).test.experiment, {"start": start, "agent_id": agent}
+    add(home, arm_events(name, "control", **more, **control or {}) + arm_events(name, "candidate", **more, **candidate))
+    return stages.look_and_act(home).summary["agents"][agent]
+
+
+def release(home, name, start, edited):
+    offer(home, name)
+    cli("release", "approve", home=home)
+    serve(home, start, edited=edited)
+    if served(home).test:
+        serve(home, start + 100, edited=edited)
+
+
+def test_after_promoting_v3_rejecting_v4_and_promoting_v5_a_rollback_gives_v3(home):
+    home = with_settings(home, rollout=HALVES)
+    for number, (name, edited) in enumerate([("v3", 0.15), ("v4", 0.5), ("v5", 0.15)]):
+        release(home, name, 200 * number, edited)
+    assert served(home).live.release_id == "v5"
+    assert "Rolled back v5" in cli(
+        "release", "rollback", "--reason", "A customer called.", "--by", "on-call", home=home
+    )
+    assert served(home).live.release_id == "v3"
+    history = query(
+        home, "select release_id, stage, actor from releases where stage in ('live', 'rolled_back') order by changed_at"
+    )
+    assert [tuple(row.values()) for row in history] == [
+        ("v3", "live", "gate"),
+        ("v4", "rolled_back", "gate"),
+        ("v5", "live", "gate"),
+        ("v5", "rolled_back", "on-call"),
+    ]
+    [evidence] = query(home, "select metrics from decisions where verdict = 'rollback'")
+    assert json.loads(evidence["metrics"])["edit_rate"]["candidate"] == 0.5
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"), state.transaction(home) as db:
+        db.execute("DELETE FROM release_log")
+
+
+def test_no_customer_meets_a_release_until_it_is_approved_or_starts_are_automatic(home):
+    offer(home, "v1")
+    assert stages.look_and_act(home).summary["agents"][AGENT]["verdict"] == "hold"
+    assert served(home).test is None
+    stages.look_and_act(with_settings(home, rollout={"automatic_start": True}))
+    assert (served(home).test.stage, served(home).test.candidate_share) == ("canary", 0.05)
+
+
+def test_one_test_runs_the_newest_candidate_waits_and_a_rollback_cools_down(home):
+    offer(home, "v1")
+    cli("release", "approve", home=home)
+    for name in ("v2", "v3", "v1"):
+        offer(home, name)
+    assert log.read(home, AGENT).waiting.release.release_id == "v3"
+    with pytest.raises(UserError, match="one test runs at a time"):
+        cli("release", "approve", home=home)
+    cli("release", "rollback", "--reason", "no", home=home)
+    with pytest.raises(UserError, match="because of the last rollback"):
+        cli("release", "approve", home=home)
+    assert "No test starts before" in cli("release", "status", home=home)
+
+
+def test_an_override_needs_a_reason_and_records_who(home):
+    offer(home, "v1")
+    with pytest.raises(UserError, match="--reason"):
+        cli("release", "approve", "--override", home=home)
+    cli("release", "approve", "--override", "--reason", "Legal asks for it.", "--by", "on-call", home=home)
+    assert query(home, "select actor, reasons from releases where stage = 'live'") == [
+        {"actor": "on-call", "reasons": ["Legal asks for it."]}
+    ]
+
+
+def test_an_unmeasured_guardrail_needs_a_waiver(home):
+    home = with_settings(home, rollout=HALVES)
+    offer(home, "v1")
+    cli("release", "approve", home=home)
+    for start in (0, 100):
+        outcome = serve(home, start, control={"complaints": 0}, edited=0.15, complaints=0)
+    assert (outcome["verdict"], served(home).live) == ("advance", None)
+    assert "Not measured: complaints" in outcome["blocked"]
+    stages.look_and_act(with_settings(home, rollout={"waive": ["complaints"]}))
+    assert served(home).live.release_id == "v1"
+
+
+@pytest.mark.parametrize(
+    ("rollout", "candidate"), [({"deadline_days": 3, "canary_hours": 999}, {}), ({}, {"users": 300})]
+)
+def test_an_undecided_or_invalid_test_ends_and_the_live_release_stays(home, rollout, candidate):
+    home = with_settings(home, rollout=HALVES | rollout)
+    offer(home, "v1")
+    cli("release", "approve", home=home)
+    assert serve(home, 0, **candidate)["changes"] == ["v1: ended"]
+    assert (served(home).live, served(home).test) == (None, None)
+
+
+def test_a_live_release_is_rolled_back_when_complaints_pass_the_week_before(home):
+    offer(home, "v1")
+    promotion.approve(home, AGENT, "on-call", "Urgent.", override=True)
+    add(home, arm_events(None, None) + arm_events(None, None, start=100, hours=20, model_version="v1"))
+    assert stages.look_and_act(home).summary["agents"][AGENT]["changes"] == []
+    add(home, arm_events(None, None, start=120, hours=20, complaints=0.08, model_version="v1"))
+    assert stages.look_and_act(home).summary["agents"][AGENT]["changes"] == ["v1: rolled_back"]
+
+
+def test_a_crash_between_the_file_and_the_alias_heals_and_an_old_week_changes_nothing(own_home, monkeypatch):
+    home = with_settings(own_home, rollout=HALVES)
+    assert "can show a fall in the edit rate of" in cli("release", "approve", home=home)
+    serve(home, 340, "desk", edited=0.15)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Tracker, "point_live_alias", lambda *_: 1 / 0)
+        serve(home, 440, "desk", edited=0.15)
+    tracker, live = Tracker(home, "desk"), served(home, "desk").live
+    assert tracker.client.get_registered_model(tracker.name).aliases == {}
+    serving.release_file(home, "desk").unlink()
+    stages.look_and_act(home)
+    assert served(home, "desk").live == live
+    assert (
+        f"{tracker.name}/{tracker.client.get_model_version_by_alias(tracker.name, 'live').version}"
+        == live.model_version
+    )
+
+    before = log.read(home, "desk").changes
+    printed = cli(
+        "run",
+        "--week",
+        MONDAY,
+        home=with_settings(home, training={"recipe": ["sft"]}, rollout={"automatic_start": True}),
+    )
+    assert "sft passed" in printed or "sft did not pass" in printed
+    assert "an old one never changes what is live" in printed
+    assert log.read(home, "desk").changes == before
+    cli("release", "rollback", "--reason", "Trying it.", home=home)
+    assert tracker.client.get_registered_model(tracker.name).aliases == {}
+
+
+def test_a_candidate_whose_data_fails_a_check_goes_nowhere(own_home):
+    home = with_settings(own_home, masking={"patterns": {"product": "kettle"}})
+    with pytest.raises(UserError, match="doesn't pass the checks"):
+        cli("release", "approve", "--override", "--reason", "Hurry.", home=home)
+
+
+def test_assignment_is_stable_across_processes_and_widening_moves_nobody_out(home):
+    home = with_settings(home, rollout={"control_share": 0.1, "canary_share": 0.05, "trial_share": 0.1})
+    offer(home, "v1")
+    cli("release", "approve", home=home)
+    path = serving.release_file(home, AGENT)
+    releases = Releases(path)
+    canary = [releases.assign(n).arm for n in range(20_000)]
+    script = f"from feedback_pipeline.client import Releases; print([Releases({str(path)!r}).assign(str(n)).arm for n in range(200)])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == str(
+        canary[:200]
+    )
+
+    name = served(home).test.experiment
+    add(home, arm_events(name, "control", users=1000) + arm_events(name, "candidate"))
+    stages.look_and_act(home)
+    trial = [releases.assign(n).arm for n in range(20_000)]
+    assert set(zip(canary, trial, strict=True)) == {
+        (None, None),
+        (None, "candidate"),
+        ("candidate", "candidate"),
+        ("control", "control"),
+    }
+    assert Counter(trial) == pytest.approx({None: 16_000, "candidate": 2000, "control": 2000}, abs=250)
+    assert releases.current().test.experiment != name
+
+    path.write_text("{half")
+    assert [releases.assign(n).arm for n in range(200)] == trial[:200]
+    assert assign(releases.current(), None).exposure == {"experiment": None, "arm": None, "model_version": None}
+
+
+@pytest.fixture
+def webhook():
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.received += [body] * (server.status == 200)
+            self.send_response(server.status)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.status = [], 200
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_monitor_alerts_once_for_each_incident_and_retries_the_webhook(home, webhook):
+    home = with_settings(home, monitor={"webhook": f"http://127.0.0.1:{webhook.server_port}/"})
+    add(home, arm_events(None, None, users=2000, hours=150))
+    monitor.watch_all(home)
+    assert alerts.after(home, 0) == []
+
+    texts = {"original": "Call 13800138000 <!channel>.", "edited": "Call 13900139000 <!here>."}
+    for start in (150, 155):
+        burst = arm_events(None, None, users=200, edited=0.7, start=start, hours=5)
+        add(home, [event | texts if "edited" in event else event for event in burst])
+        monitor.watch_all(home)
+    webhook.status = 503
+    alerts.deliver(home)
+    webhook.status = 200
+    alerts.deliver(home)
+    alerts.deliver(home)
+    assert [alert["kind"] for alert in webhook.received] == ["edit_rate_jump", "mistake_burst"]
+    assert "“[PHONE_1]” → “[PHONE_2]”" in webhook.received[1]["text"]

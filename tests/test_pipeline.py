@@ -1,0 +1,230 @@
+"""The real asset graph, with DVC, MLflow and a tiny model that trains."""
+
+import json
+from datetime import UTC, date, datetime
+
+import dagster as dg
+import polars as pl
+import pytest
+from feedback_pipeline.assets.resources import HomeResource
+from feedback_pipeline.jobs import launch, sensors
+from support import (
+    DESK_WEEKS,
+    MONDAY,
+    PUBLIC_DATA,
+    add,
+    at,
+    cli,
+    edit,
+    needs_public_data,
+    numbered,
+    query,
+    with_settings,
+    write_events,
+)
+
+from feedback_pipeline import definitions
+from feedback_pipeline.edits import prepare
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.events import inbox
+from feedback_pipeline.home import receipts
+from feedback_pipeline.rollout import alerts
+from feedback_pipeline.training.tracking import Tracker
+
+FEW = numbered(
+    [edit("We recieved it.", "We received it.", f"Did number {n} come? I'm on 13800138000.") for n in range(3)]
+)
+
+
+def instance_of(home):
+    return dg.DagsterInstance.from_config(launch.instance_folder(home))
+
+
+def test_two_weeks_end_in_registered_adapters_and_a_hold(trained_home):
+    runs = query(trained_home, "select method, status, dataset_version from runs order by started_at")
+    [newest] = query(trained_home, "select distinct dataset_version from current_samples")
+    assert runs == [
+        {"method": method, "status": "FINISHED"} | newest for method in ("sft", "dpo", "reward_model", "ppo")
+    ]
+    [decision] = query(trained_home, "from decisions")
+    assert (decision["verdict"], "no live traffic" in decision["reasons"][0]) == ("hold", True)
+    evaluated = receipts.summary(trained_home, "offline_evaluation", DESK_WEEKS[-1])["agents"]["desk"]
+    assert evaluated["test_loss"]["candidate"] < evaluated["test_loss"]["live"]
+
+
+def test_a_run_records_what_made_it_and_its_version_loads_with_plain_peft(trained_home, tmp_path):
+    from peft import AutoPeftModelForCausalLM
+
+    tracker = Tracker(trained_home, "desk")
+    version = tracker.client.get_model_version(tracker.name, "1")
+    run = tracker.client.get_run(version.run_id)
+    assert all(
+        run.data.params[name]
+        for name in ("dataset_version", "base_revision", "chat_template_hash", "seed", "lora_rank")
+    )
+    assert len(tracker.client.get_metric_history(version.run_id, "loss")) == run.data.metrics["steps"]
+    tracker.client.download_artifacts(version.run_id, "", tmp_path)
+    model = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "model")
+    assert any(parameter.any() for name, parameter in model.named_parameters() if "lora_B" in name)
+    card = (tmp_path / "model" / "README.md").read_text()
+    assert run.data.params["dataset_version"] in card
+    assert "| validation | loss |" in card
+    assert json.loads((tmp_path / "replies" / "validation.json").read_text())["columns"][2:] == [
+        "user",
+        "live",
+        "candidate",
+    ]
+
+
+def test_running_again_does_no_work(trained_home):
+    with instance_of(trained_home) as instance:
+        runs = instance.get_runs_count()
+        assert cli("run", home=trained_home) == "Everything is up to date.\n"
+        assert instance.get_runs_count() == runs
+
+
+def test_a_late_event_reruns_its_week_and_the_later_ones_and_an_unchanged_version_is_not_trained_again(own_home):
+    add(own_home, [{"timestamp": at(200), "agent_id": "desk"}])
+    printed = cli("run", home=own_home)
+    assert ("Week of 2026-09-07" in printed, "Week of 2026-09-14" in printed) == (False, True)
+    assert len(query(own_home, "from runs")) == 4
+
+
+def test_the_planted_mistakes_are_found_and_keep_their_ids(trained_home):
+    found = query(
+        trained_home,
+        "select count(distinct pattern_id) as ids, count(distinct week) as weeks from edits where original = 'You can return it within 30 days.' and edited like '%14 days.'  and drop_reason is null",
+    )
+    assert found == [{"ids": 1, "weeks": 2}]
+    names = {row["name"] for row in query(trained_home, "from patterns")}
+    assert {"“30” → “14”", "“not” → “”"} <= names
+
+
+def test_no_personal_detail_or_user_id_leaves_the_raw_store(trained_home):
+    raw = pl.read_parquet(trained_home.raw / "2*" / "*.parquet")
+    assert raw["context"].str.contains("@example").any()
+    for file in trained_home.root.rglob("*"):
+        if file.is_file() and trained_home.raw not in file.parents:
+            content = file.read_bytes()
+            text = pl.read_parquet(content).write_json().encode() if content.startswith(b"PAR1") else content
+            assert b"@example" not in text, file
+            assert b'"user-1' not in text, file
+
+
+def test_the_graph_has_what_reviewers_need(trained_home):
+    graph = definitions.build(trained_home).resolve_asset_graph()
+    assert all(node.description and node.group_name != "default" for node in graph.asset_nodes)
+    splits = graph.get(dg.AssetKey("splits"))
+    assert splits.partitions_def.get_first_partition_key() == str(MONDAY)
+    assert splits.partitions_def.get_last_partition_window().end > datetime.now(UTC)
+    parents = graph.get_parent_partition_keys_for_child("2026-09-21", dg.AssetKey("edits"), dg.AssetKey("splits"))
+    assert sorted(parents.partitions_subset.get_partition_keys()) == ["2026-09-07", "2026-09-14", "2026-09-21"]
+    assert {key.name for key in splits.check_keys} == {"schema", "rows_conserved", "no_leakage", "no_personal_details"}
+    with instance_of(trained_home) as instance:
+        edits, version, sft = (
+            instance.get_latest_materialization_event(dg.AssetKey(name)).asset_materialization.metadata
+            for name in ("edits", "dataset_version", "sft_adapter")
+        )
+    assert edits["by_drop_reason"].value["whitespace_only"] > 0
+    assert version["versions"].value["desk"] == sft["dataset_version"].value
+    assert sft["run_url"].value.endswith(sft["run_id"].value)
+
+
+def test_an_empty_or_thin_week_is_a_reported_skip(home):
+    add(home, FEW)
+    assert "skipped: too few samples to train on: 3, of 20 needed" in cli("run", home=home)
+    assert cli("run", "--week", "2026-09-16", home=home) == "2026-09-14  skipped: no events\n"
+    launch.materialise(home, definitions.build(home), date(2026, 9, 14), ["raw_events", *receipts.STAGES])
+    status = cli("status", home=home)
+    assert "No shown or accepted events" in status
+    assert "Person names and addresses are not masked" in status
+
+
+def test_a_failed_check_blocks_and_leaves_the_results_as_they_were(home, monkeypatch):
+    add(home, FEW[:2])
+    cli("run", "--until", "datasets", home=home)
+    before = query(home, "from edits"), query(home, "from samples")
+    add(home, FEW[2:])
+    with monkeypatch.context() as patch:
+        patch.setattr(prepare, "_masked", lambda events, masker: events)
+        with pytest.raises(
+            UserError, match=r"masked_events .* failed the check no_personal_details \(3 unmasked in context\)"
+        ):
+            cli("run", home=home)
+    assert (query(home, "from edits"), query(home, "from samples")) == before
+    assert "blocked by no_personal_details" in cli("status", home=home)
+    assert [alert.kind for alert in alerts.after(home, 0)] == ["failed_run"]
+    for alone in ("dataset_version", "sft_adapter", "promotion"):
+        with pytest.raises(UserError, match=r"is blocked|needs"):
+            launch.materialise(home, definitions.build(home), MONDAY, [alone])
+    assert "3 events" in cli("run", "--until", "edits", home=home)
+
+
+def test_a_model_that_cannot_be_had_is_one_message(own_home, tmp_path):
+    with pytest.raises(
+        UserError, match=r"sft_adapter for the week of 2026-09-14 stopped.* Can't load the model"
+    ) as caught:
+        cli("run", home=with_settings(own_home, training={"base_model": str(tmp_path / "missing")}))
+    assert "\n" not in str(caught.value)
+
+
+def test_the_schedule_runs_last_week_after_the_grace_period(home):
+    add(home, FEW)
+    defs = definitions.build(with_settings(home, schedule={"grace_hours": 30}))
+    schedule = defs.resolve_schedule_def("weekly")
+    assert schedule.cron_schedule == "0 6 * * 2"
+    ticks = [
+        dg.build_schedule_context(scheduled_execution_time=at(hours), repository_def=defs.get_repository_def())
+        for hours in (198, 366)
+    ]
+    assert [[request.partition_key for request in schedule.evaluate_tick(tick).run_requests] for tick in ticks] == [
+        ["2026-09-07"],
+        [],
+    ]
+
+
+def tick(home, sensor, instance, cursor=None):
+    context = dg.build_sensor_context(
+        instance, cursor, resources={"home": HomeResource(root=str(home.root))}, definitions=definitions.build(home)
+    )
+    with context:
+        return sensor.evaluate_tick(context)
+
+
+def test_the_sensor_ingests_the_inbox_and_backfills_stale_weeks_in_order(home, monkeypatch):
+    monkeypatch.setattr(inbox, "STILL_SECONDS", 0)
+    add(home, FEW[:1])
+    home = with_settings(home, schedule={"inbox": "inbox"})
+    (home.root / "inbox").mkdir()
+    write_events(home.root / "inbox" / "a.jsonl", [FEW[1], FEW[2] | {"timestamp": at(400)}])
+    (home.root / "inbox" / "b.parquet").write_text("broken")
+    with instance_of(home) as instance:
+        weeks = [request.partition_key for request in tick(home, sensors.new_events, instance).run_requests]
+        assert weeks == ["2026-09-07", "2026-09-21"]
+        for week in weeks:
+            definitions.build(home).resolve_job_def("refresh_data").execute_in_process(
+                instance=instance, partition_key=week
+            )
+        assert tick(home, sensors.new_events, instance).skip_message == "Every finished week is up to date."
+        first = tick(home, sensors.feedback_monitor, instance)
+        assert [event.metadata["kind"].value for event in first.asset_events] == ["unreadable_file"]
+        assert tick(home, sensors.feedback_monitor, instance, first.cursor).asset_events == []
+
+
+def test_the_gate_is_asked_to_look_again_when_outcomes_arrive(own_home):
+    with instance_of(own_home) as instance:
+        [before] = tick(own_home, sensors.release_outcomes, instance).run_requests
+        add(own_home, [{"timestamp": at(400)}])
+        [after] = tick(own_home, sensors.release_outcomes, instance).run_requests
+    assert before.run_key != after.run_key
+
+
+@needs_public_data
+def test_real_edits_run_through_datasets(home):
+    assert "533 accepted" in cli("ingest", PUBLIC_DATA / "events" / "grammar_zh.parquet", home=home)
+    cli("run", "--week", "2026-09-14", "--until", "datasets", home=home)
+    [row] = query(
+        home,
+        "select mode(language) as language, mode(signal) as signal, count(distinct split) as splits from current_samples",
+    )
+    assert row == {"language": "zh", "signal": "soft_preference", "splits": 3}

@@ -1,0 +1,106 @@
+"""Real servers on loopback: the UI in a browser, and a model server with an adapter."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support import DESK_WEEKS, add, arm_events, cli, with_settings
+
+from feedback_pipeline.client import Releases
+from feedback_pipeline.home import receipts
+from feedback_pipeline.rollout import serving
+
+LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def eventually(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            if result := condition():
+                return result
+        except OSError:
+            pass
+        time.sleep(0.5)
+    pytest.fail("It didn't happen in time.")
+
+
+@contextmanager
+def running(program, *arguments, ready):
+    with subprocess.Popen([Path(sys.executable).with_name(program), *map(str, arguments)]) as process:
+        try:
+            eventually(lambda: process.poll() is not None or all(LOCAL.open(url, timeout=5).read() for url in ready))
+            assert process.poll() is None
+            yield
+        finally:
+            process.terminate()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium isn't on the PATH")
+def test_the_ui_shows_the_graph_and_its_sensor_rolls_a_bad_release_back(own_home):
+    from playwright.sync_api import expect, sync_playwright
+
+    home = with_settings(own_home, rollout={"canary_share": 0.5, "trial_share": 0.5})
+    cli("release", "approve", home=home)
+    releases = Releases(serving.release_file(home, "desk"))
+    name, more = releases.current().test.experiment, {"agent_id": "desk", "start": 340}
+    add(home, arm_events(name, "control", **more) + arm_events(name, "candidate", edited=0.6, **more))
+
+    ports = free_port(), free_port()
+    dagster, mlflow = (f"http://127.0.0.1:{port}" for port in ports)
+    options = ["--home", home.root, "--port", ports[0], "--mlflow-port", ports[1]]
+    with (
+        running("feedback-pipeline", "ui", *options, ready=[f"{dagster}/server_info", f"{mlflow}/health"]),
+        sync_playwright() as driver,
+    ):
+        eventually(lambda: releases.current().test is None)
+        run_id = receipts.summary(home, "sft_adapter", DESK_WEEKS[-1])["agents"]["desk"]["run_id"]
+        assert b"chat_template_hash" in LOCAL.open(f"{mlflow}/api/2.0/mlflow/runs/get?run_id={run_id}").read()
+
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        page = browser.new_page(viewport={"width": 1700, "height": 1100})
+        page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(dagster) else route.abort())
+        for path, texts in {
+            "locations/feedback_pipeline.definitions/jobs/weekly_run": ["masked_events", "promotion"],
+            "assets/edits": ["One row is one event with its labels", "by_drop_reason", "Why the row is set aside"],
+            "assets/live_release": ["intervals of"],
+        }.items():
+            page.goto(f"{dagster}/{path}")
+            for text in texts:
+                expect(page.get_by_text(text).first).to_be_attached(timeout=90_000)
+            if folder := os.environ.get("SCREENSHOTS"):
+                page.screenshot(path=Path(folder, f"{Path(path).name}.png"))
+    with pytest.raises(OSError, match="refused"):
+        LOCAL.open(dagster)
+
+
+def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home):
+    cli("release", "approve", home=own_home)
+    release = Releases(serving.release_file(own_home, "desk")).current().test.candidate
+    url = f"http://127.0.0.1:{(port := free_port())}"
+
+    def reply(model):
+        turns = [
+            {"role": "system", "content": "Support desk."},
+            {"role": "user", "content": "Can I exchange the lamp?"},
+        ]
+        body = json.dumps({"model": model, "messages": turns, "max_tokens": 12, "temperature": 0}).encode()
+        request = urllib.request.Request(f"{url}/v1/chat/completions", body, {"Content-Type": "application/json"})
+        return json.load(LOCAL.open(request))["choices"][0]["message"]["content"]
+
+    with running("transformers", "serve", "--host", "127.0.0.1", "--port", port, ready=[f"{url}/health"]):
+        assert "offer exchanges" in reply(release.adapter.location)
+        assert "offer exchanges" not in reply(release.base_model)

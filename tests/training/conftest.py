@@ -1,0 +1,35 @@
+import pytest
+from support import TINY_SETTINGS, settings_of
+
+from feedback_pipeline.datasets.stages import newest_versions, verified_version
+from feedback_pipeline.home import receipts
+from feedback_pipeline.training import base_model
+from feedback_pipeline.training.encoding import ChatEncoder
+from feedback_pipeline.training.job import Job
+
+
+@pytest.fixture(scope="session")
+def dataset(trained_home):
+    return verified_version(trained_home, newest_versions(trained_home)["desk"])
+
+
+@pytest.fixture(scope="session")
+def sft_adapter(trained_home):
+    run = receipts.summary(trained_home, "sft_adapter", trained_home.weeks()[-1])["agents"]["desk"]
+    return trained_home.model_folder(run["run_id"])
+
+
+@pytest.fixture
+def encoder(tiny_model):
+    return ChatEncoder(base_model.load_tokenizer(str(tiny_model), None), 256)
+
+
+@pytest.fixture
+def job(tiny_model, tmp_path):
+    def make(method, name="a", start=None, **training):
+        settings = settings_of(training=TINY_SETTINGS["training"] | {"base_model": str(tiny_model)} | training).training
+        return Job(
+            method=method, settings=settings, folder=tmp_path / f"{name}-work", output=tmp_path / name, start=start
+        )
+
+    return make

@@ -1,0 +1,114 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+import yaml
+from support import ROOT, TINY_SETTINGS, sample, settings_of
+
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.training import comparison, evaluation
+from feedback_pipeline.training.evaluation import Contender
+from feedback_pipeline.training.measures import measure
+from feedback_pipeline.training.regression import regression_cases
+
+FIX = sample("When?", "You have 14 days from Monday.", "You have 30 days from Monday.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (
+            FIX["chosen"],
+            {"edit_distance": 0, "mistakes_recurring": 0, "entity_accuracy": 1, "too_short": 0, "refuses": 0},
+        ),
+        (FIX["rejected"], {"edit_distance": 2 / 29, "mistakes_recurring": 1, "entity_accuracy": 0.5}),
+        ("我不知道。", {"refuses": 1, "too_short": 1}),
+        ("Maybe fourteen days, it depends.", {"hedges": 1, "entity_accuracy": 0.5}),
+        ("You have 14 days " * 4, {"repeats": 1}),
+    ],
+)
+def test_measures_of_one_reply(reply, expected):
+    found = measure(FIX, reply)
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_tool_calls_must_match_in_name_and_arguments():
+    fix = sample("Find it", None, chosen_tool_calls=json.dumps([{"name": "track", "arguments": {"id": 7}}]))
+    replies = [
+        '<tool_call>{"name": "track", "arguments": {"id": 7}}</tool_call>',
+        '{"name": "track", "arguments": {"id": 8}}',
+        "{oops",
+    ]
+    assert [measure(fix, reply)["tool_accuracy"] for reply in replies] == [1, 0, 0]
+
+
+def test_harm_in_one_language_fails_a_model_that_is_better_overall():
+    def scores(english, chinese):
+        losses = [english + n % 3 for n in range(60)] + [chinese + n % 2 for n in range(12)]
+        columns = {"sample_id": range(72), "language": ["en"] * 60 + ["zh"] * 12, "tokens": [1] * 72, "loss": losses}
+        return pl.DataFrame(dict.fromkeys(comparison.DIRECTION, [None] * 72) | columns)
+
+    differences = comparison.compare(scores(5, 5), scores(2, 6))
+    assert [gain.measure for gain in comparison.gains(differences)] == ["loss"]
+    assert comparison.faults(differences) == ["It is worse: loss in zh 5.500 → 6.500 (+1.000 to +1.000)."]
+
+
+def test_an_adapter_fails_against_itself_on_forgetting_and_on_too_few_replies(dataset, tiny_model, sft_adapter):
+    base, tuned = (Contender(str(tiny_model), None, folder) for folder in (None, sft_adapter))
+
+    def reasons(rows, live, **options):
+        outcome = evaluation.evaluate(
+            rows, {"sft": tuned}, live, settings_of(evaluation=TINY_SETTINGS["evaluation"] | options)
+        )
+        assert not outcome.passed
+        return " ".join(outcome.reasons)
+
+    assert "isn't shown to be better" in reasons(dataset, tuned)
+    assert "It forgets" in reasons(dataset, base, max_forgetting=0)
+    assert "Too few held-out replies" in reasons(dataset.filter(pl.int_range(pl.len()).over("split") < 10), base)
+
+
+def test_a_team_extends_the_regression_set(tmp_path):
+    (tmp_path / "own.jsonl").write_text('{"prompt": "Hours?", "reply": "Nine to five."}\n')
+    assert [case["chosen"] for case in regression_cases(tmp_path / "own.jsonl")][20:] == ["Nine to five."]
+    (tmp_path / "own.jsonl").write_text('{"prompt": "Hours?"}\n')
+    with pytest.raises(UserError, match=r"Row 1 .* needs a prompt and a reply"):
+        regression_cases(tmp_path / "own.jsonl")
+
+
+def test_the_experimenters_route_through_dvc(trained_home, tiny_model, tmp_path):
+    for name in (
+        "dvc.yaml",
+        ".gitignore",
+        ".dvcignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+        "feedback_pipeline/training/sft.py",
+    ):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    params = yaml.safe_load((ROOT / "params.yaml").read_text())
+    params["dataset"]["home"] = str(trained_home.root)
+    params["training"] |= {"base_model": str(tiny_model), "token_budget": 2000}
+    (tmp_path / "params.yaml").write_text(yaml.safe_dump(params))
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "PYTHONSAFEPATH": "1"}
+
+    def run(command):
+        done = subprocess.run(command, shell=True, cwd=tmp_path, env=os.environ | path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run(
+        "git init -q && git config user.name test && git config user.email test@example.com && git add -A && git commit -qm start"
+    )
+    run("dvc exp run -S training.token_budget=4000")
+    metrics = json.loads(run("dvc metrics show --json"))[""]["data"]
+    assert 3900 < metrics["experiment/training.json"]["data"]["sft"]["tokens"] <= 4000
+    figures = metrics["experiment/evaluation.json"]["data"]
+    assert figures["test_loss"] < figures["test_loss_base"]
+    assert "Stage 'train' didn't change" in run("dvc repro")
