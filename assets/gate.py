@@ -33,7 +33,7 @@ def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
 
     @dg.asset(group_name="gate", partitions_def=weeks, deps=["offline_evaluation"], kinds={"sqlite"})
     def ab_gate(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
-        """Queues the week's candidate, and records a verdict on the running test: advance, hold, rollback or invalid."""
+        """Queues the week's candidate, and records the running test's verdict: advance, hold, rollback or invalid."""
         yield from materialise(context, home, stages.gate_week, _plots)
 
     @dg.asset(group_name="gate", partitions_def=weeks, deps=["ab_gate"], kinds={"mlflow"})
@@ -55,6 +55,6 @@ def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
         "alerts",
         group_name="live",
         deps=["live_release"],
-        description="One observation is one incident: a jump in edits, a burst of one mistake, a failure or a rollback.",
+        description="One observation is one incident: a jump in edits, a burst of one fix, a failure or a rollback.",
     )
     return [ab_gate, promotion, live_release, alerts]

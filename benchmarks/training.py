@@ -119,10 +119,8 @@ def main() -> None:
                     x / change.baseline for x in (change.candidate - change.baseline, change.low, change.high)
                 ]
                 cells.append("{:+.1%} ({:+.1%} to {:+.1%})".format(*relative) if relative else "")
-            print(
-                f"| {name} ({len(scores[model])}) | {model} | {' | '.join(cells)} | {known[model] - known['base']:+.2f} |",
-                flush=True,
-            )
+            cells.append(f"{known[model] - known['base']:+.2f}")
+            print(f"| {name} ({len(scores[model])}) | {model} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def instance_folder(home: Home) -> str:
 def _plan(home: Home, definitions: dg.Definitions, only: date | None, until: str) -> Iterator[tuple[date, list[str]]]:
     """Each week's stale assets. Data stages cover every week, and the later ones only the newest."""
     last = only or current_week(home.settings.timezone)
-    weeks = [week for week in (home.window(only) if only else home.weeks()) if week <= last]
+    weeks = [week for week in home.weeks() if week <= last]
     group_of = {spec.key.path[-1]: spec.group_name for spec in definitions.resolve_all_asset_specs()}
     groups = GROUPS[: GROUPS.index(until) + 1]
     for week in weeks:
@@ -56,7 +56,7 @@ def materialise(home: Home, definitions: dg.Definitions, week: date | None, asse
         result = job.execute_in_process(
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             instance=instance,
-            partition_key=week and str(week),
+            partition_key=str(week) if week else None,
             asset_selection=[dg.AssetKey(name) for name in assets],
             raise_on_error=False,
         )

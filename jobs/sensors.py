@@ -42,8 +42,8 @@ def new_events(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.Se
         weeks = context.repository_def.get_job(refresh_data.name).partitions_def
         if weeks is None or not weeks.has_partition_key(str(stale[0])):
             return dg.SensorResult(skip_reason=f"Reload the code location to add the week of {stale[0]}.")
-        # The key changes with the inputs alone, so a week that fails isn't tried again until they do.
-        keys = {week: receipts.inputs_key(folder, week) for week in stale}
+        # A week that fails keeps its key, so it isn't tried again until its inputs change.
+        keys = {week: receipts.refresh_key(folder, week) for week in stale}
         return dg.SensorResult([dg.RunRequest(f"{week}-{key}", partition_key=str(week)) for week, key in keys.items()])
 
 

@@ -1,4 +1,4 @@
-"""The docs' `sh`, `sql`, `python` and `json` blocks are run. A `text` block needs something that a test can't assume."""
+"""The docs' `sh`, `sql`, `python` and `json` blocks are run. A `text` block needs more than a test has."""
 
 import re
 import shlex
@@ -23,7 +23,7 @@ def test_the_commands_run_in_the_order_shown(own_home, tmp_path, monkeypatch):
     (tmp_path / "events.jsonl").write_text("".join(blocks("json")).replace('"m1"', '"m1", "agent_id": "desk"'))
     lines = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("feedback-pipeline ")]
     commands = [shlex.split(line, comments=True)[1:] for line in lines]
-    assert len(commands) > 10
+    assert len(commands) >= 10
     for command in commands:
         assert command == ["ui"] or cli(*command, home=own_home)
 

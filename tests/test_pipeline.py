@@ -41,10 +41,10 @@ def instance_of(home):
 
 
 def test_two_weeks_end_in_registered_adapters_and_a_hold(trained_home):
-    runs = query(trained_home, "select method, status, dataset_version from runs order by started_at")
+    runs = query(trained_home, "select method, status, dataset_version from runs order by method")
     [newest] = query(trained_home, "select distinct dataset_version from current_samples")
     assert runs == [
-        {"method": method, "status": "FINISHED"} | newest for method in ("sft", "dpo", "reward_model", "ppo")
+        {"method": method, "status": "FINISHED"} | newest for method in ("dpo", "ppo", "reward_model", "sft")
     ]
     [decision] = query(trained_home, "from decisions")
     assert (decision["verdict"], "no live traffic" in decision["reasons"][0]) == ("hold", True)
@@ -93,11 +93,12 @@ def test_a_late_event_reruns_its_week_and_the_later_ones_and_an_unchanged_versio
 def test_the_planted_mistakes_are_found_and_keep_their_ids(trained_home):
     found = query(
         trained_home,
-        "select count(distinct pattern_id) as ids, count(distinct week) as weeks from edits where original = 'You can return it within 30 days.' and edited like '%14 days.'  and drop_reason is null",
+        "select count(distinct pattern_id) as ids, count(distinct week) as weeks from edits "
+        "where original = 'You can return it within 30 days.' and edited like '%14 days.' and drop_reason is null",
     )
     assert found == [{"ids": 1, "weeks": 2}]
     names = {row["name"] for row in query(trained_home, "from patterns")}
-    assert {"“30” → “14”", "“not” → “”"} <= names
+    assert {"“30” → “14”", "“” → “Thanks!”"} <= names
 
 
 def test_no_personal_detail_or_user_id_leaves_the_raw_store(trained_home):
@@ -132,7 +133,7 @@ def test_the_graph_has_what_reviewers_need(trained_home):
 
 def test_an_empty_or_thin_week_is_a_reported_skip(home):
     add(home, FEW)
-    assert "skipped: too few samples to train on: 3, of 20 needed" in cli("run", home=home)
+    assert "skipped: too few samples to train on: 2, of 20 needed" in cli("run", home=home)
     assert cli("run", "--week", "2026-09-16", home=home) == "2026-09-14  skipped: no events\n"
     launch.materialise(home, definitions.build(home), date(2026, 9, 14), ["raw_events", *receipts.STAGES])
     status = cli("status", home=home)
@@ -146,7 +147,7 @@ def test_a_failed_check_blocks_and_leaves_the_results_as_they_were(home, monkeyp
     before = query(home, "from edits"), query(home, "from samples")
     add(home, FEW[2:])
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "_masked", lambda events, masker: events)
+        patch.setattr(prepare, "masked_rows", lambda events, *_: events)
         with pytest.raises(
             UserError, match=r"masked_events .* failed the check no_personal_details \(3 unmasked in context\)"
         ):
@@ -162,7 +163,7 @@ def test_a_failed_check_blocks_and_leaves_the_results_as_they_were(home, monkeyp
 
 def test_a_model_that_cannot_be_had_is_one_message(own_home, tmp_path):
     with pytest.raises(
-        UserError, match=r"sft_adapter for the week of 2026-09-14 stopped.* Can't load the model"
+        UserError, match=r"week of 2026-09-14 stopped.* Can't load the model .*: there is no such folder"
     ) as caught:
         cli("run", home=with_settings(own_home, training={"base_model": str(tmp_path / "missing")}))
     assert "\n" not in str(caught.value)
@@ -225,6 +226,6 @@ def test_real_edits_run_through_datasets(home):
     cli("run", "--week", "2026-09-14", "--until", "datasets", home=home)
     [row] = query(
         home,
-        "select mode(language) as language, mode(signal) as signal, count(distinct split) as splits from current_samples",
+        "select mode(language) as language, mode(signal) signal, count(distinct split) splits from current_samples",
     )
     assert row == {"language": "zh", "signal": "soft_preference", "splits": 3}

@@ -102,7 +102,7 @@ def label(
     raw, rejections = load_events(file, settings.timezone)
     report_rejections(file, rejections)
     model = stages.classifier_of(folder) if folder else classifier.load()
-    edits = stages.label_alone(raw, settings, model, folder and folder.pseudonym_key())
+    edits = stages.label_alone(raw, settings, model, folder.pseudonym_key() if folder else None)
     tables.write_parquet(edits, output)
     counts = {name: tables.counts(edits, name) for name in ("signal", "drop_reason")}
     print(f"{output}: {edits.height} events labelled, {len(rejections)} rows rejected. {json.dumps(counts)}")

@@ -1,5 +1,6 @@
 """What several commands share: options, and finding the home and the agent."""
 
+import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,7 +29,11 @@ def home_if_any(option: Path | None) -> "Home | None":
     """For commands that need no home, but follow the settings of one that is named or already there."""
     from feedback_pipeline.home.folder import exists, locate
 
-    return existing_home(option) if exists(locate(option)) else None
+    if exists(locate(option)):
+        return existing_home(option)
+    if option:
+        print(f"There is no home at {option}, so the default settings apply.", file=sys.stderr)
+    return None
 
 
 def one_agent(option: str | None, agents: Collection[str], having: str) -> str:

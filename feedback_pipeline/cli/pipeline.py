@@ -78,7 +78,5 @@ def refit(
     elif labels:
         result = reviewed.refit(existing_home(home), labels)
         result.classifier.save(output)
-        print(
-            f"Agreement with {result.rows} reviewed labels, cross-validated: {result.before:.0%} before, {result.after:.0%} after."
-        )
+        print(f"Cross-validated on {result.rows} labels: {result.before:.0%} agreed before, {result.after:.0%} after.")
     print(f"Wrote {output}.")

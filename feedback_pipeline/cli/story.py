@@ -26,7 +26,7 @@ _MARKER = "demo"
 _DAY = timedelta(days=1)
 _USERS = population(4000, seed=0)
 # Sized for ten minutes on two cores. A real team keeps the defaults.
-_SETTINGS = {
+_SETTINGS: dict[str, dict[str, object]] = {
     "training": {
         "recipe": ["sft", "dpo", "reward_model", "ppo"],
         "token_budget": 15_000,

@@ -20,7 +20,8 @@ def _of_agent(stage: str, result: dict[str, Any]) -> Iterator[str]:
         outcome = "passed" if result["passed"] else "did not pass"
         yield f"{result.get('method', 'the adapter')} {outcome}"
         if loss := result.get("test_loss"):
-            yield f"test loss {loss['candidate']:.3f}, against {loss['live']:.3f} for {result['against'] or 'the base model'}"
+            other = result["against"] or "the base model"
+            yield f"test loss {loss['candidate']:.3f}, against {loss['live']:.3f} for {other}"
         yield from result["reasons"][:3]
     elif stage == "ab_gate":
         yield f"{result['verdict']}: {result['reasons'][0]}"

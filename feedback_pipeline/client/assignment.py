@@ -21,7 +21,7 @@ class Assignment:
     @property
     def exposure(self) -> dict[str, str | None]:
         """The columns to log with every reply, in a `shown` event."""
-        served = self.release and (self.release.model_version or self.release.release_id)
+        served = (self.release.model_version or self.release.release_id) if self.release else None
         return {"experiment": self.experiment, "arm": self.arm, "model_version": served}
 
 

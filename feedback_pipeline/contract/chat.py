@@ -12,7 +12,8 @@ def messages_of(text: str | None) -> list[Message]:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    """Half of a surrogate pair, as a cut emoji leaves, stays an escape: nothing can store it as text."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def text_of(message: Message) -> str:

@@ -1,5 +1,6 @@
 """The release file: what an assistant reads to know which model and rules serve each user."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -29,6 +30,10 @@ class Release(BaseModel, frozen=True):
     model_version: str | None = None
     """The adapter in MLflow's registry, as name/version."""
     rules: tuple[Rule, ...] = ()
+
+    @property
+    def adapter_folder(self) -> Path | None:
+        return Path(self.adapter.location) if self.adapter else None
 
 
 class Test(BaseModel, frozen=True):

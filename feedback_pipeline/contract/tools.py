@@ -21,7 +21,7 @@ def _inner(item: dict[str, Any]) -> dict[str, Any]:
 
 def call_of(item: dict[str, Any]) -> Call:
     inner = _inner(item)
-    arguments = next((inner[key] for key in ("arguments", "parameters") if inner.get(key) is not None), {})
+    arguments: Any = next((inner[key] for key in ("arguments", "parameters") if inner.get(key) is not None), {})
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):  # a malformed call may be what the user is correcting
             arguments = json.loads(arguments or "{}")

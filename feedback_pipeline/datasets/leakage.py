@@ -1,8 +1,9 @@
 """Finding held-out samples that training already has, and checking that a dataset has none."""
 
+import numpy as np
 import polars as pl
 from rapidfuzz.distance import Indel
-from rensa import RMinHash, RMinHashLSH
+from rensa import RMinHash
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.edits.text import words_only
@@ -10,9 +11,9 @@ from feedback_pipeline.home.checks import Check
 
 _NEAR = 0.9  # the character similarity from which a context, and a reply, are near copies
 _SHINGLE = 4
-_PERMUTATIONS, _BANDS = 64, 16  # finds 99% of pairs that share 70% of their shingles
+_PERMUTATIONS, _BANDS = 128, 32  # finds 99% of pairs that share 60% of their shingles
 _MAX_CHARS = 4000
-_MAX_CANDIDATES = 200
+_MAX_PER_BAND = 8
 
 Pair = tuple[str, str]
 
@@ -30,10 +31,16 @@ def _pairs(samples: pl.DataFrame) -> list[Pair]:
     return [(contexts[p], words_only(reply)[:_MAX_CHARS]) for p, reply in samples.select("prompt", _REPLY).iter_rows()]
 
 
-def _sketch(pair: Pair) -> RMinHash:
-    sketch = RMinHash(_PERMUTATIONS, seed=0)
-    sketch.update([text[i : i + _SHINGLE] for text in pair for i in range(max(1, len(text) - _SHINGLE + 1))])
-    return sketch
+def _bands(pairs: list[Pair]) -> pl.DataFrame:
+    """Each pair's `position`, with the hash of each band of its MinHash. Near copies share some."""
+    digests = np.empty((len(pairs), _PERMUTATIONS), dtype=np.uint64)
+    for position, pair in enumerate(pairs):
+        sketch = RMinHash(_PERMUTATIONS, seed=0)
+        sketch.update([text[i : i + _SHINGLE] for text in pair for i in range(max(1, len(text) - _SHINGLE + 1))])
+        digests[position] = sketch.digest()
+    mixers = np.random.default_rng(0).integers(2**63, size=_PERMUTATIONS, dtype=np.uint64)
+    bands = (digests * mixers).reshape(len(pairs), _BANDS, _PERMUTATIONS // _BANDS).sum(axis=2)
+    return pl.DataFrame({"position": np.arange(len(pairs)).repeat(_BANDS), "band": bands.ravel()})
 
 
 def _near(one: Pair, other: Pair) -> bool:
@@ -43,13 +50,12 @@ def _near(one: Pair, other: Pair) -> bool:
 def seen_in(training: pl.DataFrame, held_out: pl.DataFrame) -> pl.Series:
     """For each held-out sample, whether training has its (context, reply) pair or a near copy."""
     known, asked = sorted(set(_pairs(training))), _pairs(held_out)
-    index = RMinHashLSH(0.5, _PERMUTATIONS, _BANDS)
-    for position, pair in enumerate(known):
-        index.insert(position, _sketch(pair))
     seen = set(known) & set(asked)
-    for pair in set(asked) - seen:
-        if any(_near(pair, known[position]) for position in sorted(index.query(_sketch(pair)))[:_MAX_CANDIDATES]):
-            seen.add(pair)
+    others = sorted(set(asked) - seen)
+    # A band that a template gives to thousands says little, and a true copy shares rarer ones too.
+    index = _bands(known).filter(pl.int_range(pl.len()).over("band") < _MAX_PER_BAND)
+    candidates = _bands(others).join(index, on="band").group_by("position").agg(pl.col("position_right").unique())
+    seen |= {others[own] for own, like in candidates.iter_rows() if any(_near(others[own], known[i]) for i in like)}
     return pl.Series([pair in seen for pair in asked], dtype=pl.Boolean)
 
 

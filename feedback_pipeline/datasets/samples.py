@@ -11,7 +11,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import calls_of, tools_of
 from feedback_pipeline.datasets import tool_calls
 from feedback_pipeline.edits.detect import PLACEHOLDER
-from feedback_pipeline.edits.settle import vote_weight
+from feedback_pipeline.edits.settle import VOTER, vote_weight
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.schemas import SPLITS
 from feedback_pipeline.home.settings import Datasets
@@ -27,6 +27,7 @@ FEEDBACK_TYPES = (
     "prompt_rewrite",
     "tool_correction",
 )
+TEXT_COLUMNS = ("prompt", "tools", "rejected", "rejected_tool_calls", "chosen", "chosen_tool_calls", "comment")
 _COPIED = (
     *("event_id", "timestamp", "agent_id", "language", "weight", "signal", "reward", "user_role"),
     *("content_hash", "reply_id", "session_id"),
@@ -61,7 +62,8 @@ def _with_retrieval_gaps(rows: pl.DataFrame, earlier: list[pl.DataFrame], settin
         point = ["agent_id", key]
         agreed = (
             claims.drop_nulls(key)
-            .unique([*point, "user_id"], keep="last", maintain_order=True)
+            .with_columns(voter=VOTER)
+            .unique([*point, "voter"], keep="last", maintain_order=True)
             .with_columns(votes=vote_weight().over(point))
             .group_by(*point, "values")
             .agg(pl.sum("votes"), pl.sum("trust"))
@@ -82,7 +84,7 @@ def _good_replies(rows: pl.DataFrame) -> dict[tuple[str, str], list[tuple[str, s
     good = rows.filter(written | praised, pl.col("weight") > 0).select(
         "agent_id", "request_key", pl.coalesce("edited", "original"), "event_id"
     )
-    replies = defaultdict(list)
+    replies: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for agent, request, text, event_id in good.drop_nulls().iter_rows():
         replies[agent, request] = [(text, event_id), *replies[agent, request][:4]]
     return replies
@@ -179,9 +181,14 @@ def _from_tool_correction(row: Row, prompt: list[chat.Message]) -> Iterator[Row]
         "tool_error": error,
         "drop_reason": reason or (None if corrected or row["edited"] else "no_target"),
     }
-    yield _sample(row, "sft", _before_calls(prompt, row), **parts)
+    prompt = _before_calls(prompt, row)
+    if not parts["drop_reason"] and tool_calls.invents(corrected, chat.to_json([prompt, row["tools"]])):
+        yield _sample(row, "sft", prompt, **parts | {"drop_reason": "retrieval_gap", "retrieval_gap": True})
+        yield _sample(row, "unpaired", prompt, **parts | {"chosen_tool_calls": None, "retrieval_gap": True})
+        return
+    yield _sample(row, "sft", prompt, **parts)
     if original or row["original"]:
-        yield _sample(row, "preference", _before_calls(prompt, row), **parts)
+        yield _sample(row, "preference", prompt, **parts)
 
 
 def _before_calls(prompt: list[chat.Message], row: Row) -> list[chat.Message]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from feedback_pipeline.datasets import leakage, samples
 from feedback_pipeline.edits import settle
+from feedback_pipeline.edits.mask import Masker, masked_rows
 from feedback_pipeline.home.schemas import SPLITS
 from feedback_pipeline.home.settings import Datasets, Settings
 
@@ -77,8 +78,10 @@ def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split
         rows = part.join(texts, on="content_hash", maintain_order="left")
         frames.append(samples.build(rows, earlier, settings.datasets).with_columns(split=pl.lit(name)))
         earlier.append(rows)
+    # Joining passages into a prompt can put a number behind a word that names it as personal.
+    made = masked_rows(pl.concat(frames), Masker(settings.masking), samples.TEXT_COLUMNS)
     return Split(
-        _set_aside(pl.concat(frames), settings.datasets).with_columns(week=pl.lit(week)),
+        _set_aside(made, settings.datasets).with_columns(week=pl.lit(week)),
         wanted,
         training.height - parts["train"].height,
     )

@@ -7,6 +7,7 @@ import polars as pl
 
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.datasets.leakage import no_leakage
+from feedback_pipeline.datasets.samples import TEXT_COLUMNS
 from feedback_pipeline.datasets.splits import split_agent
 from feedback_pipeline.edits.mask import no_personal_details
 from feedback_pipeline.edits.stages import scan_labelled
@@ -17,8 +18,6 @@ from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.receipts import Report
 from feedback_pipeline.home.schemas import EVENTS, SAMPLES, SPLITS
 
-_TEXT = ("prompt", "chosen", "rejected", "chosen_tool_calls", "rejected_tool_calls", "tools", "comment")
-
 
 def _kept(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("drop_reason").is_null())
@@ -27,7 +26,7 @@ def _kept(rows: pl.DataFrame) -> pl.DataFrame:
 def _checks(home: Home, rows: pl.DataFrame, conserved: Check) -> list[Check]:
     if not (schema := checks.schema(rows, SPLITS)).passed:
         return [schema]
-    return [schema, conserved, no_leakage(_kept(rows)), no_personal_details(rows, _TEXT, home.settings.masking)]
+    return [schema, conserved, no_leakage(_kept(rows)), no_personal_details(rows, TEXT_COLUMNS, home.settings.masking)]
 
 
 def _summary(home: Home, rows: pl.DataFrame) -> dict[str, Any]:
@@ -79,7 +78,7 @@ def version_week(home: Home, week: date) -> Report:
 def verified_version(home: Home, version: str) -> pl.DataFrame:
     """A version's rows, for whatever sends them further: they must pass today's masking settings too."""
     samples = versions.open_version(home, version)
-    if not (check := no_personal_details(samples, _TEXT, home.settings.masking)).passed:
+    if not (check := no_personal_details(samples, TEXT_COLUMNS, home.settings.masking)).passed:
         raise UserError(f"{version} fails {check.name}: {check.detail}. Run `feedback-pipeline run` for a new version.")
     return samples
 

@@ -1,6 +1,7 @@
 """Checking a tool correction against the request's own tools, and naming what was wrong."""
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
@@ -8,6 +9,7 @@ import jsonschema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import Call
 from feedback_pipeline.edits.detect import PLACEHOLDER
 
@@ -23,6 +25,13 @@ def tool_error(original: list[Call], corrected: list[Call]) -> str | None:
     if Counter(call.name for call in original) != Counter(call.name for call in corrected):
         return "wrong_tool"
     return "wrong_order" if sorted(spelled(original)) == sorted(spelled(corrected)) else "wrong_arguments"
+
+
+def invents(corrected: list[Call], given: str) -> bool:
+    """Whether the calls need a long number, such as an order's, that the assistant was never given."""
+    return any(
+        number not in given for number in re.findall(r"[0-9]{5,}", chat.to_json([c.arguments for c in corrected]))
+    )
 
 
 def fault(corrected: list[Call], tools: list[dict[str, Any]]) -> str | None:

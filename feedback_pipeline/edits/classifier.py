@@ -58,7 +58,7 @@ class Classifier:
     def scores(self, features: list[Features]) -> Matrix:
         """Calibrated log-odds for each of `CLASSES`, from the edit alone."""
         raw = self.kinds.predict(matrix(features, self.kinds.feature_name()), raw_score=True, num_threads=1)
-        return np.asarray(raw) / self.temperature
+        return np.asarray(raw, dtype=np.float64) / self.temperature
 
     def probabilities(self, features: list[Features], comments: list[str | None]) -> Matrix:
         scores = self.scores(features)

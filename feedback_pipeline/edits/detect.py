@@ -40,8 +40,8 @@ def _regex(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII | re.IGNORECASE | re.VERBOSE)
 
 
-_START = r"(?<![a-z0-9_])(?<![0-9][.,])"
-_END = r"(?![a-z0-9_])(?![.,][0-9]{1,3}(?![0-9]))"
+_START = r"(?<![a-z0-9_])"
+_END = r"(?![a-z0-9_])(?!\.[0-9]{2}(?![0-9]))"  # cents make it a price
 _URL_CHARS = r"[a-z0-9\-._~:/?\#@!$&*+,;=%()'\u00c0-\u024f]"
 
 # Text that can't match anything else doesn't match this. Both Python and polars read it.
@@ -83,7 +83,7 @@ _RESIDENT_ID = _regex(
 _EIGHTEEN = _regex(r"(?<![a-z0-9_.])[1-8][0-9]{16}[0-9x](?![a-z0-9])")
 _SSN = _regex(rf"{_START}(?<![0-9]-)(?!000|666)[0-9]{{3}}-(?!00)[0-9]{{2}}-(?!0000)[0-9]{{4}}(?!-[0-9]){_END}")
 _CARD = _regex(
-    rf"""{_START}(?<![0-9]-)(?:[0-9]{{12,19}}
+    rf"""{_START}(?<![0-9][.-])(?:[0-9]{{12,19}}
          |[0-9]{{4}}([\ -])(?:[0-9]{{6}}\1[0-9]{{4,5}}|[0-9]{{4}}\1[0-9]{{4}}(?:\1[0-9]{{1,4}}){{1,2}})){_END}"""
 )
 _CARD_ISSUER = _regex(
@@ -100,7 +100,8 @@ _NORTH_AMERICAN = _regex(
          (?:\ ?(?:x|ext\.?\ ?)[0-9]{{1,5}})?(?!-[0-9]){_END}"""
 )
 _NUMBER = _regex(
-    rf"""{_START}(?<![0-9a-z]-)\+?(?:\([0-9]{{1,4}}\)\ ?)?[0-9]{{1,20}}(?:(?:[\ .-]|\ ?\([0-9]{{1,4}}\)\ ?)[0-9]{{1,12}}){{0,6}}
+    rf"""{_START}(?<![0-9a-z]-)(?<![0-9]\.)\+?(?:\([0-9]{{1,4}}\)\ ?)?[0-9]{{1,20}}
+         (?:(?:[\ .-]|\ ?\([0-9]{{1,4}}\)\ ?)[0-9]{{1,12}}){{0,6}}
          (?:x[0-9]{{0,5}})?{_END}(?![:/-][0-9])"""
 )
 _NOT_A_PHONE = _regex(
@@ -115,7 +116,7 @@ _CURRENCY_BEFORE = _regex(r"(?:[$€£¥￥]|usd|eur|rmb)\ ?$")
 _CUES = _regex(
     r"""(?P<other>\b(?:order|invoice|tracking|ticket|sku|serial|isbn|version|timestamp|price|total|amount
                       |transaction|ref|reference|parcel|case)(?:s|_id|_no|_number|id)?\b
-                 |订单|单号|编号|流水号|发票|货号|版本|时间戳|价格|金额|序列号)
+                 |(?:订单|单|编|流水|发票|序列)号码?|订单|发票|货号|版本|时间戳|价格|金额)
        |(?P<ID>身份证|证件|\bid[\ _]card|resident[\ _]id)
        |(?P<SSN>\bssn\b|social\ security)
        |(?P<CARD>(?<![a-z])(?:card|visa|mastercard|amex|cc)(?![a-z])|卡号|银行卡|信用卡|借记卡)
@@ -191,7 +192,7 @@ def _card(match: re.Match[str]) -> Find | None:
     groups = re.split("[ -]", match[0])
     for count in (5, 4):  # a fifth group may be the expiry date
         digits = "".join(groups[:count])
-        if _CARD_ISSUER.fullmatch(digits) and luhn.is_valid(digits) and _cue(match) in (None, "CARD", "PHONE"):
+        if _CARD_ISSUER.fullmatch(digits) and luhn.is_valid(digits) and _cue(match) != "other":
             return Find(match.start(), match.start() + len(" ".join(groups[:count])), "CARD", digits)
     return None
 
@@ -221,7 +222,12 @@ def _number(match: re.Match[str]) -> Find | None:
         return None
     cue = _cue(match)
     is_amount = _CURRENCY_BEFORE.search(_before(match)) or _UNIT_AFTER.match(match.string, match.end())
-    if cue == "other" or is_amount or _NOT_A_PHONE.fullmatch(text):
+    if (
+        cue == "other"
+        or re.search(r"(?<!phone )(?<!tel )#$", _before(match).lower())
+        or is_amount
+        or _NOT_A_PHONE.fullmatch(text)
+    ):
         return _found(match, "PHONE", sure=False)
     if cue and length in _LENGTHS[cue]:
         return _found(match, cue)

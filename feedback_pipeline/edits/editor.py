@@ -5,6 +5,8 @@ from typing import Any
 
 from markdownify import markdownify
 
+from feedback_pipeline.contract.event import MAX_REPLY_CHARS
+
 _EDITOR_TAGS = (
     "p|div|br|span|b|strong|i|em|u|s|strike|font|ul|ol|li|a|h[1-6]|blockquote|code|pre|sub|sup|mark|hr"
     "|table|thead|tbody|tr|td|th"
@@ -18,7 +20,7 @@ _HELD = re.compile("\ue000(\\d+)\ue001")
 
 
 class BadOps(ValueError):
-    """The operations don't fit the original text."""
+    """The operations don't fit the original text, or make one that is too long."""
 
 
 def apply_ops(original: str, ops: list[dict[str, Any]], unit: str | None) -> str:
@@ -32,9 +34,12 @@ def apply_ops(original: str, ops: list[dict[str, Any]], unit: str | None) -> str
             if end > len(buffer) or (op["op"] == "delete" and given and buffer[start:end] != given):
                 raise BadOps
             buffer[start:end] = given if op["op"] == "insert" else b""
-        return buffer.decode(encoding)
+        edited = buffer.decode(encoding)
     except UnicodeError:
         raise BadOps from None
+    if len(edited) > MAX_REPLY_CHARS:
+        raise BadOps
+    return edited
 
 
 def _has_html(text: str) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from feedback_pipeline.edits.classifier import CLASSES, SIGNALS, Matrix
 from feedback_pipeline.edits.entities import Entity
 from feedback_pipeline.edits.features import Context, Reading
+from feedback_pipeline.edits.screen import is_rewrite
 
 _ALSO_APPLIES = 0.35  # a second class this likely is listed too
 _RESIZED = 0.1  # the share by which the changed sentences must grow or shrink
@@ -76,7 +77,7 @@ def _contradicts_sources(reading: Reading, context: Context) -> bool:
 def interpret(reading: Reading, context: Context, probabilities: Matrix, is_answering_cut: bool) -> Meaning:
     chance = dict(zip(CLASSES, probabilities.tolist(), strict=True))
     by_signal = {signal: sum(chance[c] for c in CLASSES if SIGNALS[c] == signal) for signal in SIGNALS.values()}
-    if is_answering_cut:
+    if is_answering_cut and not reading.gained and not is_rewrite(reading):
         return Meaning("soft_preference", ["conciseness"], 1.0, "Cuts most of the reply, and it still answers.")
     if _contradicts_sources(reading, context):
         reason = f"Replaces a figure that the assistant's sources give: {describe(reading)}."
@@ -88,6 +89,7 @@ def interpret(reading: Reading, context: Context, probabilities: Matrix, is_answ
     if signal != "noise":
         kinds += [c for c in CLASSES if c != kind and chance[c] >= _ALSO_APPLIES and SIGNALS[c] == "soft_preference"]
     types = [_TYPES.get(name) or _wording_type(reading) for name in kinds if name != "noise"]
+    types += ["conciseness"] * (is_answering_cut and signal != "noise")
     changed = sorted({entity.kind for entity in reading.lost + reading.gained})
     about = f" ({', '.join(changed)})" if changed and kind == "factual" else ""
     reason = f"{_PHRASES[kind]}{about}: {describe(reading)}."

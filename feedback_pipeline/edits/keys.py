@@ -15,6 +15,7 @@ Event = dict[str, Any]
 
 _NUMERALS = re.compile(r"[0-9零一二两三四五六七八九十百千万]")
 _CASE_NUMBER = re.compile(r"[0-9]{5,}")
+_INCIDENTAL = re.compile(r"[\s?!？！。，、]|[.,](?![0-9])")  # but 2+3 isn't 2*3, nor 1.5 15
 _NEAR = 0.9
 _COMPARED = 20  # a user's latest distinct versions of one change, so a flood can't make this quadratic
 _MAX_PHRASES = 32
@@ -22,7 +23,7 @@ _FEEDBACK = ("edited", "corrected_tool_calls", "suggested_prompt", "alternative"
 
 
 def request_key(event: Event) -> str:
-    return digest(words_only(event["context"] or ""), words_only(event["retrieved"] or ""))
+    return digest([_INCIDENTAL.sub("", (event[name] or "").casefold()) for name in ("context", "retrieved")])
 
 
 def exact_key(event: Event) -> str | None:

@@ -4,11 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
+from feedback_pipeline.contract.chat import to_json
 from feedback_pipeline.edits.detect import PLACEHOLDER, WORTH_A_LOOK, Find, blanked, digits_of, find_details
+from feedback_pipeline.edits.rows import update_rows
 from feedback_pipeline.home.checks import Check
 from feedback_pipeline.home.settings import Masking
 
@@ -48,8 +51,7 @@ def _rewrite(text: str, change: Callable[[str, str], str], cue: str = "", depth:
             key = before
         if after == before:
             return match[0]
-        has_lone_surrogate = re.search("[\ud800-\udfff]", after) is not None
-        return json.dumps(after, ensure_ascii=has_lone_surrogate) + (colon or "")
+        return to_json(after) + (colon or "")
 
     return _JSON_TOKEN.sub(rewrite_token, text)
 
@@ -163,6 +165,19 @@ def _find_values(text: str, kinds: dict[str, str], taken: list[Find]) -> list[Fi
     values = "|".join(map(re.escape, sorted(kinds, key=len, reverse=True)))
     matches = re.finditer(rf"{PLACEHOLDER.pattern}|(?<![A-Za-z])(?:{values})(?![A-Za-z])", text)
     return [Find(*match.span(), kinds[match[0]], match[0]) for match in matches if match[0] in kinds]
+
+
+def masked_rows(frame: pl.DataFrame, masker: Masker, texts: Sequence[str], lists: Sequence[str] = ()) -> pl.DataFrame:
+    """Mask each row's text columns and lists of text together, in that order."""
+
+    def mask_row(row: dict[str, Any]) -> None:
+        filled = [name for name in texts if row[name] is not None]
+        masked = iter(masker.mask([row[name] for name in filled] + [item for n in lists for item in row[n] or ()]))
+        row.update(zip(filled, masked, strict=False))
+        row.update({name: [next(masked) for _ in row[name]] for name in lists if row[name]})
+
+    joined = [*map(pl.col, texts), *(pl.col(name).list.join(" ") for name in lists)]
+    return update_rows(frame, pl.any_horizontal(map(masker.may_change, joined)), [*texts, *lists], mask_row)
 
 
 def no_personal_details(frame: pl.DataFrame, columns: Iterable[str], settings: Masking) -> Check:

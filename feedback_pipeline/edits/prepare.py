@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.contract.event import DEFAULT_AGENT, MAX_REPLY_CHARS, FeedbackType, feedback_type_of
+from feedback_pipeline.contract.event import DEFAULT_AGENT, FeedbackType, feedback_type_of
 from feedback_pipeline.edits import editor
-from feedback_pipeline.edits.mask import Masker
+from feedback_pipeline.edits.mask import Masker, masked_rows
 from feedback_pipeline.edits.names import name_finder
+from feedback_pipeline.edits.rows import update_rows
 from feedback_pipeline.events.store import week_column
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.schemas import EVENTS
@@ -34,6 +35,7 @@ _INHERITED = (
     *("experiment", "arm", "model_version", "rule_ids"),
 )
 _BATCH_ROWS = 20_000
+GENERATED_ID = r"^[uh][0-9a-f]{16}$"
 
 
 def pseudonym(key: bytes, value: str) -> str:
@@ -49,7 +51,7 @@ def prepare(raw: pl.DataFrame, earlier: pl.LazyFrame, settings: Settings, key: b
     """One masked row for each of `raw`. `earlier` is searched for what these events don't repeat."""
     masker = masker_for(settings)
     batches = list(understand(raw, earlier).iter_slices(_BATCH_ROWS))
-    events = pl.concat(_masked(batch, masker) for batch in track(batches, "Masking"))
+    events = pl.concat(masked_rows(batch, masker, TEXT_COLUMNS, LIST_COLUMNS) for batch in track(batches, "Masking"))
     return _without_identities(events, settings, key).select(*EVENTS.columns)
 
 
@@ -104,18 +106,6 @@ def _with_rating_scales(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataF
     return events.with_columns(rating_scale=pl.when(bare).then(scale).otherwise("rating_scale"))
 
 
-def _update_rows(
-    events: pl.DataFrame, where: pl.Expr, columns: list[str], change: Callable[[dict[str, Any]], None]
-) -> pl.DataFrame:
-    """Let `change` rewrite `columns` in the rows that match."""
-    numbered = events.with_row_index("row")
-    chosen = numbered.filter(where).select("row", *columns)
-    rows = chosen.to_dicts()
-    for row in rows:
-        change(row)
-    return numbered.update(pl.DataFrame(rows, schema=chosen.schema), on="row", include_nulls=True).drop("row")
-
-
 def _understood(events: pl.DataFrame) -> pl.DataFrame:
     events = events.with_columns(pl.col("source").fill_null("human"), fault=pl.lit(None, pl.String))
     columns = ["feedback_type", "source", "context", "original", "edited", "edit_ops", "edit_ops_unit", "fault"]
@@ -126,7 +116,7 @@ def _understood(events: pl.DataFrame) -> pl.DataFrame:
         | pl.col("edit_ops").is_not_null()
         | pl.col("context").str.contains('"assistant"', literal=True)
     )
-    return _update_rows(events, needs_work, columns, _understand)
+    return update_rows(events, needs_work, columns, _understand)
 
 
 def _understand(event: dict[str, Any]) -> None:
@@ -134,10 +124,8 @@ def _understand(event: dict[str, Any]) -> None:
     if event["edited"] is None and event["edit_ops"] is not None and original is not None:
         try:
             event["edited"] = editor.apply_ops(original, json.loads(event["edit_ops"]), event["edit_ops_unit"])
-            if len(event["edited"]) > MAX_REPLY_CHARS:
-                raise editor.BadOps
         except editor.BadOps:
-            event["edited"], event["fault"] = None, "bad_edit_ops"
+            event["fault"] = "bad_edit_ops"
     if original is not None and event["edited"] is not None:
         texts = editor.without_editor_html(original, event["edited"], chat.request_of(messages))
         event["original"], event["edited"] = texts
@@ -147,19 +135,6 @@ def _understand(event: dict[str, Any]) -> None:
     event["edit_ops"] = None
     if event["feedback_type"] == FeedbackType.TEXT_CORRECTION and original is None:
         event["fault"] = "missing_original"
-
-
-def _masked(events: pl.DataFrame, masker: Masker) -> pl.DataFrame:
-    def mask_event(event: dict[str, Any]) -> None:
-        texts = [name for name in TEXT_COLUMNS if event[name] is not None]
-        items = [item for name in LIST_COLUMNS for item in event[name] or ()]
-        masked = iter(masker.mask([event[name] for name in texts] + items))
-        event.update(zip(texts, masked, strict=False))
-        event.update({name: [next(masked) for _ in event[name]] for name in LIST_COLUMNS if event[name]})
-
-    joined = [*map(pl.col, TEXT_COLUMNS), *(pl.col(name).list.join(" ") for name in LIST_COLUMNS)]
-    suspect = pl.any_horizontal(masker.may_change(text) for text in joined)
-    return _update_rows(events, suspect, [*TEXT_COLUMNS, *LIST_COLUMNS], mask_event)
 
 
 def _without_identities(events: pl.DataFrame, settings: Settings, key: bytes) -> pl.DataFrame:

@@ -71,6 +71,8 @@ def _acceptance() -> pl.Expr:
         .then(pl.col("preferred").replace_strict({"original": 0.5, "tie": 0.0, "alternative": -0.5}, default=None))
         .when((kind == "exemplar") & (pl.col("diff_ratio") < 1))
         .then(None)  # the praise is for the user's text, not the assistant's
+        .when((kind == "issue_tag") & pl.col("tags").is_null() & (pl.col("source") == "human"))
+        .then(None)  # a comment alone may be praise
         .otherwise(kind.replace_strict(_ACCEPTANCE, default=None))
     )
 

@@ -17,7 +17,7 @@ _REWRITTEN = 0.7  # the edit share from which a reply counts as replaced, not co
 _UNRELATED = 0.2  # cosines of the encoder: unrelated sentences stay under this...
 _RELATED = 0.4  # ...and a request with its answer is mostly over this
 _SAME_GIST = 0.6
-_FILLER = 0.5
+_FILLER, _EMPTY = 0.5, 0.65  # likeness to a pleasantry or an evasion
 _PLEASANTRIES = (
     "Thank you for getting in touch.",
     "Let us know if you need anything else.",
@@ -39,6 +39,11 @@ class Relevance(NamedTuple):
 
 def is_cut(reading: Reading, settings: Cleaning) -> bool:
     return len(reading.diff.edited.strip()) < settings.lazy_cut_share * len(reading.diff.original.strip())
+
+
+def is_rewrite(reading: Reading) -> bool:
+    """Much of what is left is the user's own."""
+    return len(reading.diff.added) >= max(3, reading.diff.edited_length / 3)
 
 
 def needs_relevance(reading: Reading, settings: Cleaning) -> bool:
@@ -69,11 +74,14 @@ def _is_spam(reading: Reading, context: Context, relevance: Relevance | None) ->
     repeats_itself = len(words) >= 6 and len(set(words)) <= len(words) / 4
     held_key = any(len(word) >= 6 and Counter(word).most_common(1)[0][1] > 0.8 * len(word) for word in words)
     new_links = {token for token in added if token.startswith("[url_") and token not in context.lowered}
-    unrelated = relevance is not None and (
-        max(relevance.edited_to_request, relevance.original_to_edited) < _UNRELATED
-        and (relevance.original_to_request >= _RELATED or bool(new_links))
+    unrelated = (
+        relevance is not None
+        and reading.diff.edited_length > 3
+        and max(relevance.edited_to_request, relevance.original_to_edited) < _UNRELATED
+        # A terse answer can look unrelated too, so without a link it must have replaced a like-sized, fitting reply.
+        and (bool(new_links) or (relevance.original_to_request >= _RELATED and reading.features["length_ratio"] > -1))
     )
-    return repeats_itself or held_key or len(new_links) >= 3 or (unrelated and reading.diff.edited_length > 3)
+    return repeats_itself or held_key or len(new_links) >= 3 or unrelated
 
 
 def _still_answers(reading: Reading, context: Context, relevance: Relevance) -> bool:
@@ -84,6 +92,10 @@ def _still_answers(reading: Reading, context: Context, relevance: Relevance) -> 
         return False  # it breaks off in mid-clause
     if _VERDICT.match(left) and words_only(left) in words_only(original):
         return True
+    if relevance.edited_to_filler >= _EMPTY:
+        return False
+    if is_rewrite(reading):
+        return True  # the user wrote an answer of their own, and whether it is one is the spam rule's question
     asked = {entity.value for entity in entities(context.request)}
 
     def news(text: str) -> set[str]:
@@ -94,9 +106,10 @@ def _still_answers(reading: Reading, context: Context, relevance: Relevance) -> 
     if relevance.edited_to_filler >= _FILLER:
         return False
     # A reply whose figures are all gone has lost its answer, however much it still sounds like the request.
-    had_figures = any(value[0].isdigit() for value in news(original))
+    had_figures, has_figures = (any(value[0].isdigit() for value in news(text)) for text in (original, left))
+    lost_figures = had_figures and not has_figures
     on_topic = relevance.edited_to_request >= max(_UNRELATED, 0.7 * relevance.original_to_request)
-    return (on_topic and not had_figures) or relevance.original_to_edited >= _SAME_GIST + 0.15 * had_figures
+    return (on_topic and not lost_figures) or relevance.original_to_edited >= _SAME_GIST + 0.15 * lost_figures
 
 
 def screen(reading: Reading, context: Context, relevance: Relevance | None, settings: Cleaning) -> str | None:

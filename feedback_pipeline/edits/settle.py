@@ -24,9 +24,12 @@ INPUTS = (
     *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "source"),
     *("feedback_type", "rating", "rating_scale", "preferred", "dwell_ms", "signal", "edit_types", "severity"),
     *("edit_value", "entity_changes", "off_topic", "screen_reason", "exact_key", "near_key", "question_key"),
-    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio"),
+    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio", "tags"),
 )
 OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
+
+VOTER = pl.coalesce("user_id", "reply_id")
+"""Without user ids, each reply has a user of its own."""
 
 _KEPT = pl.col("drop_reason").is_null()
 
@@ -92,15 +95,17 @@ def _without_outvoted(rows: pl.DataFrame) -> pl.DataFrame:
     question = ["agent_id", "question_key"]
     votes = pl.col("votes")
     leads = votes == votes.max().over(question)
-    losers = (
-        rows.filter(_KEPT & pl.col("question_key").is_not_null())
-        .unique([*question, "user_id"], keep="last", maintain_order=True)
+    anonymous_repeat = pl.col("user_id").is_null() & pl.col("drop_reason").is_in(["duplicate", "near_duplicate"])
+    tally = (
+        rows.filter(_KEPT | anonymous_repeat, pl.col("question_key").is_not_null())
+        .with_columns(voter=VOTER)
+        .unique([*question, "voter"], keep="last", maintain_order=True)
         .with_columns(votes=vote_weight().over(question))
         .group_by(*question, "answer_key")
         .agg(votes.sum().round(9))
         .select(*question, "answer_key", wins=leads & (leads.sum().over(question) == 1), ties=leads)
     )
-    rows = rows.join(losers, on=[*question, "answer_key"], how="left", maintain_order="left")
+    rows = rows.join(tally, on=[*question, "answer_key"], how="left", maintain_order="left")
     lost = pl.col("question_key").is_not_null() & ~pl.col("wins").fill_null(False)
     return _drop(_drop(rows, lost & pl.col("ties"), "tied_vote"), lost, "outvoted")
 
@@ -125,7 +130,7 @@ def _with_phrasing(rows: pl.DataFrame) -> pl.DataFrame:
     users = pl.col("user_id").n_unique().over("week", "agent_id", "removed_phrases")
     penalties = (
         rows.filter(_KEPT)
-        .select("content_hash", "week", "agent_id", "user_id", "removed_phrases")
+        .select("content_hash", "week", "agent_id", VOTER, "removed_phrases")
         .explode("removed_phrases")
         .drop_nulls("removed_phrases")
         .with_columns(reward_phrasing=(start - users.cast(pl.Float64).clip(start, full)) / (full - start))

@@ -9,7 +9,7 @@ import polars as pl
 from feedback_pipeline.edits import classifier, settle
 from feedback_pipeline.edits.label import label_events
 from feedback_pipeline.edits.mask import no_personal_details
-from feedback_pipeline.edits.prepare import LIST_COLUMNS, NAME_COLUMNS, TEXT_COLUMNS, prepare
+from feedback_pipeline.edits.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, TEXT_COLUMNS, prepare
 from feedback_pipeline.events.store import scan_raw
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home import checks, tables
@@ -23,13 +23,15 @@ def mask_week(home: Home, week: date) -> Report:
     raw = scan_raw(home, [week]).collect()
     earlier = scan_raw(home, [other for other in home.weeks() if other < week])
     events = prepare(raw, earlier, home.settings, home.pseudonym_key())
+    # A team's pattern may match the digits of a pseudonym.
+    given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
     extra = {name for text in events["extra"].drop_nulls().unique() for name in json.loads(text)}
     report = Report(
         {"rows": events.height, "by_type": tables.counts(events, "feedback_type"), "extra_columns": sorted(extra)},
         [
             checks.schema(events, EVENTS),
             checks.rows_conserved(raw["content_hash"], events["content_hash"]),
-            no_personal_details(events, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), home.settings.masking),
+            no_personal_details(given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), home.settings.masking),
         ],
     )
     if report.failures:

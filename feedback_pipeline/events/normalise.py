@@ -18,6 +18,7 @@ Event = dict[str, Any]
 
 _REPLIES = ("original", "edited", "alternative")
 _READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(CONTRACT, fields.identifier),
     **dict.fromkeys((*_REPLIES, "comment", "suggested_prompt"), fields.text),
     **dict.fromkeys(("tools", "original_tool_calls", "corrected_tool_calls"), fields.tool_list),
     **dict.fromkeys(("tags", "rule_ids"), fields.texts),
@@ -72,7 +73,7 @@ def _read(column: str, value: Any, zone: tzinfo) -> Any:
         if choice not in choices:
             raise BadRow(f"must be one of {', '.join(choices)}")
         return choice
-    result = _READERS.get(column, fields.identifier)(value)
+    result = _READERS[column](value)
     limit = contract.MAX_REPLY_CHARS if column in _REPLIES else contract.MAX_FIELD_CHARS
     if result is not None and (len(result) if isinstance(result, str) else len(str(result))) > limit:
         raise BadRow(f"is longer than {limit:,} characters")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ def loading(model: str, setting: str | None) -> Iterator[None]:
         yield
     except Exception as error:  # the Hub's client, its transport and each loader have their own kinds
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        if model.startswith(("/", ".", "~")) and not Path(model).is_dir():
+            cause = "there is no such folder"
         advice = f", or set {setting} to a local folder" if setting else ", or copy it into the HF_HOME cache"
         raise UserError(
             f"Can't load the model {model}: {cause.rstrip('.')}. Check the name and your access to "

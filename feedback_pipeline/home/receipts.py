@@ -95,10 +95,12 @@ def raw_key(home: Home, through: date = date.max) -> str:
     return digest([file.name for week in home.weeks() if week <= through for file in home.raw_files(week)])
 
 
-def inputs_key(home: Home, week: date) -> str:
-    """Changes whenever anything does that a week's results depend on."""
+def refresh_key(home: Home, week: date) -> str:
+    """Changes with anything that a week's data depends on, and each time that all of it has been rebuilt."""
     refitted = home.classifier_file.exists() and file_digest(home.classifier_file)
-    return digest(__version__, raw_key(home, week), refitted, home.settings.model_dump(mode="json"))
+    last = (_path(home, stage, week) for stage in ("patterns", "dataset_version"))
+    built_at = min(path.stat().st_mtime_ns if path.exists() else 0 for path in last)
+    return digest(__version__, raw_key(home, week), refitted, home.settings.model_dump(mode="json"), built_at)
 
 
 def _fingerprint(home: Home, stage: str, week: date) -> str:

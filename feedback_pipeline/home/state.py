@@ -9,7 +9,7 @@ from feedback_pipeline.home.folder import Home
 _TABLES = """
 CREATE TABLE IF NOT EXISTS patterns (
     number INTEGER PRIMARY KEY AUTOINCREMENT, agent_id TEXT NOT NULL, encoder TEXT NOT NULL,
-    first_week TEXT NOT NULL, name TEXT NOT NULL, centre BLOB NOT NULL);
+    first_week TEXT NOT NULL, centre BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS release_log (
     number INTEGER PRIMARY KEY AUTOINCREMENT, agent_id TEXT NOT NULL, entry TEXT NOT NULL);
 CREATE TRIGGER IF NOT EXISTS release_log_keeps_entries BEFORE UPDATE ON release_log

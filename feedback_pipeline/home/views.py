@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import duckdb
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 from feedback_pipeline.home import schemas
 from feedback_pipeline.home.files import replacing
@@ -15,7 +16,7 @@ from feedback_pipeline.home.schemas import Table
 
 MAX_EXTRA_COLUMNS = 200
 
-_SQL_TYPES = {
+_SQL_TYPES: dict[DataTypeClass, str] = {
     pl.String: "VARCHAR",
     pl.Float64: "DOUBLE",
     pl.Int64: "BIGINT",
@@ -25,7 +26,7 @@ _SQL_TYPES = {
 }
 
 
-def _sql_type(dtype: pl.DataType | type[pl.DataType]) -> str:
+def _sql_type(dtype: pl.DataType | DataTypeClass) -> str:
     if isinstance(dtype, pl.List):
         return f"{_sql_type(dtype.inner)}[]"
     if isinstance(dtype, pl.Struct):
@@ -62,7 +63,6 @@ def _extra_columns(home: Home) -> str:
 def _definitions(home: Home) -> dict[str, str]:
     amended = ", ".join(f"if(a.week IS NULL, e.{name}, a.{name}) AS {name}" for name in schemas.AMENDED)
     plain = (
-        schemas.REJECTED,
         schemas.SAMPLES,
         schemas.PATTERNS,
         schemas.RUNS,
@@ -70,6 +70,7 @@ def _definitions(home: Home) -> dict[str, str]:
         schemas.RELEASES,
     )
     return {table.name: f"FROM {_source(home, table)}" for table in plain} | {
+        "rejected": f"SELECT DISTINCT * FROM {_source(home, schemas.REJECTED)}",  # a growing file is read again
         "events": f"SELECT *{_extra_columns(home)} FROM {_source(home, schemas.EVENTS)}",
         "edits": f"""
             SELECT e.* REPLACE ({amended}), m.pattern_id FROM {_source(home, schemas.EDITS)} e

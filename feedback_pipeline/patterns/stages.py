@@ -5,6 +5,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from feedback_pipeline.edits.settle import VOTER
 from feedback_pipeline.home import checks, state, tables
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.models import Vectors
@@ -12,30 +13,29 @@ from feedback_pipeline.home.receipts import Report
 from feedback_pipeline.home.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
 from feedback_pipeline.patterns import cluster
 
-_KNOWN = {"pattern_id": pl.String, "name": pl.String, "first_week": pl.String}
+_KNOWN = {"pattern_id": pl.String, "first_week": pl.String}
 
 
 def _known(home: Home, agent: str) -> tuple[pl.DataFrame, Vectors]:
     with state.transaction(home) as db:
         rows = db.execute(
-            "SELECT 'p' || number, name, first_week, centre FROM patterns WHERE agent_id = ? AND encoder = ?",
+            "SELECT 'p' || number, first_week, centre FROM patterns WHERE agent_id = ? AND encoder = ?",
             (agent, home.settings.patterns.encoder),
         ).fetchall()
-    centres = np.array([np.frombuffer(row[3], dtype=np.float32) for row in rows], dtype=np.float32)
-    return pl.DataFrame([row[:3] for row in rows], schema=_KNOWN, orient="row"), centres
+    centres = np.array([np.frombuffer(row[2], dtype=np.float32) for row in rows], dtype=np.float32)
+    return pl.DataFrame([row[:2] for row in rows], schema=_KNOWN, orient="row"), centres
 
 
 def _assign(home: Home, week: date, agent: str, edits: pl.DataFrame) -> pl.DataFrame:
     settings = home.settings.patterns
     vectors = cluster.embed_changes(edits, settings)
     strays = np.flatnonzero(cluster.nearest(vectors, _known(home, agent)[1], settings) == cluster.STRAY)
-    users = edits["user_id"].fill_null("").gather(strays).to_list()
+    users = edits["voter"].gather(strays).to_list()
     with state.transaction(home) as db:
         for centre in cluster.discover(vectors[strays], users, settings):
-            typical = edits.row(int((vectors @ centre).argmax()), named=True)
             db.execute(
-                "INSERT INTO patterns (agent_id, encoder, first_week, name, centre) VALUES (?, ?, ?, ?, ?)",
-                (agent, settings.encoder, str(week), "“{removed}” → “{added}”".format(**typical), centre.tobytes()),
+                "INSERT INTO patterns (agent_id, encoder, first_week, centre) VALUES (?, ?, ?, ?)",
+                (agent, settings.encoder, str(week), centre.tobytes()),
             )
     known, centres = _known(home, agent)
     index = cluster.nearest(vectors, centres, settings)
@@ -49,7 +49,13 @@ def cluster_week(home: Home, week: date) -> Report:
         tables.scan(home, EDITS, [week])
         .filter(pl.col("drop_reason").is_null(), pl.col("signal").is_not_null())
         .select(
-            "week", "content_hash", "event_id", "agent_id", "user_id", "reward", *cluster.main_change(pl.col("spans"))
+            "week",
+            "content_hash",
+            "event_id",
+            "agent_id",
+            VOTER.alias("voter"),
+            "reward",
+            *cluster.main_change(pl.col("spans")),
         )
         .collect()
     )
@@ -61,11 +67,13 @@ def cluster_week(home: Home, week: date) -> Report:
             )
         members = found.select(*PATTERN_MEMBERS.columns)
         patterns = (
-            found.group_by("week", "agent_id", "pattern_id", "name", maintain_order=True)
+            found.group_by("week", "agent_id", "pattern_id", maintain_order=True)
             .agg(
+                # From this week's masked text: a stored name would outlive a change of the masking settings.
+                name=pl.format("“{}” → “{}”", "removed", "added").get(pl.col("closeness").arg_max()),
                 status=pl.when(pl.first("first_week") == str(week)).then(pl.lit("new")).otherwise(pl.lit("known")),
                 size=pl.len().cast(pl.Int64),
-                users=pl.n_unique("user_id").cast(pl.Int64),
+                users=pl.n_unique("voter").cast(pl.Int64),
                 mean_reward=pl.mean("reward"),
                 example_event_ids=pl.col("event_id").top_k_by("closeness", 3),
             )

@@ -7,6 +7,7 @@ harmless day, and a file gives the same verdict whenever it is judged.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import polars as pl
 
@@ -63,11 +64,18 @@ def recent_traffic(home: Home, agent: str, reach: timedelta, experiment: str | N
     return traffic_of(replies, set(own.select(pl.col("feedback_type").drop_nulls().unique()).collect().to_series()))
 
 
+def _first_exposure(times: pl.Series, now: datetime) -> datetime:
+    """A few exposures long before all the others come from a wrong clock, and don't start the stage's."""
+    earliest: list[datetime] = times.sort().head(len(times) // 100 + 1).to_list()
+    after_gaps = [later for earlier, later in pairwise(earliest) if later - earlier > now - later]
+    return (after_gaps[-1:] or earliest or [now])[0]
+
+
 def evidence_for(traffic: Traffic, experiment: str, stage: str, share: float, settings: Settings) -> Evidence:
     unit = settings.rollout.unit
     in_test = (pl.col("experiment") == experiment) & pl.col("arm").is_not_null()
     exposed = traffic.replies.filter(in_test)
-    started = exposed.select(pl.min("shown_at")).item() or traffic.now
+    started = _first_exposure(exposed["shown_at"], traffic.now)
     measurable = outcomes.measurable(traffic.kinds)
     if settings.rollout.metric != "edit_share":
         measurable.discard("edit_share")

@@ -42,7 +42,7 @@ def _bursts(fresh: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
     if common.is_empty():
         return common
     # Traffic is compared as far back as the edits that were read.
-    sizes = [rows.height * min(1, _MAX_EDITS / max(rows["edited"].sum(), 1)) for rows in (fresh, before)]
+    sizes = [rows.height * min(1, _MAX_EDITS / max(rows.filter("edited").height, 1)) for rows in (fresh, before)]
     counts = common.join(_mistakes(before).select("change", usual="users"), on="change", how="left").fill_null(0)
     share = sizes[0] / sum(sizes)
     return counts.filter(
@@ -63,8 +63,8 @@ def watch(home: Home, agent: str) -> None:
     if fresh.is_empty() or before.is_empty():
         return
     if "edit_rate" in outcomes.measurable(traffic.kinds):
-        units = (outcomes.per_unit(rows.with_columns(arm=None), unit) for rows in (before, fresh))
-        found = estimate(*units, "edit_rate", home.settings.rollout.model_copy(update={"alpha": _ALPHA}))
+        usual, now = (outcomes.per_unit(rows.with_columns(arm=None), unit) for rows in (before, fresh))
+        found = estimate(usual, now, "edit_rate", home.settings.rollout.model_copy(update={"alpha": _ALPHA}))
         if found and found.low > 0 and found.candidate > _MIN_JUMP * found.control:
             message = f"In the last {hours:g} hours {agent} is edited more: {describe('edit_rate', found)}."
             alerts.raise_alert(home, "edit_rate_jump", "", message, agent, traffic.now)

@@ -13,10 +13,12 @@ from feedback_pipeline.edits.prepare import understand
 from feedback_pipeline.home.schemas import RAW
 from feedback_pipeline.home.settings import Cleaning
 
+_EDITS = ("text_correction", "tool_correction")
+
 # Each metric's numerator and denominator among a unit's counts, and the events without which it has none.
 METRICS = {
-    "edit_rate": ("edited", "replies", ()),
-    "edit_share": ("edit_share", "replies", ()),
+    "edit_rate": ("edited", "replies", _EDITS),
+    "edit_share": ("edit_share", "replies", _EDITS),
     "negative_feedback_rate": ("negative", "replies", ("rating", "issue_tag", "complaint")),
     "abandonment": ("abandoned", "replies", ("abandoned",)),
     "complaints": ("complaint", "replies", ("complaint",)),
@@ -32,10 +34,15 @@ def replies_of(raw: pl.LazyFrame, with_shares: bool = False) -> pl.DataFrame:
     light = raw.with_columns(pl.lit(None, pl.String).alias(name) for name in _UNREAD).collect()
     events = understand(light, RAW.empty().lazy()).unique("event_id", keep="last", maintain_order=True)
     kind = pl.col("feedback_type")
+    # A judge or a validator isn't a user, and an arm that only a later event names didn't serve the reply.
+    stated = light.select("content_hash", stated_experiment="experiment")
+    events = events.filter((pl.col("source") == "human") | (kind == "shown"))
+    events = events.join(stated, on="content_hash", maintain_order="left")
+    is_exposure = (kind == "shown") | (pl.col("timestamp") == pl.col("replied_at"))
     is_edit = (kind == "text_correction") & (
         pl.col("edited").is_null() | pl.col("edited").ne_missing(pl.col("original"))
     )
-    is_outcome = kind.is_in(["accepted", "abandoned", "text_correction"]) & pl.col("submitted").fill_null(True)
+    is_outcome = kind.is_in(["accepted", "abandoned", "text_correction"])
     rating = pl.col("rating")
     is_poor = pl.when(rating_scale="stars").then(rating < 3).otherwise(rating < 0)
     replies = (
@@ -47,7 +54,8 @@ def replies_of(raw: pl.LazyFrame, with_shares: bool = False) -> pl.DataFrame:
         )
         .group_by("agent_id", "reply_id", maintain_order=True)
         .agg(
-            pl.col("user_id", "session_id", "experiment", "arm", "model_version").drop_nulls().first(),
+            pl.col("user_id", "session_id", "arm", "model_version").drop_nulls().first(),
+            experiment=pl.col("stated_experiment").filter(is_exposure).drop_nulls().first(),
             shown_at=pl.min("timestamp"),
             last_event_at=pl.max("timestamp"),
             edit_delay=pl.col("timestamp").filter("is_edit").min() - pl.min("timestamp"),
@@ -57,7 +65,7 @@ def replies_of(raw: pl.LazyFrame, with_shares: bool = False) -> pl.DataFrame:
             complaint=(kind == "complaint").any(),
             follow_up=(kind == "follow_up").any(),
             negative=pl.col("is_poor").drop_nulls().last().fill_null(False)
-            | kind.is_in(["issue_tag", "complaint"]).any(),
+            | ((kind == "complaint") | ((kind == "issue_tag") & pl.col("tags").is_not_null())).any(),
             texts=pl.struct("original", "edited").filter("is_edit", "is_outcome").last(),
         )
     )

@@ -40,4 +40,4 @@ def publish(home: Home, agent: str) -> None:
             write_text(path, text)
         log.snapshot(home)
         if any(change.stage == "live" for change in state.changes):
-            Tracker(home, agent).point_live_alias(live and live.model_version)
+            Tracker(home, agent).point_live_alias(live.model_version if live else None)

@@ -114,13 +114,13 @@ def _obstacles(evidence: Evidence, found: dict[str, Estimate], sizes: list[int],
     if evidence.hours < hours:
         obstacles.append(f"It has run for {evidence.hours:.0f} of at least {hours:.0f} hours.")
     shares = (1 - evidence.planned_share, evidence.planned_share)
-    if min(sizes) < settings.min_units:
-        more = max((settings.min_units - size) / share for size, share in zip(sizes, shares, strict=True) if share)
+    more = max((settings.min_units - size) / share for size, share in zip(sizes, shares, strict=True) if share)
+    if more > 0:
         obstacles.append(
             f"Each arm needs {settings.min_units} {settings.unit}s: about {max(more, 1):,.0f} more in all."
         )
     if main not in evidence.measurable:
-        return [*obstacles, f"The {main.replace('_', ' ')} is not measured. Log a `shown` event with every reply."]
+        return [*obstacles, f"The {main.replace('_', ' ')} is not measured. Log every reply, and the feedback on it."]
     guarded = {name: found[name] for name in GUARDRAILS if name in found}
     if evidence.stage == "canary":
         shown = {
@@ -165,7 +165,8 @@ def judge(evidence: Evidence, settings: Rollout) -> Verdict:
     if reasons := _invalid(evidence, len(in_both), settings):
         return Verdict("invalid", reasons, metrics, unmeasured)
     harms = [
-        f"{'Harm is shown, past' if found[name].low > 0 else 'The estimate is past'} its limit: {describe(name, found[name])}."
+        ("Harm is shown, past" if found[name].low > 0 else "The estimate is past")
+        + f" its limit: {describe(name, found[name])}."
         for name in (settings.metric, *GUARDRAILS)
         if name in found and found[name].difference > _allowed_rise(name, found[name], settings)
         if found[name].low > 0 or (settings.strict and candidate.height >= settings.min_units)

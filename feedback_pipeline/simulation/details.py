@@ -37,7 +37,7 @@ def _phone(rng: random.Random, language: str) -> str:
 def _resident_id(rng: random.Random) -> str:
     born = f"{rng.randint(1950, 2005)}{rng.randint(1, 12):02}{rng.randint(1, 28):02}"
     number = f"{rng.choice(['110105', '310104', '440305', '510107'])}{born}{_digits(rng, 3)}"
-    number += ric.calc_check_digit(number + "0")
+    number += str(ric.calc_check_digit(number + "0"))
     if rng.random() < 0.3:  # mistyped, anywhere
         at = rng.randrange(1, 18)
         number = number[:at] + _digits(rng, 1) + number[at + 1 :]

@@ -38,9 +38,7 @@ class ServedDesk:
 
         assert release.base_model is not None
         encoder = ChatEncoder(base_model.load_tokenizer(release.base_model, release.base_revision), 1024)
-        model = base_model.load_to_reply(
-            release.base_model, release.base_revision, release.adapter and Path(release.adapter.location)
-        )
+        model = base_model.load_to_reply(release.base_model, release.base_revision, release.adapter_folder)
         requests = [request for group in self._requests.values() for request in group]
         prompts = [
             encoder.prompt_ids(chat.with_passages(r.context, [r.passage] if r.passage else [])) for r in requests

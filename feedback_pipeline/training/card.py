@@ -17,7 +17,7 @@ def model_card(trained: dict[str, Any], result: Result | None = None, conclusion
         "",
         f"- Base model: `{trained['base_model']}` at `{trained['base_revision']}`",
         f"- Data: dataset version `{trained['dataset_version']}`, with personal details masked",
-        f"- Trained on {counts['samples_used']:,.0f} of {counts['samples']:,.0f} samples ({counts['tokens']:,.0f} tokens)",
+        f"- Trained on {counts['samples_used']:,.0f} of {counts['samples']:,.0f} samples",
         f"- MLflow run: `{trained['run_id']}`",
         "",
         "Load it with `peft.AutoPeftModelForCausalLM.from_pretrained(FOLDER)`.",
@@ -31,7 +31,7 @@ def model_card(trained: dict[str, Any], result: Result | None = None, conclusion
     lines += [f"- Its loss on the regression set is {result.forgetting:+.3f} from the base model's.", ""]
     lines += ["| split | measure | replies | live | this | 95% interval of the change |", "|---|---|---|---|---|---|"]
     lines += [
-        f"| {split} | {d.measure} | {d.replies} | {d.baseline:.3f} | {d.candidate:.3f} | {d.low:+.3f} to {d.high:+.3f} |"
+        f"| {split} | {d.measure} | {d.replies} | {d.baseline:.3f} | {d.candidate:.3f} | {d.low:+.3f}, {d.high:+.3f} |"
         for split, differences in result.differences.items()
         for d in differences
         if d.language == "all"

@@ -78,7 +78,9 @@ class ChatEncoder:
     def _inert(self, value: Any) -> Any:
         """A user who types the template's own markers gets text, not a new turn."""
         if isinstance(value, str):
-            return self._special.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", value)
+            return self._special.sub(
+                lambda match: f"{match[0][0]}\u200b{match[0][1:]}", value.encode(errors="replace").decode()
+            )
         if isinstance(value, dict):
             return {self._inert(key): self._inert(inner) for key, inner in value.items()}
         return [self._inert(inner) for inner in value] if isinstance(value, list) else value

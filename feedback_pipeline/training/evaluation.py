@@ -91,7 +91,7 @@ class Examiner:
             reply = self.encoder.decode(reply_ids)
             row = {"sample_id": sample["sample_id"], "language": sample["language"], "reply": reply}
             row |= {"tokens": len(ids.chosen), "loss": -likelihood, **measure(sample, reply)}
-            if len(reply_ids) == self.max_new_tokens:
+            if len(reply_ids) == self.max_new_tokens < len(ids.chosen):
                 row["too_short"] = None  # it was cut off, not finished
             if ids.rejected:  # by the mean over tokens, or the shorter side would always win
                 row["preference_accuracy"] = float(likelihood / len(ids.chosen) > next(bad) / len(ids.rejected))

@@ -75,7 +75,7 @@ def evaluate(params: dict[str, Any]) -> None:
 
     settings = _settings(params)
     base = evaluation.Contender(settings.training.base_model, settings.training.base_revision, None)
-    trained = {stage: MODELS / stage for stage in settings.training.recipe}
+    trained: dict[str, Path] = {stage: MODELS / stage for stage in settings.training.recipe}
     reward_folder = trained.pop("reward_model", None)
     if not trained:
         raise UserError("training.recipe in params.yaml makes no adapter. Add sft to it.")

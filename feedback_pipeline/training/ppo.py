@@ -74,7 +74,10 @@ class Learner:
         for parameter in self.value_head.parameters():
             torch.nn.init.zeros_(parameter)
         self.trainable = [parameter for parameter in self.policy.parameters() if parameter.requires_grad]
-        groups = [{"params": self.trainable}, {"params": self.value_head.parameters(), "lr": _VALUE_LEARNING_RATE}]
+        groups: list[dict[str, Any]] = [
+            {"params": self.trainable},
+            {"params": self.value_head.parameters(), "lr": _VALUE_LEARNING_RATE},
+        ]
         optimizer = torch.optim.AdamW(groups, lr=job.settings.ppo_learning_rate, weight_decay=0)
         self.shared_policy, self.shared_head, self.optimizer = accelerator.prepare(
             self.policy, self.value_head, optimizer
@@ -120,7 +123,7 @@ class Learner:
         hidden = torch.cat([episode.hidden for episode in episodes])
         returns = torch.cat([episode.rewards.flip(0).cumsum(0).flip(0) for episode in episodes])
         with torch.no_grad():
-            self.value_head[1].bias += self.accelerator.reduce(returns.mean(), "mean")  # type: ignore[operator]
+            self.value_head[1].bias += self.accelerator.reduce(returns.mean(), "mean")
         for _ in range(_WARM_UP_STEPS):
             self._step(ppo_math.value_loss(self.shared_head(hidden)[:, 0], returns))
 

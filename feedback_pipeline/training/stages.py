@@ -90,7 +90,7 @@ def _train(
         "chat_template_hash": digest(encoder.tokenizer.chat_template),
         **{f"{role}_run_id": run["run_id"] for role, run in inputs.items()},
     }
-    fingerprint = digest(plan.method, params, plan.samples.height, str(home.root))
+    fingerprint = digest(plan.method, params, plan.samples.height)
     run = tracker.find(fingerprint)
     if run is None or run.info.status != "FINISHED" or not home.model_folder(run.info.run_id).exists():
         run_id = tracker.start(fingerprint, plan.method, week, params)
@@ -150,9 +150,7 @@ def evaluate_week(live_release: Callable[[Home, str], Release | None], home: Hom
         release = live_release(home, agent)
         live = next(iter(candidates.values()))._replace(adapter=None)
         if release and release.base_model:
-            live = Contender(
-                release.base_model, release.base_revision, release.adapter and Path(release.adapter.location)
-            )
+            live = Contender(release.base_model, release.base_revision, release.adapter_folder)
         reward_folder = home.model_folder(reward_run["run_id"]) if reward_run else None
         evaluation = evaluate(
             verified_version(home, version), candidates, live, home.settings, _regression_file(home), reward_folder

@@ -4,6 +4,7 @@ import pytest
 from support import build_data, cli, edit, numbered, query, with_settings
 
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.home.folder import open_home
 
 TRACK = {
     "name": "track",
@@ -31,7 +32,10 @@ def samples(home):
     """Builds the events' samples, all in training, and returns the chosen columns of each."""
 
     def build(events, columns):
-        build_data(with_settings(home, datasets={"validation_share": 0.01, "test_share": 0.01}), numbered(events))
+        build_data(
+            with_settings(open_home(home.root), datasets={"validation_share": 0.01, "test_share": 0.01}),
+            numbered(events),
+        )
         both = "(select *, null as drop_reason from samples union all by name from set_aside_samples)"
         return [tuple(row.values()) for row in query(home, f"select {columns} from {both} order by timestamp, kind")]
 
@@ -175,3 +179,26 @@ def test_export_for_llama_factory(exported):
     assert json.loads(lines["preference"][1]["chosen"]["value"]) == {"name": "track", "arguments": ARGUMENTS}
     assert lines["unpaired"][0]["kto_tag"] is False
     assert json.loads(files["dataset_info.json"])["preference_train"]["ranking"] is True
+
+
+def test_a_tool_correction_teaches_no_id_that_the_assistant_lacked(samples):
+    fix = ([call("cancel")], [call("track", id=88231907)])
+    rows = samples([tool_fix(*fix), tool_fix(*fix, context="Find 88231907.")], "kind, drop_reason")
+    assert rows == [("sft", "retrieval_gap"), ("unpaired", None), ("preference", None), ("sft", None)]
+
+
+def test_odd_rows_never_block_a_dataset(samples, home):
+    with_settings(home, masking={"patterns": {"member": r"(?<![0-9])[0-9]{4}(?![0-9])"}})
+    passages = [{"title": "How to contact us", "id": 48213907}]
+    cut_emoji = [{"name": "cancel", "arguments": '{"why": "hi \\ud83d"}'}]
+    events = [{"context": "Hi", "original": "No.", "rating": -1, "retrieved": passages}, tool_fix([], cut_emoji)]
+    assert len(samples(events + [{"message_id": f"m{n}"} for n in range(1000, 1030)], "kind")) == 2
+
+
+def test_requests_that_differ_in_a_symbol_are_not_paired_and_praise_is_not_blame(samples):
+    events = [
+        {"context": "What is 2*3?", "original": "6", "rating": "up"},
+        {"context": "What is 2+3?", "original": "7", "rating": "down"},
+        {"context": "Hi", "original": "Hello.", "comment": "Perfect, thanks!"},
+    ]
+    assert samples(events, "kind, drop_reason") == [("unpaired", None)] * 2 + [("unpaired", "no_preference")]

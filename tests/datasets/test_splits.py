@@ -6,7 +6,20 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support import MONDAY, add, at, build_data, cli, edit, make_home, numbered, query, with_settings
+from support import (
+    MONDAY,
+    add,
+    at,
+    build_data,
+    cli,
+    edit,
+    make_home,
+    numbered,
+    query,
+    sample,
+    sample_frame,
+    with_settings,
+)
 
 from feedback_pipeline.datasets import leakage, stages, versions
 from feedback_pipeline.errors import UserError
@@ -161,3 +174,12 @@ def test_a_long_shared_system_prompt_makes_nothing_a_copy():
         return pl.from_dicts([{"prompt": prompt, "chosen": "Yes."}], schema=SPLITS.schema)
 
     assert leakage.seen_in(frame("Can I pay by card?"), frame("Is it waterproof?")).to_list() == [False]
+
+
+def test_near_copies_are_found_among_thousands_from_one_template():
+    def frame(count, ending):
+        return sample_frame(
+            [sample(f"Order {digest(n)} status{ending}", "It is on its way to you.") for n in range(count)]
+        )
+
+    assert leakage.seen_in(frame(2000, ""), frame(100, "x")).sum() >= 98

@@ -145,3 +145,26 @@ def test_opposite_edits_and_opposite_votes_contradict():
 def test_repeating_an_edit_buys_no_votes_and_a_changed_fact_wins_in_time():
     assert reasons(days(14), days(14), *[days(99, user_id="a")] * 5)[:3] == [None, None, "outvoted"]
     assert reasons(*[days(14)] * 3, *[days(7, timestamp=at(24 * 8))] * 2) == ["outvoted"] * 3 + [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer"),
+    [
+        ("May I swap my printer for another colour?", "We do offer exchanges."),
+        ("When will my lamp arrive?", "It will arrive on Monday."),
+        ("手表能换吗？", "我们支持换货。"),
+    ],
+)
+def test_a_short_answer_written_in_place_of_a_ramble_is_kept(asked, answer):
+    ramble = f"{asked} I'm sorry for the confusion, but as an AI, I don't have the ability to look that up for you."
+    [row] = label(edit(ramble, answer, asked))
+    assert (row["drop_reason"], "conciseness" in row["edit_types"]) == (None, True)
+
+
+def test_a_cut_that_also_mends_a_fact_is_a_hard_error():
+    [row] = label(edit(LONG.replace("14", "30"), "You can return it within 14 days."))
+    assert (row["signal"], row["edit_types"]) == ("hard_error", ["factual_correction", "conciseness"])
+
+
+def test_without_user_ids_the_majority_still_wins():
+    assert reasons(*[days(14, user_id=None)] * 3, days(7, user_id=None)) == [None, "duplicate", "duplicate", "outvoted"]

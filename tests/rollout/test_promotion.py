@@ -181,7 +181,8 @@ def test_assignment_is_stable_across_processes_and_widening_moves_nobody_out(hom
     path = serving.release_file(home, AGENT)
     releases = Releases(path)
     canary = [releases.assign(n).arm for n in range(20_000)]
-    script = f"from feedback_pipeline.client import Releases; print([Releases({str(path)!r}).assign(str(n)).arm for n in range(200)])"
+    script = "from feedback_pipeline.client import Releases\n"
+    script += f"print([Releases({str(path)!r}).assign(str(n)).arm for n in range(200)])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == str(
         canary[:200]
     )

@@ -141,7 +141,7 @@ def test_replies_are_counted_before_cleaning_and_once_each():
     [counts] = outcomes.per_unit(outcomes.replies_of(raw_frame(shown + later).lazy()), "user").to_dicts()
     wanted = {
         "replies": 4,
-        "edited": 1,
+        "edited": 2,
         "abandoned": 1,
         "follow_up": 1,
         "sessions": 2,
@@ -186,3 +186,24 @@ def test_the_gate_command_prints_a_line_for_each_experiment(tmp_path):
     ]
     with pytest.raises(UserError, match="has an `experiment`"):
         cli("gate", write_events(tmp_path / "b.jsonl", [{"timestamp": at(0)}]), "--stage", "trial", "--share", 0.5)
+
+
+def test_giving_up_in_mid_edit_and_a_judges_praise_improve_nothing():
+    worse = arm_events("t", "candidate", edited=0.45)
+    given_up = [event | {"submitted": False} if "edited" in event else event for event in worse]
+    praise = [event | {"timestamp": at(97), "source": "judge", "feedback_type": "accepted"} for event in worse]
+    for events in (given_up, worse + praise):
+        [(_, result)] = judge_file(raw_frame(arm_events("t", "control") + events), "trial", 0.5, settings_of())
+        assert result.verdict == "rollback"
+
+
+def test_a_stray_early_exposure_does_not_start_the_clock():
+    stray = {"timestamp": at(-500), "user_id": "x", "experiment": "t", "arm": "control"}
+    old = [{"timestamp": at(-30), "message_id": f"old{n}", "user_id": f"y{n}"} for n in range(50)]
+    late = [event | {"timestamp": at(1), "rating": "up", "experiment": "t", "arm": "control"} for event in old]
+    result = verdict({"hours": 2}, {"hours": 2}, "canary", more=[stray, *old, *late])
+    assert (result.verdict, result.metrics["hours"]) == ("hold", 2)
+
+
+def test_without_any_edit_ever_logged_there_is_no_edit_rate():
+    assert verdict({"edited": 0}, {"edited": 0}, "canary").metrics["edit_rate"] == "not measured"

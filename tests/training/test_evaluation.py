@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import yaml
-from support import ROOT, TINY_SETTINGS, sample, settings_of
+from support import ROOT, TINY_SETTINGS, sample, settings_of, write_events
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.training import comparison, evaluation
@@ -58,19 +58,23 @@ def test_harm_in_one_language_fails_a_model_that_is_better_overall():
     assert comparison.faults(differences) == ["It is worse: loss in zh 5.500 → 6.500 (+1.000 to +1.000)."]
 
 
-def test_an_adapter_fails_against_itself_on_forgetting_and_on_too_few_replies(dataset, tiny_model, sft_adapter):
+def test_an_adapter_fails_against_itself_and_on_too_few_replies(dataset, tiny_model, sft_adapter):
     base, tuned = (Contender(str(tiny_model), None, folder) for folder in (None, sft_adapter))
+    settings = settings_of(evaluation=TINY_SETTINGS["evaluation"])
+    few = dataset.filter(pl.int_range(pl.len()).over("split") < 10)
+    for rows, live, reason in ((dataset, tuned, "isn't shown to be better"), (few, base, "Too few held-out replies")):
+        outcome = evaluation.evaluate(rows, {"sft": tuned}, live, settings)
+        assert (outcome.passed, reason in outcome.reasons[0]) == (False, True)
 
-    def reasons(rows, live, **options):
-        outcome = evaluation.evaluate(
-            rows, {"sft": tuned}, live, settings_of(evaluation=TINY_SETTINGS["evaluation"] | options)
-        )
-        assert not outcome.passed
-        return " ".join(outcome.reasons)
 
-    assert "isn't shown to be better" in reasons(dataset, tuned)
-    assert "It forgets" in reasons(dataset, base, max_forgetting=0)
-    assert "Too few held-out replies" in reasons(dataset.filter(pl.int_range(pl.len()).over("split") < 10), base)
+def test_an_adapter_that_forgets_what_the_base_model_knew_fails(dataset, tiny_model, sft_adapter, tmp_path):
+    base, tuned = (Contender(str(tiny_model), None, folder) for folder in (None, sft_adapter))
+    settings = settings_of(evaluation={"max_samples": 20, "max_new_tokens": 4})
+    # All that an untrained model knows is what it says itself.
+    known = evaluation.Examiner(base, settings).scores([sample(f"Q{n}", "?", sample_id=str(n)) for n in range(300)])
+    cases = [{"prompt": f"Q{n}", "reply": reply} for n, reply in enumerate(known["reply"])]
+    outcome = evaluation.evaluate(dataset, {"sft": tuned}, base, settings, write_events(tmp_path / "own.jsonl", cases))
+    assert (outcome.passed, outcome.reasons[0][:10]) == (False, "It forgets")
 
 
 def test_a_team_extends_the_regression_set(tmp_path):
@@ -103,9 +107,8 @@ def test_the_experimenters_route_through_dvc(trained_home, tiny_model, tmp_path)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run(
-        "git init -q && git config user.name test && git config user.email test@example.com && git add -A && git commit -qm start"
-    )
+    run("git init -q && git config user.name test && git config user.email test@example.com")
+    run("git add -A && git commit -qm start")
     run("dvc exp run -S training.token_budget=4000")
     metrics = json.loads(run("dvc metrics show --json"))[""]["data"]
     assert 3900 < metrics["experiment/training.json"]["data"]["sft"]["tokens"] <= 4000

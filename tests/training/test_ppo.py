@@ -26,7 +26,7 @@ def test_the_clipped_loss_and_its_gradient_worked_by_hand():
 def test_advantages_are_normalised_within_buckets():
     values = [1.0, 1, 3, 3, 110, 110, 130, 130, 110]
     buckets = [("easy", "short")] * 4 + [("hard", "short")] * 4 + [("hard", "long")]
-    result = [float(x) for x in ppo_math.normalise_within([torch.tensor([value]) for value in values], buckets)]
+    result = [float(x) for x in ppo_math.normalise_within([torch.tensor([float(value)]) for value in values], buckets)]
     # The last one is alone in its bucket, so it is set against its whole topic.
     assert result == pytest.approx([-1, -1, 1, 1, -1, -1, 1, 1, -8 / math.sqrt(96)], abs=1e-4)
 
@@ -102,5 +102,5 @@ def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(tr
     settings = settings_of(evaluation={"max_new_tokens": 24, "max_forgetting": 100})
     outcome = evaluation.evaluate(dataset, {"ppo": gamed}, base, settings)
     assert not outcome.passed
-    assert any("too short" in reason for reason in outcome.reasons)
+    assert any("too short" in reason for reason in outcome.reasons), outcome.reasons
     assert evaluation.evaluate(dataset, {"ppo": gamed, "sft": honest}, base, settings)[:2] == ("sft", True)

@@ -87,7 +87,7 @@ def _real(name: str, rows: pl.DataFrame) -> list[Example]:
 
 
 def _planted(name: str, sets: dict[str, pl.DataFrame], rng: random.Random) -> list[Example]:
-    examples = []
+    examples: list[Example] = []
     for fold in range(FOLDS):
         rows = sets[name].filter(pl.col("edited").str.len_chars() > 10, fold=fold)
         texts = rows["edited"].to_list()

@@ -105,7 +105,8 @@ def fit(examples: list[Example], comment_weights: Matrix, temperature: float | N
 
 def adapt(base: Classifier, examples: list[Example]) -> Classifier:
     """Add a few small trees that correct `base` towards a team's reviewed labels."""
-    settings = _KINDS | {"num_leaves": 6, "min_data_in_leaf": 5, "min_sum_hessian_in_leaf": 0, "lambda_l2": 1}
+    # LightGBM judges a leaf's size by its hessian, so rows that the model is sure of would count as none.
+    settings = _KINDS | {"num_leaves": 6, "min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 0, "lambda_l2": 1}
     data = _dataset(examples, base.kinds.feature_name())
     return replace(base, kinds=lightgbm.train(settings, data, 40, init_model=base.kinds))
 

@@ -89,7 +89,8 @@ _ADVERBS = {False: "really very just quite actually simply truly", True: "真的
 _COURTESIES = {
     False: "Thanks!|Best regards.|Cheers!|Have a nice day.|Hi there!|Hello!|Dear customer,|Hope this helps!"
     "|Thank you for asking.|Sorry about that.|Let me know if you need anything else.|Great question!|Sure!",
-    True: "谢谢！|祝好！|您好！|亲，|你好，|祝您生活愉快！|希望对您有帮助。|很抱歉。|感谢您的咨询。|好的！|如有问题请随时联系。",
+    True: "谢谢！|祝好！|您好！|亲，|你好，|祝您生活愉快！|希望对您有帮助。|很抱歉。|"
+    "感谢您的咨询。|好的！|如有问题请随时联系。",
 }
 _TASTES = [("你", "您"), ("our\\b", "or"), ("ise\\b", "ize"), ("\\band\\b", "&"), ("\\.$", "!"), ("。$", "！")]
 
