@@ -8,7 +8,6 @@ training:
   base_model: HuggingFaceTB/SmolLM2-135M-Instruct
   recipe: [sft]
   token_budget: 15000
-  batch_size: 4
   learning_rate: 0.001
   lora_rank: 16
   added_weight: 2

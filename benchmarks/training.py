@@ -1,6 +1,6 @@
 """Base, plain TRL SFT, edit-aware SFT, +DPO and +PPO on real edits, each with the same tokens in all.
 
-    python benchmarks/training.py DATA SCRATCH [--tokens 16000] [--sets NAME ...]
+    python benchmarks/training.py DATA SCRATCH [--tokens 12000] [--sets NAME ...]
 
 Plain SFT is TRL's `SFTTrainer` at its defaults, but for the learning rate, the precision and the LoRA shape,
 which are ours. It gets samples drawn at random from the same pool. +DPO and +PPO give 30% of the tokens to
@@ -89,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--tokens", type=int, default=16_000)
+    parser.add_argument("--tokens", type=int, default=12_000)
     parser.add_argument("--replies", type=int, default=64)
     parser.add_argument("--sets", nargs="+", default=SETS)
     options = parser.parse_args()
@@ -100,7 +100,9 @@ def main() -> None:
         shutil.rmtree(folder, ignore_errors=True)
         trained = train_all(dataset, options.tokens, folder)
         settings = Settings(evaluation=Evaluation(max_new_tokens=96 if name.endswith("zh") else 48))
-        test, scores, known = evaluation.held_out(dataset, "test", options.replies), {}, {}
+        # Without the rejected side, and with fewer of the long articles, scoring takes minutes.
+        held_out = evaluation.held_out(dataset, "test", options.replies // (3 if name == "summaries" else 1))
+        test, scores, known = [sample | {"rejected": None} for sample in held_out], {}, {}
         for model in ("base", *trained):
             adapter = folder / model if model in trained else None
             examiner = evaluation.Examiner(evaluation.Contender(settings.training.base_model, None, adapter), settings)

@@ -19,6 +19,8 @@ from .weekly import DATA_GROUPS, GROUPS, check_release, weekly_run
 _INSTANCE = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 # A week builds on those before it, so weekly runs go one at a time, in order. Release checks don't wait for them.
 concurrency:
   runs:

@@ -37,6 +37,7 @@ TINY_SETTINGS = {
         "token_budget": 40_000,
         "later_stage_share": 0.1,
         "learning_rate": 1e-2,
+        "batch_size": 8,
         "checkpoint_steps": 1000,
     },
     "evaluation": {"max_samples": 30, "max_new_tokens": 24, "max_forgetting": 5},

@@ -1,7 +1,6 @@
 """Real servers on loopback: the UI in a browser, and a model server with an adapter."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -74,22 +73,28 @@ def test_the_ui_shows_the_graph_and_its_sensor_rolls_a_bad_release_back(own_home
         page = browser.new_page(viewport={"width": 1700, "height": 1100})
         page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(dagster) else route.abort())
         for path, texts in {
-            "locations/feedback_pipeline.definitions/jobs/weekly_run": ["masked_events", "promotion"],
+            "asset-groups": ["masked_events", "promotion"],
             "assets/edits": ["One row is one event with its labels", "by_drop_reason", "Why the row is set aside"],
             "assets/live_release": ["intervals of"],
         }.items():
             page.goto(f"{dagster}/{path}")
+            if path == "asset-groups":
+                expect(page.get_by_text("datasets").first).to_be_attached(timeout=45_000)
+                page.keyboard.press("Alt+e")  # expands every group
             for text in texts:
-                expect(page.get_by_text(text).first).to_be_attached(timeout=90_000)
-            if folder := os.environ.get("SCREENSHOTS"):
-                page.screenshot(path=Path(folder, f"{Path(path).name}.png"))
+                expect(page.get_by_text(text).first).to_be_attached(timeout=45_000)
+        page.get_by_text("[Show Markdown]").click()
+        expect(page.get_by_alt_text("Intervals over time")).to_have_js_property("naturalHeight", 252)
     with pytest.raises(OSError, match="refused"):
         LOCAL.open(dagster)
 
 
-def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home):
+def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_path):
     cli("release", "approve", home=own_home)
     release = Releases(serving.release_file(own_home, "desk")).current().test.candidate
+    (candidate := tmp_path / "candidate").mkdir()
+    for file in [*Path(release.base_model).iterdir(), *release.adapter_folder.glob("adapter_*")]:
+        (candidate / file.name).symlink_to(file)
     url = f"http://127.0.0.1:{(port := free_port())}"
 
     def reply(model):
@@ -102,5 +107,5 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home):
         return json.load(LOCAL.open(request))["choices"][0]["message"]["content"]
 
     with running("transformers", "serve", "--host", "127.0.0.1", "--port", port, ready=[f"{url}/health"]):
-        assert "offer exchanges" in reply(release.adapter.location)
+        assert "offer exchanges" in reply(str(candidate))
         assert "offer exchanges" not in reply(release.base_model)

@@ -31,7 +31,6 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "recipe": ["sft", "dpo", "reward_model", "ppo"],
         "token_budget": 15_000,
         "later_stage_share": 0.2,
-        "batch_size": 4,
         "learning_rate": 1e-3,
     },
     "evaluation": {"max_samples": 20, "max_new_tokens": 32, "max_forgetting": 1.0},

@@ -83,6 +83,10 @@ def interpret(reading: Reading, context: Context, probabilities: Matrix, is_answ
         reason = f"Replaces a figure that the assistant's sources give: {describe(reading)}."
         return Meaning("noise", ["introduced_error"], round(chance["factual"], 3), reason)
 
+    if is_answering_cut and reading.features["swapped_numbers"]:
+        reason = "Cuts most of the reply, and corrects a figure in what is left."
+        return Meaning("hard_error", ["factual_correction", "conciseness"], 1.0, reason)
+
     signal = max(by_signal, key=lambda name: by_signal[name] * _READINESS.get(name, 1))
     kind = max((name for name in CLASSES if SIGNALS[name] == signal), key=chance.__getitem__)
     kinds = [kind]

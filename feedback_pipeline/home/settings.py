@@ -162,8 +162,8 @@ class Training(Section):
     """How often SFT may repeat a small dataset to spend its budget."""
     max_length: int = Field(1024, ge=16)
     """Tokens in a sample. A longer context loses its oldest turns."""
-    batch_size: Count = 8
-    """Samples in a step, on each device."""
+    batch_size: Count = 4
+    """Samples in a step, on each device. A small budget needs many steps; raise it on a GPU."""
     learning_rate: Positive = 5e-4
     lora_rank: Count = 16
     lora_alpha: Count = 32

@@ -67,6 +67,8 @@ def describe(home: Home, agent: str) -> dict[str, Any]:
     return {
         "live": state.live.release.release_id if state.live else "nothing promoted yet",
         "live_model_version": state.live and state.live.release.model_version,
+        "live_run_id": state.live and state.live.run_id,
+        "live_dataset": state.live and state.live.dataset_version,
         "in_test": test and f"{test.experiment}, for {test.candidate_share:.0%} of {test.unit}s",
         "waiting": state.waiting and state.waiting.release.release_id,
         "blocked": promotion.obstacle(home, state),

@@ -21,6 +21,8 @@ class Draw:
     sample: dict[str, Any]
     encoded: Encoded
     tokens: int
+    weight: float
+    """The sample's weight, shared among its repeats: upsampling steadies an entity fix, and adds nothing to it."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def select(
             if drawn and sum(spent.values()) + cost(ids) > budget:
                 break
             spent[is_old] += cost(ids)
-            drawn.append((row, Draw(sample, ids, cost(ids))))
+            drawn.append((row, Draw(sample, ids, cost(ids), sample["weight"] / (_ENTITY_UPSAMPLING if sample["entity_fix"] else 1))))
     if not drawn:
         raise UserError(f"No training sample fits in {encoder.max_length:,} tokens. Raise training.max_length.")
     used, too_long = len({row for row, _ in drawn}), sum(ids is None for ids in encoded.values())

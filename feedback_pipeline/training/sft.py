@@ -72,14 +72,14 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Me
     )
     credits = [token_credit(draw.encoded, settings.added_weight) for draw in selection.draws]
     # Dividing by the mean batch's total, not each batch's own, keeps a heavy batch heavier than a light one.
-    total = sum(draw.sample["weight"] * sum(credit) for draw, (credit, _) in zip(selection.draws, credits, strict=True))
+    total = sum(draw.weight * sum(credit) for draw, (credit, _) in zip(selection.draws, credits, strict=True))
     scale = len(credits) / (total * settings.batch_size)
     rows = [
         {
             "prompt": draw.encoded.prompt,
             "reply": draw.encoded.chosen,
-            "credit": [scale * draw.sample["weight"] * value for value in credit],
-            "penalty": [scale * draw.sample["weight"] * settings.removed_weight] * len(credit),
+            "credit": [scale * draw.weight * value for value in credit],
+            "penalty": [scale * draw.weight * settings.removed_weight] * len(credit),
             "removed": removed,
         }
         for draw, (credit, removed) in zip(selection.draws, credits, strict=True)

@@ -30,7 +30,7 @@ def reasons(*events, **sections):
         (edit(LONG, ""), "lazy_cut"),
         (edit(LONG, "ok"), "lazy_cut"),
         (edit(LONG, "Thank you very much for getting"), "lazy_cut"),
-        (edit(LONG, "Thank you very much for getting in touch with us about returns."), "lazy_cut"),
+        (edit(LONG, "Thank you very much for getting in touch with us."), "lazy_cut"),
         ({"message_id": "lost", "edited": "Hello."}, "missing_original"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -7,7 +7,7 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from feedback_pipeline.edits.classifier import CLASSES, Classifier, Matrix, matrix
@@ -105,10 +105,17 @@ def fit(examples: list[Example], comment_weights: Matrix, temperature: float | N
 
 def adapt(base: Classifier, examples: list[Example]) -> Classifier:
     """Add a few small trees that correct `base` towards a team's reviewed labels."""
-    # LightGBM judges a leaf's size by its hessian, so rows that the model is sure of would count as none.
-    settings = _KINDS | {"num_leaves": 6, "min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 0, "lambda_l2": 1}
+
+    def softmax_loss(scores: Matrix, data: lightgbm.Dataset) -> tuple[Matrix, Matrix]:
+        # LightGBM sizes a leaf by its hessian. With the true one, rows that the model is sure of count as
+        # none, and those are the ones to correct. Its upper bound counts every row.
+        truth = np.eye(len(CLASSES))[np.asarray(data.get_label(), dtype=int)]
+        return softmax(scores, axis=1) - truth, np.full(scores.shape, 0.25)
+
+    small = {"num_leaves": 6, "min_data_in_leaf": 5, "min_sum_hessian_in_leaf": 0, "lambda_l2": 1}
     data = _dataset(examples, base.kinds.feature_name())
-    return replace(base, kinds=lightgbm.train(settings, data, 40, init_model=base.kinds))
+    kinds = lightgbm.train(_KINDS | small | {"objective": softmax_loss}, data, 40, init_model=base.kinds)
+    return replace(base, kinds=kinds)
 
 
 def fit_shipped(examples: list[Example]) -> Classifier:
