@@ -1,5 +1,6 @@
 """The `feedback-pipeline` command. Each command imports what it needs, so `--help` and `sql` start quickly."""
 
+import io
 import sys
 from importlib.util import find_spec
 
@@ -11,6 +12,8 @@ def main() -> None:
         sys.exit('The commands need the `pipeline` extra. In the project\'s folder, run: pip install ".[pipeline]"')
     from feedback_pipeline.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # results quote Chinese, whatever the terminal can show
     try:
         app()
     except UserError as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Levenshtein, Opcodes
 
 from feedback_pipeline.edits.text import SENTENCE_END, TOKEN
 
@@ -74,6 +74,11 @@ class Diff:
         return 2 * ((removed & added).total() - recased) / max(removed.total() + added.total(), 1)
 
 
+def _align(old: list[str], new: list[str]) -> Opcodes:
+    """Keeping the most tokens takes a bit of memory for each pair of them. Levenshtein's alignment doesn't."""
+    return (Indel if len(old) * len(new) <= 10**8 else Levenshtein).opcodes(old, new)
+
+
 def diff(original: str, edited: str) -> Diff:
     old, new = list(TOKEN.finditer(original)), list(TOKEN.finditer(edited))
     old_tokens, new_tokens = [token[0] for token in old], [token[0] for token in new]
@@ -85,7 +90,7 @@ def diff(original: str, edited: str) -> Diff:
         if original[old_at:old_end] != edited[new_at:new_end]:
             spans.append(_span(original, old_at, old_end, edited, new_at, new_end))
 
-    for i, j, size in Indel.opcodes(old_tokens, new_tokens).as_matching_blocks():
+    for i, j, size in _align(old_tokens, new_tokens).as_matching_blocks():
         if (i, j) != (old_next, new_next):
             changes.append(Change(old_tokens[old_next:i], new_tokens[new_next:j]))
         if not size:
@@ -130,7 +135,7 @@ def changed_sentences(original: str, edited: str) -> tuple[str, str]:
     Judging these alone is what keeps a reply from diluting its mistake by saying more around it.
     """
     old, new = [part.strip() for part in sentences(original)], [part.strip() for part in sentences(edited)]
-    changed = [op for op in Indel.opcodes(old, new) if op.tag != "equal"]
+    changed = [op for op in _align(old, new) if op.tag != "equal"]
     return (
         " ".join(part for op in changed for part in old[op.src_start : op.src_end]),
         " ".join(part for op in changed for part in new[op.dest_start : op.dest_end]),

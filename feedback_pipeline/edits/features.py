@@ -27,6 +27,7 @@ Features = dict[str, float]
 
 # Comparing every piece with every other is quadratic, so very long edits are judged by their start.
 MAX_PIECES = 512
+_MAX_CHARS = 10_000
 MAX_CONTEXT_CHARS = 20_000
 _MAX_CHANGES = 64
 _COMMON = -10.0  # the log-probability above which a word is mostly grammar
@@ -97,7 +98,7 @@ class _Pieces(NamedTuple):
 
 def read_edit(original: str, edited: str, context: Context) -> Reading:
     whole = diff(original, edited)
-    old, new = changed_sentences(original, edited)
+    old, new = (text[:_MAX_CHARS] for text in changed_sentences(original, edited))
     local = whole if (old, new) == (original, edited) else diff(old, new)
     lost, gained = entity_changes(old, new)
     pieces = _Pieces.of(old, new)

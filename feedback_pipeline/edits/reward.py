@@ -89,7 +89,7 @@ def _weight(settings: Reward) -> pl.Expr:
         * pl.when(is_style).then(settings.style_weight).otherwise(1.0)
         * (1 - hesitation.fill_null(0) / 2)
     )
-    is_dropped = pl.col("drop_reason").is_not_null() & (pl.col("drop_reason") != "off_topic")
+    is_dropped = pl.col("drop_reason").is_not_null() & ~pl.col("drop_reason").is_in(["off_topic", "unsettled"])
     return pl.when(is_dropped | (pl.col("feedback_type") == "shown")).then(0.0).otherwise(of_edit.fill_null(1.0))
 
 

@@ -4,12 +4,15 @@
 from looking at validation and test: it settles the training rows on their own.
 """
 
+from datetime import timedelta
+
 import polars as pl
 
 from feedback_pipeline.edits.prepare import ORDER
 from feedback_pipeline.edits.reward import with_rewards
 from feedback_pipeline.home.schemas import AMENDED
 from feedback_pipeline.home.settings import Cleaning, Settings
+from feedback_pipeline.home.weeks import end_of
 
 # Of one user's events of a family about one reply, the last counts.
 _FAMILIES = {
@@ -24,7 +27,7 @@ INPUTS = (
     *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "source"),
     *("feedback_type", "rating", "rating_scale", "preferred", "dwell_ms", "signal", "edit_types", "severity"),
     *("edit_value", "entity_changes", "off_topic", "screen_reason", "exact_key", "near_key", "question_key"),
-    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio", "tags"),
+    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio", "tags", "replied_at"),
 )
 OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
 
@@ -39,6 +42,7 @@ def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     rows = rows.sort(ORDER).with_columns(drop_reason=pl.col("screen_reason"))
     rows = _without_floods(_without_duplicates(_without_superseded(rows)), settings.cleaning)
     rows = _drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
+    rows = _without_unsettled(rows, settings)
     rows = with_rewards(_with_phrasing(_with_confirmations(rows)), settings.reward)
     repeated = pl.any_horizontal(
         pl.col(key).is_not_null() & (pl.len().over("user_id", key) > 1) for key in ("exact_key", "near_key")
@@ -108,6 +112,28 @@ def _without_outvoted(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.join(tally, on=[*question, "answer_key"], how="left", maintain_order="left")
     lost = pl.col("question_key").is_not_null() & ~pl.col("wins").fill_null(False)
     return _drop(_drop(rows, lost & pl.col("ties"), "tied_vote"), lost, "outvoted")
+
+
+def settling_time(edit_delays: pl.Series, settings: Cleaning) -> timedelta:
+    """How long a reply waits for an edit before it counts as unedited."""
+    if settings.settle_hours is not None:
+        return timedelta(hours=settings.settle_hours)
+    mean = edit_delays.filter(edit_delays > timedelta()).mean()
+    return mean * settings.settle_factor if isinstance(mean, timedelta) else timedelta()
+
+
+def _without_unsettled(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """A reply that was accepted just before the last week ended may yet be edited. The next week settles it."""
+    delay = (pl.col("timestamp") - pl.col("replied_at")).filter(feedback_type="text_correction")
+    waits = {
+        agent: settling_time(own.select(delay).to_series(), settings.cleaning)
+        for (agent,), own in rows.select("agent_id", "timestamp", "replied_at", "feedback_type").group_by("agent_id")
+    }
+    if not waits:
+        return rows
+    settles_at = pl.col("replied_at") + pl.col("agent_id").replace_strict(waits)
+    end = end_of(rows.select(pl.max("week")).item(), settings.timezone)
+    return _drop(rows, (pl.col("feedback_type") == "accepted") & (settles_at > end), "unsettled")
 
 
 def _with_confirmations(rows: pl.DataFrame) -> pl.DataFrame:

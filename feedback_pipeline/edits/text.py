@@ -14,7 +14,9 @@ _UNSPACED = HAN + "\u3040-\u30ff\u0e00-\u0e7f"  # with kana and Thai
 TOKEN = re.compile(
     rf"{PLACEHOLDER.pattern}|[0-9]+(?:[.,:][0-9]+)*|[^\W0-9_{_UNSPACED}]+(?:['’][a-z]{{1,2}}(?![a-z]))?|\S"
 )
-SENTENCE_END = re.compile(r"[。！？]+[”’」）]*\s*|[.!?]+[\"”’)]*(?:\s+(?![a-z0-9])|(?=[\u3400-\u9fff]))|\n\s*")
+SENTENCE_END = re.compile(
+    r"[。！？]+[”’」）]*\s*|(?<![.!?])[.!?]++[\"”’)]*+(?:\s+(?![a-z0-9])|(?=[\u3400-\u9fff]))|\n\s*"
+)
 _HAS_HAN = re.compile(f"[{HAN}]")
 _NOT_WORDS = re.compile(r"[\W_]+")
 

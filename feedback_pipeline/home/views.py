@@ -61,7 +61,12 @@ def _extra_columns(home: Home) -> str:
 
 
 def _definitions(home: Home) -> dict[str, str]:
-    amended = ", ".join(f"if(a.week IS NULL, e.{name}, a.{name}) AS {name}" for name in schemas.AMENDED)
+    latest = {name: f"if(a.week IS NULL, e.{name}, a.{name})" for name in schemas.AMENDED}
+    # `unsettled` holds only while the week that said so is the last.
+    last_week = max((file.stem for file in home.table_folder(schemas.EDITS.name).glob("*.parquet")), default="epoch")
+    has_settled = f"{latest['drop_reason']} = 'unsettled' AND coalesce(a.week, e.week) < DATE '{last_week}'"
+    latest["drop_reason"] = f"if({has_settled}, NULL, {latest['drop_reason']})"
+    amended = ", ".join(f"{value} AS {name}" for name, value in latest.items())
     plain = (
         schemas.SAMPLES,
         schemas.PATTERNS,

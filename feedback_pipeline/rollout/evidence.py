@@ -12,6 +12,7 @@ from itertools import pairwise
 import polars as pl
 
 from feedback_pipeline.contract.event import DEFAULT_AGENT
+from feedback_pipeline.edits.settle import settling_time
 from feedback_pipeline.events.store import scan_raw
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.settings import Settings
@@ -34,7 +35,7 @@ class Traffic:
 
     def settled(self, settings: Settings) -> pl.DataFrame:
         return self.replies.filter(
-            pl.col("shown_at") <= self.now - outcomes.settling_time(self.replies, settings.cleaning)
+            pl.col("shown_at") <= self.now - settling_time(self.replies["edit_delay"], settings.cleaning)
         )
 
 

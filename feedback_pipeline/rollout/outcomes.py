@@ -4,14 +4,13 @@ Cleaning drops lazy cuts and floods because they teach nothing. Here they are st
 had to change.
 """
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.edits.prepare import understand
 from feedback_pipeline.home.schemas import RAW
-from feedback_pipeline.home.settings import Cleaning
 
 _EDITS = ("text_correction", "tool_correction")
 
@@ -86,14 +85,6 @@ def measurable(kinds: set[str]) -> set[str]:
     if not kinds & {"shown", "accepted"}:
         return set()
     return {name for name, (*_, needs) in METRICS.items() if not needs or kinds & set(needs)}
-
-
-def settling_time(replies: pl.DataFrame, settings: Cleaning) -> timedelta:
-    """How long a reply waits for an edit before it counts as unedited."""
-    if settings.settle_hours is not None:
-        return timedelta(hours=settings.settle_hours)
-    mean = replies["edit_delay"].filter(replies["edit_delay"] > timedelta()).mean()
-    return mean * settings.settle_factor if isinstance(mean, timedelta) else timedelta()
 
 
 def between(replies: pl.DataFrame, start: datetime, end: datetime) -> pl.DataFrame:

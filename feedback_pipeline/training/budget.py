@@ -71,7 +71,14 @@ def select(
             if drawn and sum(spent.values()) + cost(ids) > budget:
                 break
             spent[is_old] += cost(ids)
-            drawn.append((row, Draw(sample, ids, cost(ids), sample["weight"] / (_ENTITY_UPSAMPLING if sample["entity_fix"] else 1))))
+            drawn.append(
+                (
+                    row,
+                    Draw(
+                        sample, ids, cost(ids), sample["weight"] / (_ENTITY_UPSAMPLING if sample["entity_fix"] else 1)
+                    ),
+                )
+            )
     if not drawn:
         raise UserError(f"No training sample fits in {encoder.max_length:,} tokens. Raise training.max_length.")
     used, too_long = len({row for row, _ in drawn}), sum(ids is None for ids in encoded.values())

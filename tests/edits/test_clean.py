@@ -168,3 +168,16 @@ def test_a_cut_that_also_mends_a_fact_is_a_hard_error():
 
 def test_without_user_ids_the_majority_still_wins():
     assert reasons(*[days(14, user_id=None)] * 3, days(7, user_id=None)) == [None, "duplicate", "duplicate", "outvoted"]
+
+
+def test_an_acceptance_is_settled_only_after_the_wait_for_an_edit(home):
+    edited_in_an_hour = [
+        {"message_id": "m", "original": REPLY, "timestamp": at(0)},
+        days(14, message_id="m", timestamp=at(1)),
+    ]
+    accepted = [edit("Hello.", "Hello.", timestamp=at(hour)) for hour in (163, 165)]
+    outcomes = "select drop_reason from edits where feedback_type = 'accepted' order by timestamp"
+    build_data(home, numbered(edited_in_an_hour + accepted), "edits")
+    assert query(home, outcomes) == [{"drop_reason": None}, {"drop_reason": "unsettled"}]
+    build_data(home, [{"timestamp": at(200)}], "edits")
+    assert query(home, outcomes) == [{"drop_reason": None}] * 2
