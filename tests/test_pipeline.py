@@ -229,3 +229,9 @@ def test_real_edits_run_through_datasets(home):
         "select mode(language) as language, mode(signal) signal, count(distinct split) splits from current_samples",
     )
     assert row == {"language": "zh", "signal": "soft_preference", "splits": 3}
+
+
+def test_a_live_adapter_is_not_judged_against_itself(own_home):
+    cli("release", "approve", "--override", "--reason", "To have it live.", home=own_home)
+    printed = cli("run", home=with_settings(own_home, evaluation={"max_samples": 29}))
+    assert "skipped: this dataset version's adapter is already live" in printed

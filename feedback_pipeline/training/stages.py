@@ -148,6 +148,8 @@ def evaluate_week(live_release: Callable[[Home, str], Release | None], home: Hom
             for stage, run in runs.items()
         }
         release = live_release(home, agent)
+        if release and release.model_version in {run["model_version"] for run in runs.values()}:
+            return {"skipped": "this dataset version's adapter is already live"}
         live = next(iter(candidates.values()))._replace(adapter=None)
         if release and release.base_model:
             live = Contender(release.base_model, release.base_revision, release.adapter_folder)
