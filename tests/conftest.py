@@ -1,6 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
 from support import DESK_WEEKS, TINY_SETTINGS, cli, copy_home, desk_events, make_home, make_tiny_model
+
+# With one thread a tiny model trains to the same weights on any number of cores, and no slower.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")

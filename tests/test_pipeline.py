@@ -133,7 +133,7 @@ def test_the_graph_has_what_reviewers_need(trained_home):
 
 def test_an_empty_or_thin_week_is_a_reported_skip(home):
     add(home, FEW)
-    assert "skipped: too few samples to train on: 2, of 20 needed" in cli("run", home=home)
+    assert "skipped: too few samples to train on: 3, of 20 needed" in cli("run", home=home)
     assert cli("run", "--week", "2026-09-16", home=home) == "2026-09-14  skipped: no events\n"
     launch.materialise(home, definitions.build(home), date(2026, 9, 14), ["raw_events", *receipts.STAGES])
     status = cli("status", home=home)

@@ -16,6 +16,7 @@ from support import DESK_WEEKS, add, arm_events, cli, with_settings
 from feedback_pipeline.client import Releases
 from feedback_pipeline.home import receipts
 from feedback_pipeline.rollout import serving
+from feedback_pipeline.simulation.desk import DESK
 
 LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -107,5 +108,6 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_p
         return json.load(LOCAL.open(request))["choices"][0]["message"]["content"]
 
     with running("transformers", "serve", "--host", "127.0.0.1", "--port", port, ready=[f"{url}/health"]):
-        assert "offer exchanges" in reply(str(candidate))
-        assert "offer exchanges" not in reply(release.base_model)
+        # The base model is untrained, so only the adapter can open like one of the desk's answers.
+        openings = tuple(topic["en"]["good"][:10] for topic in DESK["topics"].values())
+        assert [reply(model).startswith(openings) for model in (str(candidate), release.base_model)] == [True, False]

@@ -39,6 +39,9 @@ def plan(stage: str, dataset: pl.DataFrame, settings: Settings, regression_file:
         imitated = train.filter(
             pl.col("kind") != "prompt_rewrite", pl.coalesce("chosen", "chosen_tool_calls").is_not_null()
         )
+        # An edit is both an SFT sample and a pair, and counts once.
+        imitated = imitated.sort(pl.col("kind") != "sft", maintain_order=True)
+        imitated = imitated.unique("event_id", keep="first", maintain_order=True)
     has_both_votes = 0 < votes["chosen"].null_count() < votes.height
     # Pairs that were put together from votes are still only votes.
     stated_pairs = pairs.filter(pl.col("event_ids").list.len() == 1)
