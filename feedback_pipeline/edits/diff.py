@@ -76,7 +76,7 @@ class Diff:
 
 def _align(old: list[str], new: list[str]) -> Opcodes:
     """Keeping the most tokens takes a bit of memory for each pair of them. Levenshtein's alignment doesn't."""
-    return (Indel if len(old) * len(new) <= 10**8 else Levenshtein).opcodes(old, new)
+    return Indel.opcodes(old, new) if len(old) * len(new) <= 10**8 else Levenshtein.opcodes(old, new)
 
 
 def diff(original: str, edited: str) -> Diff:
