@@ -1,11 +1,6 @@
-import os
-
 import pytest
 from hypothesis import settings
 from support import DESK_WEEKS, TINY_SETTINGS, cli, copy_home, desk_events, make_home, make_tiny_model
-
-# With one thread a tiny model trains to the same weights on any number of cores, and no slower.
-os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
@@ -19,6 +14,9 @@ def away_from_real_homes(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
+    import torch
+
+    torch.set_num_threads(1)  # so that what it learns doesn't depend on the number of cores
     return make_tiny_model(tmp_path_factory.mktemp("tiny"))
 
 
