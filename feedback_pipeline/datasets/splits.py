@@ -88,20 +88,15 @@ def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split
 
 
 def _set_aside(rows: pl.DataFrame, settings: Datasets) -> pl.DataFrame:
-    kept = pl.col("drop_reason").is_null()
-
-    def drop(rows: pl.DataFrame, where: pl.Expr, reason: str) -> pl.DataFrame:
-        return rows.with_columns(drop_reason=pl.when(kept & where).then(pl.lit(reason)).otherwise("drop_reason"))
-
     for column, reason in (("session_id", "session_straddles"), ("reply_id", "reply_straddles")):
-        straddles = pl.col("split").filter(kept).n_unique().over(column) > 1
-        rows = drop(rows, pl.col(column).is_not_null() & straddles, reason)
+        straddles = pl.col("split").filter(settle.KEPT).n_unique().over(column) > 1
+        rows = settle.drop(rows, pl.col(column).is_not_null() & straddles, reason)
 
     rows = rows.sort("timestamp", "content_hash", "kind")
-    trains = kept & (pl.col("split") == "train")
-    rows = drop(rows, trains & (trains.cum_sum(reverse=True) > settings.max_train_samples), "over_cap")
+    trains = settle.KEPT & (pl.col("split") == "train")
+    rows = settle.drop(rows, trains & (trains.cum_sum(reverse=True) > settings.max_train_samples), "over_cap")
 
-    held_out = rows.filter(kept, pl.col("split") != "train")
+    held_out = rows.filter(settle.KEPT, pl.col("split") != "train")
     copies = held_out.filter(leakage.seen_in(rows.filter(trains), held_out))
-    rows = drop(rows, pl.col("reply_id").is_in(copies["reply_id"].implode()), "seen_in_training")
-    return rows.with_columns(split=pl.when(kept).then("split")).select(*SPLITS.columns)
+    rows = settle.drop(rows, pl.col("reply_id").is_in(copies["reply_id"].implode()), "seen_in_training")
+    return rows.with_columns(split=pl.when(settle.KEPT).then("split")).select(*SPLITS.columns)

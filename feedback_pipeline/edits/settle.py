@@ -34,14 +34,14 @@ OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
 VOTER = pl.coalesce("user_id", "reply_id")
 """Without user ids, each reply has a user of its own."""
 
-_KEPT = pl.col("drop_reason").is_null()
+KEPT = pl.col("drop_reason").is_null()
 
 
 def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Add `OUTPUTS`, and `entangled`: whether another row had a say in this one's."""
     rows = rows.sort(ORDER).with_columns(drop_reason=pl.col("screen_reason"))
     rows = _without_floods(_without_duplicates(_without_superseded(rows)), settings.cleaning)
-    rows = _drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
+    rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
     rows = _without_unsettled(rows, settings)
     rows = with_rewards(_with_phrasing(_with_confirmations(rows)), settings.reward)
     repeated = pl.any_horizontal(
@@ -52,8 +52,8 @@ def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return rows.with_columns(entangled=changed | repeated | disputed | pl.col("confirmed"))
 
 
-def _drop(rows: pl.DataFrame, where: pl.Expr, reason: str) -> pl.DataFrame:
-    return rows.with_columns(drop_reason=pl.when(_KEPT & where).then(pl.lit(reason)).otherwise("drop_reason"))
+def drop(rows: pl.DataFrame, where: pl.Expr, reason: str) -> pl.DataFrame:
+    return rows.with_columns(drop_reason=pl.when(KEPT & where).then(pl.lit(reason)).otherwise("drop_reason"))
 
 
 def _without_superseded(rows: pl.DataFrame) -> pl.DataFrame:
@@ -70,13 +70,13 @@ def _without_superseded(rows: pl.DataFrame) -> pl.DataFrame:
 def _without_duplicates(rows: pl.DataFrame) -> pl.DataFrame:
     """One user repeating themselves. The same fix from another user is agreement, and is kept."""
     for key, reason in (("exact_key", "duplicate"), ("near_key", "near_duplicate")):
-        is_first = pl.struct("agent_id", "user_id", key, _KEPT).is_first_distinct()
-        rows = _drop(rows, pl.col(key).is_not_null() & ~is_first, reason)
+        is_first = pl.struct("agent_id", "user_id", key, KEPT).is_first_distinct()
+        rows = drop(rows, pl.col(key).is_not_null() & ~is_first, reason)
     return rows
 
 
 def _without_floods(rows: pl.DataFrame, settings: Cleaning) -> pl.DataFrame:
-    counted = _KEPT & pl.col("user_id").is_not_null() & ~pl.col("feedback_type").is_in(_PASSIVE)
+    counted = KEPT & pl.col("user_id").is_not_null() & ~pl.col("feedback_type").is_in(_PASSIVE)
     counted &= pl.col("source") == "human"
     caps = (
         rows.filter(counted)
@@ -87,7 +87,7 @@ def _without_floods(rows: pl.DataFrame, settings: Cleaning) -> pl.DataFrame:
     )
     rows = rows.join(caps, on=["week", "agent_id"], how="left", maintain_order="left")
     over_cap = counted.cum_sum().over("week", "agent_id", "user_id") > pl.col("cap")
-    return _drop(rows, counted & over_cap, "flood")
+    return drop(rows, counted & over_cap, "flood")
 
 
 def vote_weight() -> pl.Expr:
@@ -101,7 +101,7 @@ def _without_outvoted(rows: pl.DataFrame) -> pl.DataFrame:
     leads = votes == votes.max().over(question)
     anonymous_repeat = pl.col("user_id").is_null() & pl.col("drop_reason").is_in(["duplicate", "near_duplicate"])
     tally = (
-        rows.filter(_KEPT | anonymous_repeat, pl.col("question_key").is_not_null())
+        rows.filter(KEPT | anonymous_repeat, pl.col("question_key").is_not_null())
         .with_columns(voter=VOTER)
         .unique([*question, "voter"], keep="last", maintain_order=True)
         .with_columns(votes=vote_weight().over(question))
@@ -111,7 +111,7 @@ def _without_outvoted(rows: pl.DataFrame) -> pl.DataFrame:
     )
     rows = rows.join(tally, on=[*question, "answer_key"], how="left", maintain_order="left")
     lost = pl.col("question_key").is_not_null() & ~pl.col("wins").fill_null(False)
-    return _drop(_drop(rows, lost & pl.col("ties"), "tied_vote"), lost, "outvoted")
+    return drop(drop(rows, lost & pl.col("ties"), "tied_vote"), lost, "outvoted")
 
 
 def settling_time(edit_delays: pl.Series, settings: Cleaning) -> timedelta:
@@ -133,12 +133,12 @@ def _without_unsettled(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         return rows
     settles_at = pl.col("replied_at") + pl.col("agent_id").replace_strict(waits)
     end = end_of(rows.select(pl.max("week")).item(), settings.timezone)
-    return _drop(rows, (pl.col("feedback_type") == "accepted") & (settles_at > end), "unsettled")
+    return drop(rows, (pl.col("feedback_type") == "accepted") & (settles_at > end), "unsettled")
 
 
 def _with_confirmations(rows: pl.DataFrame) -> pl.DataFrame:
     """An edit is confirmed when a later reply says a sentence as the user wrote it, and is accepted."""
-    said = rows.filter(_KEPT).select(*ORDER, "agent_id", "reply_id", "feedback_type", "sentence_keys")
+    said = rows.filter(KEPT).select(*ORDER, "agent_id", "reply_id", "feedback_type", "sentence_keys")
     said = said.explode("sentence_keys").drop_nulls("sentence_keys")
     is_accepted = pl.col("feedback_type") == "accepted"
     accepted = said.filter(is_accepted).group_by("agent_id", "sentence_keys").agg(accepted_at=pl.max("timestamp"))
@@ -155,7 +155,7 @@ def _with_phrasing(rows: pl.DataFrame) -> pl.DataFrame:
     start, full = _PHRASE_USERS
     users = pl.col("user_id").n_unique().over("week", "agent_id", "removed_phrases")
     penalties = (
-        rows.filter(_KEPT)
+        rows.filter(KEPT)
         .select("content_hash", "week", "agent_id", VOTER, "removed_phrases")
         .explode("removed_phrases")
         .drop_nulls("removed_phrases")
