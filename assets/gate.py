@@ -1,6 +1,5 @@
 """The A/B gate, promotion and what is live. The logic is in `feedback_pipeline.rollout`."""
 
-import base64
 from datetime import date
 from typing import Any
 
@@ -10,7 +9,7 @@ from feedback_pipeline.home import views
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import log, stages
 
-from .reporting import Results, materialise, metadata_of
+from .reporting import Results, materialise, metadata_of, picture
 from .resources import HomeResource, weekly_partitions
 
 
@@ -23,15 +22,14 @@ def _plots(home: Home, week: date | None = None) -> dict[str, Any]:
         looks = [d for d in log.read(home, agent).decisions if d.experiment and (week is None or d.week <= week)]
         latest = [d for d in looks if d.release_id == looks[-1].release_id]
         if image := intervals_png(latest, home.settings.rollout.metric):
-            markdown = f"![Intervals over time](data:image/png;base64,{base64.b64encode(image).decode()})"
-            plots[f"intervals of {latest[0].release_id}"] = dg.MetadataValue.md(markdown)
+            plots[f"intervals of {latest[0].release_id}"] = picture("Intervals over time", image)
     return plots
 
 
 def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
     weeks = weekly_partitions(loaded)
 
-    @dg.asset(group_name="gate", partitions_def=weeks, deps=["offline_evaluation"], kinds={"sqlite"})
+    @dg.asset(group_name="gate", partitions_def=weeks, deps=["offline_evaluation", "rule_set"], kinds={"sqlite"})
     def ab_gate(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
         """Queues the week's candidate, and records the running test's verdict: advance, hold, rollback or invalid."""
         yield from materialise(context, home, stages.gate_week, _plots)

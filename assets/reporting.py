@@ -1,5 +1,6 @@
 """Turning a stage's declared columns and its report into what the Dagster UI shows."""
 
+import base64
 from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Any
@@ -41,6 +42,10 @@ def columns_of(table: Table, upstream: dict[str, Table], derived_from: tuple[str
 
     lineage = {name: found for name in table.columns if (found := sources(name) or sources(*derived_from))}
     return {"dagster/column_schema": dg.TableSchema(schema), "dagster/column_lineage": dg.TableColumnLineage(lineage)}
+
+
+def picture(title: str, png: bytes) -> dg.MetadataValue[str]:
+    return dg.MetadataValue.md(f"![{title}](data:image/png;base64,{base64.b64encode(png).decode()})")
 
 
 def metadata_of(report: Report) -> dict[str, Any]:

@@ -1,15 +1,18 @@
-"""Building a scratch home from one public set, for the benchmarks that train."""
+"""Building scratch homes for the benchmarks."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
 
 from feedback_pipeline.datasets.stages import split_week
-from feedback_pipeline.edits.stages import label_week, mask_week
+from feedback_pipeline.edits.stages import label_week, mask_week, settle_week
 from feedback_pipeline.events.store import ingest
-from feedback_pipeline.home import tables
-from feedback_pipeline.home.folder import ensure_home
+from feedback_pipeline.home import tables, views
+from feedback_pipeline.home.folder import Home, ensure_home
 from feedback_pipeline.home.schemas import SPLITS
+from feedback_pipeline.patterns.stages import cluster_week
+from feedback_pipeline.simulation.traffic import Event, write_events
 
 SETS = ("translation_ro_en", "translation_en_zh", "summaries")
 
@@ -25,3 +28,17 @@ def last_dataset(data: Path, name: str, scratch: Path) -> pl.DataFrame:
             label_week(home, earlier)
         split_week(home, week)
     return tables.read(home, SPLITS, week).filter(pl.col("drop_reason").is_null())
+
+
+def built_through_patterns(root: Path, events: Iterable[Event]) -> Home:
+    home = ensure_home(root)
+    ingest(home, write_events(iter(events), root / "events.jsonl"), str)
+    for week in home.weeks():
+        for stage in (mask_week, label_week, settle_week, cluster_week):
+            stage(home, week)
+    return home
+
+
+def query(home: Home, text: str) -> pl.DataFrame:
+    with views.connect(home) as connection:
+        return connection.sql(text).pl()

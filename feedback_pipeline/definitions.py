@@ -17,9 +17,21 @@ def build(home: Home) -> dg.Definitions:
     stages = (edit_assets, pattern_assets, dataset_assets, training_assets, gate_assets)
     return dg.Definitions(
         assets=[asset for stage in stages for asset in stage(home)],
-        jobs=[weekly.weekly_run, weekly.refresh_data, weekly.check_release],
-        schedules=[weekly.weekly_schedule(home)],
-        sensors=[sensors.new_events, sensors.release_outcomes, sensors.feedback_monitor, sensors.failed_runs],
+        jobs=[
+            weekly.weekly_run,
+            weekly.refresh_data,
+            weekly.refresh_patterns,
+            weekly.release_rules,
+            weekly.check_release,
+        ],
+        schedules=[weekly.weekly_schedule(home), weekly.daily_schedule(home)],
+        sensors=[
+            sensors.new_events,
+            sensors.approved_rules,
+            sensors.release_outcomes,
+            sensors.feedback_monitor,
+            sensors.failed_runs,
+        ],
         resources={"home": HomeResource(root=str(home.root))},
         executor=dg.in_process_executor,
     )

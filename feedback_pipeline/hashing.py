@@ -1,6 +1,7 @@
 """Content hashes that are the same on every machine and in every release."""
 
 import hashlib
+import hmac
 import json
 from pathlib import Path
 
@@ -14,3 +15,7 @@ def digest(*parts: object, length: int = 16) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def pseudonym(key: bytes, value: str) -> str:
+    return "u" + hmac.digest(key, value.encode(), "sha256").hex()[:16]

@@ -12,9 +12,10 @@ from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.weeks import current_week
 from feedback_pipeline.progress import say
 from feedback_pipeline.rollout import alerts
+from feedback_pipeline.rules.stages import awaiting_replay
 
 from .sensors import alert_on_failure, failure_message
-from .weekly import DATA_GROUPS, GROUPS, check_release, weekly_run
+from .weekly import DATA_GROUPS, GROUPS, check_release, release_rules, weekly_run
 
 _INSTANCE = """\
 telemetry:
@@ -53,7 +54,9 @@ def _plan(home: Home, definitions: dg.Definitions, only: date | None, until: str
 
 
 def materialise(home: Home, definitions: dg.Definitions, week: date | None, assets: list[str]) -> None:
-    job = definitions.resolve_job_def((weekly_run if week else check_release).name)
+    job = definitions.resolve_job_def(
+        (weekly_run if week else release_rules if "rule_set" in assets else check_release).name
+    )
     with dg.DagsterInstance.from_config(instance_folder(home)) as instance:
         result = job.execute_in_process(
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
@@ -88,3 +91,11 @@ def run(
             say(f"Week of {week}: {', '.join(assets)}")
             materialise(home, definitions, week, assets)
             yield week, assets
+
+
+def release_approved_rules(home: Home, definitions: dg.Definitions) -> list[str]:
+    """Returns the ids of the rules that were replayed."""
+    if waiting := [rule.rule_id for rule in awaiting_replay(home)]:
+        say(f"Replaying {', '.join(waiting)}")
+        materialise(home, definitions, None, ["rule_set"])
+    return waiting

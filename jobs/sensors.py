@@ -7,14 +7,16 @@ import dagster as dg
 from feedback_pipeline.assets.resources import HomeResource
 
 from feedback_pipeline.edits.mask import Masker
+from feedback_pipeline.events import buffer
 from feedback_pipeline.events.inbox import ingest_inbox
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home import receipts
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.weeks import current_week
 from feedback_pipeline.rollout import alerts, log, monitor
+from feedback_pipeline.rules.stages import awaiting_replay
 
-from .weekly import check_release, refresh_data
+from .weekly import check_release, refresh_data, release_rules
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 _BUSY = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
@@ -28,11 +30,14 @@ def _is_busy(context: dg.SensorEvaluationContext, job: str) -> bool:
 def new_events(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
     """Ingests `schedule.inbox`, and rebuilds the data of each finished week that is stale, oldest first."""
     with home.opened() as folder:
+        buffer.drain(folder)
         for name, problem in ingest_inbox(folder, Masker(folder.settings.masking).mask_one):
             alerts.raise_alert(folder, "unreadable_file", name, problem)
         is_stale, unfinished = receipts.staleness(folder), current_week(folder.settings.timezone)
         stale = [
-            w for w in folder.weeks() if w < unfinished and (is_stale("dataset_version", w) or is_stale("patterns", w))
+            w
+            for w in folder.weeks()
+            if w < unfinished and (is_stale("dataset_version", w) or is_stale("rule_drafts", w))
         ]
         if not stale or _is_busy(context, refresh_data.name):
             return dg.SensorResult(
@@ -63,6 +68,16 @@ def release_outcomes(context: dg.SensorEvaluationContext, home: HomeResource) ->
             hour,
         )
         return dg.SensorResult([dg.RunRequest(key)])
+
+
+@dg.sensor(job=release_rules, minimum_interval_seconds=60, default_status=_RUNNING)
+def approved_rules(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
+    """Has newly approved rules replayed. A replay that fails is tried again when a rule or a setting changes."""
+    with home.opened() as folder:
+        waiting = [(rule.rule_id, rule.history[-1].at) for rule in awaiting_replay(folder)]
+        if not waiting or _is_busy(context, release_rules.name):
+            return dg.SensorResult(skip_reason="A replay is running." if waiting else "No approved rule is waiting.")
+        return dg.SensorResult([dg.RunRequest(digest(waiting, folder.settings.sections("rules", "training")))])
 
 
 @dg.sensor(minimum_interval_seconds=60, default_status=_RUNNING)

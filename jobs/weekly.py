@@ -1,5 +1,7 @@
 """The jobs, which select assets by group, and the weekly schedule."""
 
+from datetime import timedelta
+
 import dagster as dg
 
 from feedback_pipeline.home.folder import Home, open_home
@@ -21,6 +23,8 @@ def _job(name: str, groups: tuple[str, ...], description: str):  # type: ignore[
 
 weekly_run = _job("weekly_run", GROUPS, "One week, from raw events to promotion.")
 refresh_data = _job("refresh_data", DATA_GROUPS, "One week, from raw events to a dataset version. Backfill this one.")
+refresh_patterns = _job("refresh_patterns", GROUPS[:2], "One week, from raw events to patterns and draft rules.")
+release_rules = _job("release_rules", ("rules",), "Replay the approved rules, and queue them for the gate.")
 check_release = _job("check_release", ("live",), "Look at the running tests, and act on their verdicts.")
 
 
@@ -43,3 +47,23 @@ def weekly_schedule(home: Home) -> dg.ScheduleDefinition:
         return dg.RunRequest(run_key=str(week), partition_key=str(week))
 
     return weekly
+
+
+def daily_schedule(home: Home) -> dg.ScheduleDefinition:
+    timezone = home.settings.timezone
+
+    @dg.schedule(
+        job=refresh_patterns,
+        name="daily_patterns",
+        cron_schedule="0 4 * * *",
+        execution_timezone=timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def daily_patterns(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Refreshes the patterns and draft rules of yesterday's week, finished or not."""
+        week = week_of(context.scheduled_execution_time - timedelta(days=1), timezone)
+        if not open_home(home.root).raw_files(week):
+            return dg.SkipReason(f"The week of {week} has no events.")
+        return dg.RunRequest(partition_key=str(week))
+
+    return daily_patterns

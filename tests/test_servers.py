@@ -61,7 +61,7 @@ def test_the_ui_shows_the_graph_and_its_sensor_rolls_a_bad_release_back(own_home
 
     ports = free_port(), free_port()
     dagster, mlflow = (f"http://127.0.0.1:{port}" for port in ports)
-    options = ["--home", home.root, "--port", ports[0], "--mlflow-port", ports[1]]
+    options = ["--home", home.root, "--port", ports[0], "--mlflow-port", ports[1], "--review-port", free_port()]
     with (
         running("feedback-pipeline", "ui", *options, ready=[f"{dagster}/server_info", f"{mlflow}/health"]),
         sync_playwright() as driver,

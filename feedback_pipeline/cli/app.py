@@ -2,7 +2,7 @@
 
 import typer
 
-from feedback_pipeline.cli import data, demo, pipeline, release, status, ui
+from feedback_pipeline.cli import audit, data, demo, ingest, pipeline, release, rules, serve, status, trace, ui
 
 app = typer.Typer(
     help="Turn people's edits of an assistant's replies into a better assistant, and prove it before it ships.",
@@ -12,8 +12,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, pipeline.init, data.ingest, pipeline.run, ui.ui, data.sql, data.label),
-    *(release.gate, status.status, data.export, pipeline.refit),
+    *(demo.demo, pipeline.init, ingest.ingest, pipeline.run, ui.ui, data.sql, data.label),
+    *(release.gate, status.status, data.export, trace.trace, serve.serve, ingest.exclude, pipeline.refit),
 ):
     app.command()(command)
+app.add_typer(audit.app, name="audit")
+app.add_typer(rules.app, name="rules")
 app.add_typer(release.app, name="release")

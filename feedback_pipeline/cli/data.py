@@ -1,5 +1,6 @@
-"""Commands that move data in and out."""
+"""Commands that get data out."""
 
+import csv
 import json
 import sys
 from pathlib import Path
@@ -7,47 +8,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from feedback_pipeline.cli.ingest import DateOrderOption, EncodingOption, MapOption, TimezoneOption, report_rejections
 from feedback_pipeline.cli.options import AgentOption, HomeOption, existing_home, home_if_any, one_agent
 from feedback_pipeline.errors import UserError
 
-_SHOWN_REJECTIONS = 5
 _SHOWN_ROWS = 200
-
-
-def report_rejections(path: Path, rejections: list[tuple[int, str]]) -> None:
-    for row, reason in rejections[:_SHOWN_REJECTIONS]:
-        print(f"{path.name}, row {row}: {reason}", file=sys.stderr)
-    if len(rejections) > _SHOWN_REJECTIONS:
-        print(f"{path.name}: and {len(rejections) - _SHOWN_REJECTIONS:,} more rejected rows", file=sys.stderr)
-
-
-def ingest(
-    files: Annotated[list[Path], typer.Argument(help="Parquet or JSON Lines files, or folders of them.")],
-    home: HomeOption = None,
-) -> None:
-    """Add events. Safe to repeat."""
-    from feedback_pipeline.edits.mask import Masker
-    from feedback_pipeline.events import readers, store
-    from feedback_pipeline.home import views
-    from feedback_pipeline.home.folder import ensure_home, locate
-
-    paths = [path for given in files for path in (readers.event_files(given) if given.is_dir() else [given])]
-    if not paths:
-        raise UserError(f"There is no {', '.join(readers.READERS)} file in {files[0]}.")
-    folder, problems = ensure_home(locate(home)), []
-    for path in paths:
-        try:
-            result = store.ingest(folder, path, Masker(folder.settings.masking).mask_one)
-        except UserError as error:
-            problems.append(str(error))
-            continue
-        report_rejections(path, result.rejections)
-        print(
-            f"{path.name}: {result.accepted} accepted, {result.duplicate} duplicate, {len(result.rejections)} rejected"
-        )
-    views.publish(folder)
-    if problems:
-        raise UserError("\n".join(problems))
 
 
 def _json_value(value: Any) -> Any:
@@ -58,9 +23,18 @@ def _json_value(value: Any) -> Any:
     )
 
 
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs a text that starts with one of these, unless an apostrophe comes first."""
+    is_risky = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@＝＋－＠") or value[:1] in ("\t", "\r"))
+    return f"'{value}" if is_risky else value
+
+
 def sql(
     query: str,
     as_json: Annotated[bool, typer.Option("--json", help="Print an array of objects.")] = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print CSV that a spreadsheet won't take for formulas.")
+    ] = False,
     home: HomeOption = None,
 ) -> None:
     """Query the views with DuckDB."""
@@ -76,6 +50,8 @@ def sql(
             if result is not None and as_json:
                 rows = [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
                 print(orjson.dumps(rows, default=_json_value, option=orjson.OPT_NON_STR_KEYS).decode())
+            elif result is not None and as_csv:
+                csv.writer(sys.stdout).writerows([map(_cell, row) for row in (result.columns, *result.fetchall())])
             elif result is not None:
                 result.show(max_rows=_SHOWN_ROWS, max_col_width=80)
     except duckdb.Error as error:
@@ -87,11 +63,16 @@ def sql(
 def label(
     file: Path,
     output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
+    maps: MapOption = None,
+    encoding: EncodingOption = None,
+    timezone: TimezoneOption = None,
+    date_order: DateOrderOption = None,
     home: HomeOption = None,
 ) -> None:
     """Write the `edits` rows of one file. It needs no home, but follows the settings of one."""
     from feedback_pipeline.edits import classifier, stages
-    from feedback_pipeline.events.load import load_events
+    from feedback_pipeline.events.load import file_source, load_source
+    from feedback_pipeline.events.options import options_of
     from feedback_pipeline.home import tables
     from feedback_pipeline.home.settings import Settings
 
@@ -99,8 +80,9 @@ def label(
         raise UserError("--output is the file being read. Name another.")
     folder = home_if_any(home)
     settings = folder.settings if folder else Settings()
-    raw, rejections = load_events(file, settings.timezone)
-    report_rejections(file, rejections)
+    source = file_source(file, options_of(timezone or settings.timezone, encoding, date_order, maps or []))
+    raw, rejections = load_source(source), source.rejections
+    report_rejections(file.name, rejections)
     model = stages.classifier_of(folder) if folder else classifier.load()
     edits = stages.label_alone(raw, settings, model, folder.pseudonym_key() if folder else None)
     tables.write_parquet(edits, output)

@@ -17,6 +17,7 @@ HomeOption = Annotated[
     typer.Option("--home", help="The team's folder. Else FEEDBACK_HOME, else ./feedback-home.", show_default=False),
 ]
 AgentOption = Annotated[str | None, typer.Option("--agent", help="Needed when the home has several.")]
+Person = Annotated[str | None, typer.Option("--by", help="Who is acting. Else your login name.")]
 
 
 def existing_home(option: Path | None) -> "Home":

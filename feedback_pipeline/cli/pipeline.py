@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from feedback_pipeline.cli.options import HomeOption, existing_home
+from feedback_pipeline.cli.rules import replay_lines
 from feedback_pipeline.errors import UserError
 
 
@@ -38,11 +39,14 @@ def run(
     """Materialise the assets of each week that has new events. Training takes the newest week."""
     from feedback_pipeline import definitions
     from feedback_pipeline.cli.summaries import week_lines
+    from feedback_pipeline.events import buffer
     from feedback_pipeline.home.folder import ensure_home, locate
     from feedback_pipeline.home.weeks import current_week, monday_of
     from feedback_pipeline.jobs import launch
+    from feedback_pipeline.rules import store
 
     folder, only = ensure_home(locate(home)), week and monday_of(week.date())
+    buffer.drain(folder)
     future = [other for other in folder.weeks() if other > current_week(folder.settings.timezone)]
     if only in future or (only and not folder.raw_files(only)):
         print(f"{only}  skipped: {'it has not begun' if only in future else 'no events'}")
@@ -53,6 +57,9 @@ def run(
         print("\n".join(week_lines(folder, done, assets)), flush=True)
     for other in future:
         print(f"{other}  skipped: it has not begun")
+    for rule_id in launch.release_approved_rules(folder, definitions.build(folder)) if until == "gate" else []:
+        ran = True
+        print("\n".join(replay_lines(store.get(folder, rule_id))))
     if not ran:
         print(
             "Everything is up to date."
@@ -62,7 +69,9 @@ def run(
 
 
 def refit(
-    labels: Annotated[Path | None, typer.Argument(help="Reviewed labels: rows of `event_id` and `kind`.")] = None,
+    labels: Annotated[
+        Path | None, typer.Argument(help="Rows of `event_id` and `kind`. Else the labels that audits have judged.")
+    ] = None,
     public: Annotated[Path | None, typer.Option(help="Fit from scratch on this folder of public sets.")] = None,
     output: Annotated[Path | None, typer.Option(help="Where to write the classifier. Else into the home.")] = None,
     home: HomeOption = None,
@@ -70,12 +79,12 @@ def refit(
     """Refit the edit classifier on your reviewed labels, or rebuild the shipped one."""
     from feedback_pipeline.edits.fitting import corpus, fit, reviewed
 
-    if (labels is None) == (public is None):
+    if labels and public:
         raise UserError("Give a file of reviewed labels, or --public FOLDER, but not both.")
     output = output or existing_home(home).classifier_file
     if public:
         fit.fit_shipped(corpus.build(public)).save(output)
-    elif labels:
+    else:
         result = reviewed.refit(existing_home(home), labels)
         result.classifier.save(output)
         print(f"Cross-validated on {result.rows} labels: {result.before:.0%} agreed before, {result.after:.0%} after.")

@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from feedback_pipeline.cli.data import report_rejections
-from feedback_pipeline.cli.options import AgentOption, HomeOption, existing_home, home_if_any, one_agent
+from feedback_pipeline.cli.ingest import report_rejections
+from feedback_pipeline.cli.options import AgentOption, HomeOption, Person, existing_home, home_if_any, one_agent
 from feedback_pipeline.errors import UserError
 
 if TYPE_CHECKING:
     from feedback_pipeline.home.folder import Home
 
 app = typer.Typer(help="See, start and roll back releases.", no_args_is_help=True, rich_markup_mode=None)
-
-Person = Annotated[str | None, typer.Option("--by", help="Who is acting. Else your login name.")]
 
 
 def _forecast(home: "Home", agent: str) -> list[str]:
@@ -52,7 +50,7 @@ def status(agent: AgentOption = None, home: HomeOption = None) -> None:
     folder = existing_home(home)
     agents = log.agents(folder)
     if not agents:
-        print("There is no release yet: no adapter has passed its offline evaluation.")
+        print("There is no release yet: no adapter has passed its evaluation, and no rule its replay.")
     for name in [one_agent(agent, agents, "a release")] if agent else agents:
         print("\n".join(release_lines(folder, name)))
         if log.read(folder, name).waiting:
@@ -119,7 +117,7 @@ def gate(
     folder = home_if_any(home)
     settings = folder.settings if folder else Settings()
     raw, rejections = load_events(file, settings.timezone)
-    report_rejections(file, rejections)
+    report_rejections(file.name, rejections)
     if raw["experiment"].is_null().all():
         raise UserError(f"No event in {file.name} has an `experiment`.")
     for experiment, verdict in judge_file(raw, stage, share, settings):

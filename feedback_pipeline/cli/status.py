@@ -16,9 +16,11 @@ def status(home: HomeOption = None) -> None:
     """Weeks, versions, what is live, what is blocked and why, and which kinds of event are missing."""
     from feedback_pipeline.cli.release import release_lines
     from feedback_pipeline.cli.summaries import week_lines
+    from feedback_pipeline.edits import audit
     from feedback_pipeline.home import receipts
     from feedback_pipeline.home.weeks import WEEK
     from feedback_pipeline.rollout import alerts, log
+    from feedback_pipeline.rules import store
 
     folder = existing_home(home)
     weeks, is_stale = folder.weeks(), receipts.staleness(folder)
@@ -31,10 +33,14 @@ def status(home: HomeOption = None) -> None:
         print("\n".join(week_lines(folder, week)))
         if is_stale("dataset_version", week):
             print("  Its data isn't up to date. Run `feedback-pipeline run`.")
+    for blocked in audit.blocking(folder, weeks[-1]) if weeks else []:
+        print(f"Training is blocked. {blocked} See `feedback-pipeline audit resolve`.")
+    if drafts := sum(rule.status == "draft" for rule in store.read(folder)):
+        print(f"{drafts} draft rules wait for review. See `feedback-pipeline rules list`.")
     for agent in log.agents(folder):
         print("\n".join(release_lines(folder, agent)))
     if weeks and not log.agents(folder):
-        print("Nothing is live: no adapter has passed its offline evaluation yet.")
+        print("Nothing is live: no adapter has passed its offline evaluation, and no rule has been released.")
 
     seen = {kind for week in weeks for kind in receipts.summary(folder, "masked_events", week).get("by_type", {})}
     for kinds, consequence in _WITHOUT.items():

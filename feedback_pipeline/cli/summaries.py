@@ -48,7 +48,10 @@ def _of_stage(stage: str, report: receipts.Report) -> Iterator[str]:
         yield f"{summary['rows']:,} events; {_counts(summary['by_signal']) or 'no edits'}"
         yield from [f"dropped: {_counts(summary['by_drop_reason'])}"] * bool(summary["by_drop_reason"])
     elif stage == "patterns":
-        yield f"{summary['rows']:,} recurring, in {summary['edits_in_patterns']:,} of {summary['edits']:,} edits"
+        yield f"{summary['rows']:,} recurring, in {summary['records_in_patterns']:,} of {summary['records']:,} records"
+    elif stage == "rule_drafts":
+        yield f"{len(summary['drafted'])} drafted; {summary['waiting']} waiting for review in `feedback-pipeline rules list`"
+        yield from summary["notes"]
     elif stage == "dataset_version":
         yield ", ".join(f"{version} ({agent})" for agent, version in summary["versions"].items())
     agents = {} if report.skipped or report.failures else summary.get("agents", {})

@@ -1,4 +1,4 @@
-"""`ui`: the Dagster UI with its daemon, and the MLflow UI, on loopback."""
+"""`ui`: the Dagster UI with its daemon, the MLflow UI and the review pages, on loopback."""
 
 import os
 import signal
@@ -20,11 +20,13 @@ _LOCATION = "feedback_pipeline.definitions"
 _POLL_SECONDS = 2
 
 
-def _require_free(port: int, option: str) -> None:
+def require_free(host: str, port: int, option: str) -> None:
     try:
-        socket.create_server((_HOST, port)).close()
-    except OSError:
-        raise UserError(f"Port {port} is in use. Choose another with {option}.") from None
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise UserError(
+            f"Port {port} of {host} is in use or closed to you ({error.strerror}). Choose another with {option}."
+        ) from None
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:
@@ -38,9 +40,12 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="Dagster's port.")] = 3000,
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
+    review_port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The port of the collector and review pages.")
+    ] = 8400,
     home: HomeOption = None,
 ) -> None:
-    """Serve the Dagster UI with its schedule and sensors, and the MLflow UI. Ctrl-C stops them."""
+    """Serve the Dagster UI with its schedule and sensors, the MLflow UI and the review pages. Ctrl-C stops them."""
     from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
     from feedback_pipeline.home.folder import SETTINGS, ensure_home, locate
@@ -48,13 +53,18 @@ def ui(
     from feedback_pipeline.training.tracking import tracking_uri
 
     folder = ensure_home(locate(home))
-    _require_free(port, "--port")
+    require_free(_HOST, port, "--port")
+    require_free(_HOST, review_port, "--review-port")
     address = ["--host", _HOST, "--port"]
     commands = {
         "Dagster": (port, ["dagster", "dev", "--module-name", _LOCATION, "--log-level", "warning", *address, str(port)])
     }
+    commands["Review pages"] = (
+        review_port,
+        [sys.executable, "-m", "feedback_pipeline.cli", "serve", *address, str(review_port)],
+    )
     if not tracking_uri(folder).startswith("http"):
-        _require_free(mlflow_port, "--mlflow-port")
+        require_free(_HOST, mlflow_port, "--mlflow-port")
         (folder.root / "mlflow").mkdir(exist_ok=True)
         store = ["--backend-store-uri", tracking_uri(folder), "--workers", "1", "--no-serve-artifacts"]
         store += ["--default-artifact-root", (folder.root / "mlflow" / "artifacts").as_uri()]

@@ -5,12 +5,16 @@ from enum import StrEnum
 from typing import Any
 
 DEFAULT_AGENT = "default"
+REVIEW_ROLE = "review_page"
+"""The `user_role` of feedback that is given in the review pages."""
 
 MAX_REPLY_CHARS = 100_000
 MAX_FIELD_CHARS = 1_000_000
 MAX_ID_CHARS = 512
 MAX_NESTING = 64
 MAX_EDIT_OPS = 20_000
+MAX_BODY_BYTES = 10_000_000
+MAX_BATCH = 5_000
 
 
 class FeedbackType(StrEnum):

@@ -15,9 +15,32 @@ class Adapter(BaseModel, frozen=True):
     """Of its adapter_model.safetensors."""
 
 
+class Scope(BaseModel, frozen=True):
+    """A request is inside if its cosine to one of the vectors, and that to the direction, reach their thresholds."""
+
+    threshold: float
+    vectors: tuple[str, ...] = Field(min_length=1)
+    """Each is base64 of signed bytes, to be scaled to unit length."""
+    direction: str | None = None
+    direction_threshold: float = -1
+
+
 class Rule(BaseModel, frozen=True):
     rule_id: str
     text: str
+    priority: int = 0
+    scopes: tuple[Scope, ...] = ()
+    """It applies inside any of these. With none, it applies to every request."""
+
+
+class Encoder(BaseModel, frozen=True):
+    """The model behind the rules' vectors, as ONNX, which runs without torch."""
+
+    name: str
+    location: str
+    """The folder with model.onnx and tokenizer.json, relative to the release file."""
+    sha256: str
+    """Of its model.onnx."""
 
 
 class Release(BaseModel, frozen=True):
@@ -30,6 +53,17 @@ class Release(BaseModel, frozen=True):
     model_version: str | None = None
     """The adapter in MLflow's registry, as name/version."""
     rules: tuple[Rule, ...] = ()
+    rule_set: str | None = None
+    """The rules' version, a hash of their content."""
+    encoder: Encoder | None = None
+    max_rules: int = 5
+    rule_tokens: int = 300
+    """One prompt takes at most this many rules, and this many tokens of them."""
+
+    @property
+    def label(self) -> str:
+        """What an event's `model_version` says of a reply that this release served."""
+        return "+".join(filter(None, (self.model_version, self.rule_set))) if self.model_version else self.release_id
 
     @property
     def adapter_folder(self) -> Path | None:

@@ -15,6 +15,7 @@ from feedback_pipeline.edits.settle import VOTER, vote_weight
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.schemas import SPLITS
 from feedback_pipeline.home.settings import Datasets
+from feedback_pipeline.patterns.faulty_prompt import rewritten_prompt, system_prompt
 
 Row = dict[str, Any]
 
@@ -46,7 +47,34 @@ def build(rows: pl.DataFrame, earlier: list[pl.DataFrame], settings: Datasets) -
     for batch in rows.iter_slices(10_000):
         samples = [sample for row in batch.iter_rows(named=True) for sample in _samples(row, good_replies)]
         frames.append(pl.from_dicts(samples, schema=SPLITS.schema))
-    return pl.concat(frames)
+    return pl.concat([*frames, pl.from_dicts(_prompt_fixes(rows, settings), schema=SPLITS.schema)])
+
+
+def _edits_what_context_says(rows: pl.DataFrame) -> pl.Expr:
+    """A quick test that leaves few rows for Python: the edit removed something that its context has too."""
+    spans = (
+        rows.lazy().filter(pl.col("signal").is_not_null()).select("content_hash", "context", "spans").explode("spans")
+    )
+    removed = pl.col("spans").struct.field("removed").str.strip_chars().str.extract(r'^([^"\\\n]{2,})')
+    found = spans.filter(pl.col("context").str.contains(removed, literal=True)).select("content_hash")
+    return pl.col("content_hash").is_in(found.collect().to_series().implode())
+
+
+def _prompt_fixes(rows: pl.DataFrame, settings: Datasets) -> list[Row]:
+    """A rewrite of the system prompt, where enough users correct what it says in the same way."""
+    fixes: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows.filter(_edits_what_context_says(rows)).with_columns(voter=VOTER).iter_rows(named=True):
+        if rewritten := rewritten_prompt(row):
+            fixes[system_prompt(row["context"]), rewritten].append(row)
+    return [
+        _from_prompt_rewrite(
+            own[-1] | {"suggested_prompt": new, "target_prompt_type": None, "retrieval_gap": False},
+            chat.messages_of(own[-1]["context"]),
+        )
+        | {"event_ids": [row["event_id"] for row in own]}
+        for (_, new), own in fixes.items()
+        if len({row["voter"] for row in own}) >= settings.general_fact_users
+    ]
 
 
 def _with_retrieval_gaps(rows: pl.DataFrame, earlier: list[pl.DataFrame], settings: Datasets) -> pl.DataFrame:
@@ -205,7 +233,7 @@ def _from_prompt_rewrite(row: Row, prompt: list[chat.Message]) -> Row:
     target = row["target_prompt_type"] or "system_prompt"
     messages = chat.messages_of(row["context"])
     old = {
-        "system_prompt": "\n\n".join(chat.text_of(turn) for turn in messages if turn["role"] == "system"),
+        "system_prompt": system_prompt(row["context"]),
         "user_prompt": chat.request_of(messages),
         "tool_instruction": "\n".join(str(tool["function"].get("description", "")) for tool in tools_of(row["tools"])),
     }[target]

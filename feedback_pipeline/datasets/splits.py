@@ -17,7 +17,7 @@ _USABLE = pl.col("feedback_type").is_in(samples.FEEDBACK_TYPES) & (
 _TEXT = (
     *("content_hash", "session_id", "user_role", "language", "context", "retrieved", "original", "edited"),
     *("comment", "tools", "original_tool_calls", "corrected_tool_calls", "alternative", "suggested_prompt"),
-    *("target_prompt_type", "request_key", "fact_key", "new_values"),
+    *("target_prompt_type", "request_key", "fact_key", "new_values", "spans"),
 )
 
 

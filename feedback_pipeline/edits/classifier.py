@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from feedback_pipeline.edits.features import Features, Reading
+from feedback_pipeline.edits.kinds import CLASSES
 from feedback_pipeline.edits.lexicon import ENCODER
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.files import replacing
@@ -24,19 +25,6 @@ SHIPPED = Path(__file__).with_name("classifier.json.gz")
 FORMAT_VERSION = 1
 
 Matrix = NDArray[np.float64]
-
-# The classes that the model tells apart, and the signal of each.
-SIGNALS = {
-    "factual": "hard_error",
-    "coverage": "coverage_gap",
-    "grammar": "soft_preference",
-    "wording": "soft_preference",
-    "personal": "soft_preference",
-    "irrelevant": "soft_preference",
-    "introduced_error": "noise",
-    "noise": "noise",
-}
-CLASSES = list(SIGNALS)
 
 
 def matrix(features: list[Features], names: list[str]) -> Matrix:

@@ -2,33 +2,16 @@
 
 from typing import NamedTuple
 
-from feedback_pipeline.edits.classifier import CLASSES, SIGNALS, Matrix
+from feedback_pipeline.edits.classifier import Matrix
 from feedback_pipeline.edits.entities import Entity
 from feedback_pipeline.edits.features import Context, Reading
+from feedback_pipeline.edits.kinds import CLASSES, PHRASES, SIGNALS, TYPES
 from feedback_pipeline.edits.screen import is_rewrite
 
 _ALSO_APPLIES = 0.35  # a second class this likely is listed too
 _RESIZED = 0.1  # the share by which the changed sentences must grow or shrink
 # Calling an edit noise throws it away, so that takes twice the evidence.
 _READINESS = {"noise": 0.5}
-_TYPES = {
-    "factual": "factual_correction",
-    "coverage": "elaboration",
-    "grammar": "grammar_fix",
-    "personal": "personal_preference",
-    "irrelevant": "irrelevant_deletion",
-    "introduced_error": "introduced_error",
-}
-_PHRASES = {
-    "factual": "Corrects a fact",
-    "coverage": "Adds what was missing",
-    "grammar": "Fixes grammar, spelling or punctuation",
-    "wording": "Rewords without changing the meaning",
-    "personal": "Follows a personal taste",
-    "irrelevant": "Removes something irrelevant",
-    "introduced_error": "Makes the reply worse",
-    "noise": "Adds nothing that can be read",
-}
 
 
 class Meaning(NamedTuple):
@@ -92,9 +75,9 @@ def interpret(reading: Reading, context: Context, probabilities: Matrix, is_answ
     kinds = [kind]
     if signal != "noise":
         kinds += [c for c in CLASSES if c != kind and chance[c] >= _ALSO_APPLIES and SIGNALS[c] == "soft_preference"]
-    types = [_TYPES.get(name) or _wording_type(reading) for name in kinds if name != "noise"]
+    types = [TYPES.get(name) or _wording_type(reading) for name in kinds if name != "noise"]
     types += ["conciseness"] * (is_answering_cut and signal != "noise")
     changed = sorted({entity.kind for entity in reading.lost + reading.gained})
     about = f" ({', '.join(changed)})" if changed and kind == "factual" else ""
-    reason = f"{_PHRASES[kind]}{about}: {describe(reading)}."
+    reason = f"{PHRASES[kind]}{about}: {describe(reading)}."
     return Meaning(signal, list(dict.fromkeys(types)), round(by_signal[signal], 3), reason)

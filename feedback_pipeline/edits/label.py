@@ -33,7 +33,8 @@ def label_events(events: pl.DataFrame, classifier: Classifier, settings: Setting
     events = events.with_columns(
         language=language(pl.concat_str("original", "edited", separator=" ", ignore_nulls=True))
     )
-    spoken = events.filter(~pl.col("feedback_type").is_in(_SILENT))
+    is_excluded = pl.col("fault").eq_missing("excluded")
+    spoken = events.filter(~pl.col("feedback_type").is_in(_SILENT), ~is_excluded)
     near_copies = keys.NearCopies()
     frames = [LABELS.empty()]
     for batch in track(list(spoken.iter_slices(_BATCH_ROWS)), "Labelling"):
@@ -43,9 +44,12 @@ def label_events(events: pl.DataFrame, classifier: Classifier, settings: Setting
         _label_edits(edits, classifier, settings, near_copies)
         frames.append(pl.from_dicts(labels, schema=LABELS.schema))
     return (
-        events.select("content_hash", "language")
+        events.select("content_hash", "language", "fault")
         .join(pl.concat(frames).drop("language"), on="content_hash", how="left", maintain_order="left")
-        .with_columns(pl.col("off_topic").fill_null(False))
+        .with_columns(
+            pl.col("off_topic").fill_null(False),
+            screen_reason=pl.when(is_excluded).then("fault").otherwise("screen_reason"),
+        )
         .select(*LABELS.columns)
     )
 

@@ -1,6 +1,5 @@
 """From raw events to masked ones: the last step that sees unmasked text."""
 
-import hmac
 import json
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ from feedback_pipeline.edits.mask import Masker, masked_rows
 from feedback_pipeline.edits.names import name_finder
 from feedback_pipeline.edits.rows import update_rows
 from feedback_pipeline.events.store import week_column
-from feedback_pipeline.hashing import digest
+from feedback_pipeline.hashing import digest, pseudonym
 from feedback_pipeline.home.schemas import EVENTS
 from feedback_pipeline.home.settings import Settings
 from feedback_pipeline.progress import track
@@ -38,10 +37,6 @@ _BATCH_ROWS = 20_000
 GENERATED_ID = r"^[uh][0-9a-f]{16}$"
 
 
-def pseudonym(key: bytes, value: str) -> str:
-    return "u" + hmac.digest(key, value.encode(), "sha256").hex()[:16]
-
-
 def masker_for(settings: Settings) -> Masker:
     model = settings.masking.names_model
     return Masker(settings.masking, name_finder(model) if model else None)
@@ -50,7 +45,7 @@ def masker_for(settings: Settings) -> Masker:
 def prepare(raw: pl.DataFrame, earlier: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
     """One masked row for each of `raw`. `earlier` is searched for what these events don't repeat."""
     masker = masker_for(settings)
-    batches = list(understand(raw, earlier).iter_slices(_BATCH_ROWS))
+    batches = list((understood := understand(raw, earlier)).iter_slices(_BATCH_ROWS)) or [understood]
     events = pl.concat(masked_rows(batch, masker, TEXT_COLUMNS, LIST_COLUMNS) for batch in track(batches, "Masking"))
     return _without_identities(events, settings, key).select(*EVENTS.columns)
 

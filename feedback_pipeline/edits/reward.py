@@ -28,7 +28,7 @@ _ACCEPTANCE = {
     "complaint": -1.0,
 }
 _EDITED, _FIX_CONFIRMED = -0.5, -1.0
-_UNSCORED = ("spam", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating")
+_UNSCORED = ("spam", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
 _SURE_MS, _UNSURE_MS = 3_000, 30_000
 
 
@@ -105,5 +105,6 @@ def with_rewards(rows: pl.DataFrame, settings: Reward) -> pl.DataFrame:
     present = pl.sum_horizontal(pl.col(name).is_not_null() * weight for name, weight in parts.items())
     reward = total / present + settings.phrasing_weight * pl.col("reward_phrasing")
     return rows.with_columns(
-        reward=pl.when(present > 0).then(reward.clip(-1, 1)).round(4), weight=_weight(settings).round(4)
+        reward=pl.coalesce("review_reward", pl.when(present > 0).then(reward.clip(-1, 1)).round(4)),
+        weight=_weight(settings).round(4),
     )

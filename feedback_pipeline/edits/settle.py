@@ -27,12 +27,16 @@ INPUTS = (
     *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "source"),
     *("feedback_type", "rating", "rating_scale", "preferred", "dwell_ms", "signal", "edit_types", "severity"),
     *("edit_value", "entity_changes", "off_topic", "screen_reason", "exact_key", "near_key", "question_key"),
-    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio", "tags", "replied_at"),
+    *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio", "tags", "replied_at", "review_keep"),
+    "review_reward",
 )
 OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
 
 VOTER = pl.coalesce("user_id", "reply_id")
 """Without user ids, each reply has a user of its own."""
+
+FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating")
+"""The reasons that a reviewer can't overrule."""
 
 KEPT = pl.col("drop_reason").is_null()
 
@@ -43,6 +47,8 @@ def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     rows = _without_floods(_without_duplicates(_without_superseded(rows)), settings.cleaning)
     rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
     rows = _without_unsettled(rows, settings)
+    is_restored = pl.col("review_keep") & ~pl.col("drop_reason").is_in(FINAL)
+    rows = rows.with_columns(drop_reason=pl.when(is_restored).then(None).otherwise("drop_reason"))
     rows = with_rewards(_with_phrasing(_with_confirmations(rows)), settings.reward)
     repeated = pl.any_horizontal(
         pl.col(key).is_not_null() & (pl.len().over("user_id", key) > 1) for key in ("exact_key", "near_key")
@@ -57,9 +63,12 @@ def drop(rows: pl.DataFrame, where: pl.Expr, reason: str) -> pl.DataFrame:
 
 
 def _without_superseded(rows: pl.DataFrame) -> pl.DataFrame:
-    replaced = ~pl.col("event_id").is_last_distinct()
+    excluded = pl.col("screen_reason").eq_missing("excluded")
+    replaced = ~pl.struct("event_id", excluded).is_last_distinct() & ~excluded
     # A draft that was never submitted, or can't be read, replaces nothing.
-    void = pl.col("screen_reason").is_in(["unsubmitted", "missing_original", "bad_edit_ops"]).fill_null(False)
+    void = (
+        pl.col("screen_reason").is_in(["unsubmitted", "missing_original", "bad_edit_ops", "excluded"]).fill_null(False)
+    )
     family = pl.when(~replaced & ~void).then(pl.col("feedback_type").replace_strict(_FAMILIES, default=None))
     rows = rows.with_columns(family=family)
     is_last = pl.struct("agent_id", "reply_id", "user_id", "source", "family").is_last_distinct()
@@ -124,10 +133,13 @@ def settling_time(edit_delays: pl.Series, settings: Cleaning) -> timedelta:
 
 def _without_unsettled(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """A reply that was accepted just before the last week ended may yet be edited. The next week settles it."""
-    delay = (pl.col("timestamp") - pl.col("replied_at")).filter(feedback_type="text_correction")
+    is_edit = (pl.col("feedback_type") == "text_correction") & pl.col("screen_reason").ne_missing("excluded")
+    delay = (pl.col("timestamp") - pl.col("replied_at")).filter(is_edit)
     waits = {
         agent: settling_time(own.select(delay).to_series(), settings.cleaning)
-        for (agent,), own in rows.select("agent_id", "timestamp", "replied_at", "feedback_type").group_by("agent_id")
+        for (agent,), own in rows.select(
+            "agent_id", "timestamp", "replied_at", "feedback_type", "screen_reason"
+        ).group_by("agent_id")
     }
     if not waits:
         return rows

@@ -6,23 +6,29 @@ from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.edits import classifier, settle
+from feedback_pipeline.edits import classifier, reviews, settle
 from feedback_pipeline.edits.label import label_events
 from feedback_pipeline.edits.mask import no_personal_details
-from feedback_pipeline.edits.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, TEXT_COLUMNS, prepare
-from feedback_pipeline.events.store import scan_raw
+from feedback_pipeline.edits.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, ORDER, TEXT_COLUMNS, prepare
+from feedback_pipeline.events import exclusions
+from feedback_pipeline.events.store import scan_raw, scan_stored
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home import checks, tables
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.receipts import Report
-from feedback_pipeline.home.schemas import AMENDMENTS, EDITS, EVENTS, LABELS, RAW
+from feedback_pipeline.home.schemas import AMENDMENTS, EDITS, EVENTS, LABELS, RAW, REVIEWS
 from feedback_pipeline.home.settings import Settings
 
 
 def mask_week(home: Home, week: date) -> Report:
-    raw = scan_raw(home, [week]).collect()
+    raw, is_excluded = scan_stored(home, [week]).collect(), exclusions.condition(home)
     earlier = scan_raw(home, [other for other in home.weeks() if other < week])
-    events = prepare(raw, earlier, home.settings, home.pseudonym_key())
+    events = prepare(
+        raw if is_excluded is None else raw.filter(~is_excluded), earlier, home.settings, home.pseudonym_key()
+    )
+    if is_excluded is not None:  # apart, so that no other event inherits anything from them
+        aside = prepare(raw.filter(is_excluded), RAW.empty().lazy(), home.settings, home.pseudonym_key())
+        events = pl.concat([events, aside.with_columns(fault=pl.lit("excluded"))]).sort(ORDER)
     # A team's pattern may match the digits of a pseudonym.
     given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
     extra = {name for text in events["extra"].drop_nulls().unique() for name in json.loads(text)}
@@ -57,10 +63,11 @@ def label_week(home: Home, week: date) -> Report:
 
 
 def scan_labelled(home: Home, weeks: Iterable[date]) -> pl.LazyFrame:
-    """Events beside their labels. The two tables of a week have the same rows in the same order."""
+    """Events beside their labels, as reviewers corrected them. The two tables of a week have the same rows in the same order."""
     weeks = list(weeks)
     labels = tables.scan(home, LABELS, weeks).drop("content_hash")
-    return pl.concat([tables.scan(home, EVENTS, weeks), labels], how="horizontal")
+    labelled = pl.concat([tables.scan(home, EVENTS, weeks), labels], how="horizontal")
+    return reviews.corrected(labelled, reviews.read(home), home.settings.reward)
 
 
 def _with_outcomes(labelled: pl.DataFrame, settled: pl.DataFrame) -> pl.DataFrame:
@@ -104,5 +111,6 @@ def label_alone(
     key = key or digest(raw["content_hash"].sort().to_list(), raw["user_id"].sort().to_list(), length=64).encode()
     events = prepare(raw, RAW.empty().lazy(), settings, key)
     labelled = events.hstack(label_events(events, model, settings).drop("content_hash"))
-    edits = _with_outcomes(labelled, settle.settle(labelled.select(settle.INPUTS), settings))
+    inputs = reviews.corrected(labelled.lazy(), REVIEWS.empty(), settings.reward).select(settle.INPUTS).collect()
+    edits = _with_outcomes(labelled, settle.settle(inputs, settings))
     return edits.with_columns(pattern_id=pl.lit(None, pl.String))

@@ -4,13 +4,10 @@ import json
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, tzinfo
 from typing import Any
 
 from feedback_pipeline.contract.event import MAX_EDIT_OPS, MAX_ID_CHARS, MAX_NESTING
 
-_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
-_LATEST = datetime(2100, 1, 1, tzinfo=UTC)
 _TRUTH = dict.fromkeys(("true", "yes", "1", "是"), True) | dict.fromkeys(("false", "no", "0", "否"), False)
 _UP = ("up", "thumbs_up", "like", "good", "positive", "true", "+1", "👍", "赞")
 _DOWN = ("down", "thumbs_down", "dislike", "bad", "negative", "false", "👎", "踩")
@@ -20,33 +17,12 @@ _ROLES = {"human": "user", "ai": "assistant", "gpt": "assistant", "developer": "
 class BadRow(ValueError):
     """Why a row goes to `rejected`."""
 
+    field: str | None = None
+
 
 def word(value: Any) -> str:
     """A name or choice, whatever its letter case and spacing."""
-    return re.sub(r"[\s-]+", "_", str(value).strip().lower())
-
-
-def timestamp(value: Any, zone: tzinfo) -> datetime:
-    """ISO text, or an epoch in seconds, milli-, micro- or nanoseconds. A time without a zone is in `zone`."""
-    try:
-        if isinstance(value, str):
-            value = value.strip()
-            value = float(value) if re.fullmatch(r"\d{9,}(\.\d+)?", value) else datetime.fromisoformat(value)
-        if isinstance(value, datetime):
-            moment = (value if value.tzinfo else value.replace(tzinfo=zone)).astimezone(UTC)
-        elif isinstance(value, date):
-            moment = datetime.combine(value, time(), zone).astimezone(UTC)
-        else:
-            # Between 2000 and 2100 the four units don't overlap.
-            seconds = number(value)
-            while seconds > _LATEST.timestamp():
-                seconds /= 1000
-            moment = datetime.fromtimestamp(seconds, UTC)
-    except (ValueError, OverflowError, OSError):
-        raise BadRow("isn't ISO 8601 (2026-09-07T08:30:00Z) or an epoch time") from None
-    if not _EARLIEST <= moment < _LATEST:
-        raise BadRow("isn't between the years 2000 and 2100")
-    return datetime.combine(moment.date(), moment.timetz())  # a plain datetime, to the microsecond
+    return re.sub(r"[\s-]+", "_", str(value).lstrip("\ufeff").strip().lower())
 
 
 def text(value: Any) -> str:

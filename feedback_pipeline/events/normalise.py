@@ -4,14 +4,14 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
-from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from feedback_pipeline.contract import event as contract
-from feedback_pipeline.events import fields
+from feedback_pipeline.events import fields, times
 from feedback_pipeline.events.fields import BadRow
+from feedback_pipeline.events.options import DateOrder, contract_name
 from feedback_pipeline.home.schemas import CONTRACT
 
 Event = dict[str, Any]
@@ -30,10 +30,14 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-@lru_cache(maxsize=4096)
-def _contract_name(name: str) -> str | None:
-    key = fields.word(name)
-    return key if key in CONTRACT or key == "feedback_data" else contract.ALIASES.get(key)
+class MissingTime(BadRow):
+    """A file's row is rejected for this. The collector fills the time in."""
+
+
+def _about(column: str, reason: str, kind: type[BadRow] = BadRow) -> BadRow:
+    error = kind(reason)
+    error.field = column
+    return error
 
 
 def _filled(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -41,7 +45,7 @@ def _filled(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         if value is None or (isinstance(value, float) and math.isnan(value)):
             continue
         # An empty reply is a reply: the user may have deleted everything.
-        if isinstance(value, str) and not value.strip() and _contract_name(name) not in _REPLIES:
+        if isinstance(value, str) and not value.strip() and contract_name(name) not in _REPLIES:
             continue
         yield name, value
 
@@ -50,24 +54,24 @@ def _sorted_out(row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The contract's columns, and the rest. A column's own name wins over another that means the same."""
     pairs = list(_filled(row))
     for name, value in list(pairs):
-        if _contract_name(name) == "feedback_data":
+        if contract_name(name) == "feedback_data":
             pairs.remove((name, value))
             try:
                 pairs += _filled(fields.single_object(value))
             except BadRow as error:
-                raise BadRow(f"feedback_data {error}") from None
+                raise _about("feedback_data", f"feedback_data {error}") from None
     known: dict[str, Any] = {}
     extra: dict[str, Any] = {}
     for name, value in sorted(pairs, key=lambda pair: (pair[0] not in CONTRACT, pair[0])):
-        column = _contract_name(name)
+        column = contract_name(name)
         if column not in CONTRACT or column is None or known.setdefault(column, value) != value:
             extra[name if name not in extra else f"feedback_data.{name}"] = value
     return known, extra
 
 
-def _read(column: str, value: Any, zone: tzinfo) -> Any:
+def _read(column: str, value: Any, zone: tzinfo, order: DateOrder | None) -> Any:
     if column == "timestamp":
-        return fields.timestamp(value, zone)
+        return times.timestamp(value, zone, order)
     if choices := contract.CHOICES.get(column):
         choice = fields.word(value).replace("utf_16", "utf16")
         if choice not in choices:
@@ -80,18 +84,18 @@ def _read(column: str, value: Any, zone: tzinfo) -> Any:
     return result
 
 
-def normalise(row: dict[str, Any], zone: tzinfo) -> Event | None:
+def normalise(row: dict[str, Any], zone: tzinfo, order: DateOrder | None = None) -> Event | None:
     """The event, with only its filled columns; None for an empty row. Raises `BadRow`."""
     known, extra = _sorted_out(row)
     if not extra and not any(value != "" for value in known.values()):
         return None
     if "timestamp" not in known:
-        raise BadRow("timestamp is missing")
+        raise _about("timestamp", "timestamp is missing", MissingTime)
     event: Event = {}
     column = ""
     try:
         for column, value in known.items():
-            if column != "rating" and (result := _read(column, value, zone)) is not None:
+            if column != "rating" and (result := _read(column, value, zone, order)) is not None:
                 event[column] = result
         if (column := "rating") in known:
             event["rating"], scale = fields.rating(known["rating"], event.get("rating_scale"))
@@ -102,12 +106,12 @@ def normalise(row: dict[str, Any], zone: tzinfo) -> Event | None:
             if len(event["extra"]) > contract.MAX_FIELD_CHARS:
                 raise BadRow(f"takes the row's other columns past {contract.MAX_FIELD_CHARS:,} characters")
     except BadRow as error:
-        raise BadRow(f"{column} {error}") from None
+        raise _about(column, f"{column} {error}", type(error)) from None
 
     kind = contract.feedback_type_of(event)
     for group in contract.REQUIRED.get(kind, ()):
         if not any(name in event for name in group):
-            raise BadRow(f"a {kind} event needs {' or '.join(group)}")
+            raise _about(group[0], f"a {kind} event needs {' or '.join(group)}")
     try:
         content = orjson.dumps(event, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:

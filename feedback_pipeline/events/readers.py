@@ -1,42 +1,89 @@
 """Turning a file into numbered rows. A row that can't be read comes out as the reason why."""
 
+import gzip
 import json
-from collections.abc import Callable, Iterator
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.events import sheets
 from feedback_pipeline.events.fields import BadRow
+from feedback_pipeline.events.options import Options
+from feedback_pipeline.events.sheets import MAX_LINE_CHARS, Rows
 
-MAX_LINE_BYTES = 16_000_000
+MAX_JSON_CHARS = 500_000_000
+FORMATS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx")
 
-Rows = Iterator[tuple[int, dict[str, Any] | BadRow]]
+_DEFAULTS = Options()
 
 
-def _json_lines(path: Path) -> Rows:
-    with path.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
-            if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
-                while line and not line.endswith(b"\n"):
-                    line = file.readline(MAX_LINE_BYTES)
-                yield number, BadRow(f"the line is longer than {MAX_LINE_BYTES:,} bytes")
+def format_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _text(path: Path, options: Options) -> IO[str]:
+    return (
+        gzip.open(path, "rt", encoding=options.encoding) if _is_packed(path) else path.open(encoding=options.encoding)
+    )
+
+
+def _json_lines(path: Path, options: Options) -> Rows:
+    with _text(path, options) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS), ""), start=1):
+            if len(line) == MAX_LINE_CHARS and not line.endswith("\n"):
+                while line and not line.endswith("\n"):
+                    line = file.readline(MAX_LINE_CHARS)
+                yield number, BadRow(f"the line is longer than {MAX_LINE_CHARS:,} characters")
             elif line.strip():
                 yield number, _json_object(line)
 
 
-def _json_object(line: bytes) -> dict[str, Any] | BadRow:
+def _json_object(line: str) -> dict[str, Any] | BadRow:
     try:
-        row = json.loads(line.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        return BadRow("the line isn't UTF-8; save the file as UTF-8")
+        row = json.loads(line.lstrip("\ufeff"))  # files that were joined have a mark at each seam
     except json.JSONDecodeError as error:
         return BadRow(f"the line isn't JSON ({error.msg}, column {error.colno})")
     except (RecursionError, ValueError):
         return BadRow("the line nests too deeply, or holds an overlong number")
     return row if isinstance(row, dict) else BadRow("the line isn't a JSON object")
+
+
+def _json(path: Path, options: Options) -> Rows:
+    """An array of objects, an object around one such array, one object, or JSON Lines under the wrong name."""
+    with _text(path, options) as file:
+        text = "".join(file.read(1_000_000) for _ in range(MAX_JSON_CHARS // 1_000_000))
+        if file.read(1):
+            raise UserError(f"{path.name} has more than {MAX_JSON_CHARS:,} characters. Save it as JSON Lines.")
+    try:
+        value = json.loads(text or "[]")
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise UserError(
+                f"{path.name} isn't JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
+            ) from None
+        yield from _json_lines(path, options)
+        return
+    except (RecursionError, ValueError):
+        raise UserError(f"{path.name} nests too deeply, or holds an overlong number.") from None
+    if isinstance(value, dict) and not ({"id", "timestamp"} & {options.column(key) or key for key in value}):
+        lists = [
+            inner for inner in value.values() if isinstance(inner, list) and all(isinstance(x, dict) for x in inner[:1])
+        ]
+        value = lists[0] if len(lists) == 1 else value
+    for number, row in enumerate(value if isinstance(value, list) else [value], start=1):
+        yield number, row if isinstance(row, dict) else BadRow("the item isn't a JSON object")
 
 
 def _without_padding(value: Any) -> Any:
@@ -46,9 +93,9 @@ def _without_padding(value: Any) -> Any:
     return [_without_padding(inner) for inner in value] if isinstance(value, list) else value
 
 
-def _parquet(path: Path) -> Rows:
+def _parquet(source: Any) -> Rows:
     number = 0
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(source) as file:
         nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
         for batch in file.iter_batches(batch_size=5_000):
             for row in _batch_rows(batch):
@@ -67,23 +114,33 @@ def _batch_rows(batch: Any) -> list[dict[str, Any] | BadRow]:
         return _batch_rows(batch[: len(batch) // 2]) + _batch_rows(batch[len(batch) // 2 :])
 
 
-READERS: dict[str, Callable[[Path], Rows]] = {
-    ".parquet": _parquet,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-}
+@contextmanager
+def _naming(path: Path, options: Options) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        encoding = options.encoding.removesuffix("-sig").upper()
+        raise UserError(
+            f"{path.name} isn't {encoding} text. Save it as UTF-8, or pass --encoding with its encoding, "
+            "such as gb18030, utf-16 or cp1252."
+        ) from None
+    except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile, ParseError, pa.ArrowException) as error:
+        raise UserError(f"Can't read {path.name}, which may be cut short or damaged: {error}") from None
 
 
-def read_rows(path: Path) -> Rows:
+def read_rows(path: Path, options: Options = _DEFAULTS) -> Rows:
     if not path.is_file():
         raise UserError(f"There is no file at {path}.")
-    reader = READERS.get(path.suffix.lower())
-    if reader is None:
-        raise UserError(f"Can't read {path.name}: its name must end in {', '.join(READERS)}.")
-    try:
-        yield from reader(path)
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"Can't read {path.name}: {error}") from None
+    if (kind := format_of(path)) not in FORMATS:
+        raise UserError(f"Can't read {path.name}: its name must end in {', '.join(FORMATS)}, with or without .gz.")
+    with _naming(path, options):
+        if kind in (".csv", ".tsv"):
+            yield from sheets.csv_rows(lambda: _text(path, options), options, path.name)
+        elif kind in (".parquet", ".xlsx"):
+            with gzip.open(path) if _is_packed(path) else path.open("rb") as file:
+                yield from _parquet(file) if kind == ".parquet" else sheets.xlsx_rows(file, options, path.name)
+        else:
+            yield from (_json if kind == ".json" else _json_lines)(path, options)
 
 
 def event_files(folder: Path) -> list[Path]:
@@ -91,7 +148,7 @@ def event_files(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in READERS
+        if format_of(path) in FORMATS
         and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )

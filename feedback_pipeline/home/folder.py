@@ -20,6 +20,7 @@ from feedback_pipeline.home.weeks import WEEK
 FORMAT_VERSION = 1
 MARKER = "home.json"
 SETTINGS = "settings.toml"
+EXPIRED = "expired.json"
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,20 @@ class Home:
     def raw_files(self, week: date) -> list[Path]:
         return sorted((self.raw / str(week)).glob("*.parquet"))
 
+    def raw_listing(self, week: date) -> list[tuple[str, int]]:
+        """The name and size of each raw file, as they last were if the week has expired."""
+        if (marker := self.raw / str(week) / EXPIRED).exists():
+            return [(name, size) for name, size in json.loads(marker.read_text())]
+        return [(file.name, file.stat().st_size) for file in self.raw_files(week)]
+
     def weeks(self) -> list[date]:
         """The weeks that have events, oldest first."""
-        return sorted({date.fromisoformat(file.parent.name) for file in self.raw.glob("2*/*.parquet")})
+        stored = {date.fromisoformat(file.parent.name) for file in self.raw.glob("2*/*.parquet")}
+        return sorted(stored.union(self.expired_weeks()))
+
+    def expired_weeks(self) -> list[date]:
+        """The weeks whose raw events have been deleted, and whose tables remain."""
+        return sorted(date.fromisoformat(file.parent.name) for file in self.raw.glob(f"2*/{EXPIRED}"))
 
     def window(self, week: date) -> list[date]:
         """The weeks with events that `week`'s dataset draws on."""

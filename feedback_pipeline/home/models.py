@@ -13,6 +13,8 @@ from feedback_pipeline.errors import UserError
 
 Vectors = NDArray[np.float32]
 
+_REMEMBERED = 50_000
+
 
 @contextmanager
 def loading(model: str, setting: str | None) -> Iterator[None]:
@@ -30,7 +32,7 @@ def loading(model: str, setting: str | None) -> Iterator[None]:
 
 
 @cache
-def _sentence_transformer(model: str) -> Any:
+def sentence_transformer(model: str) -> Any:
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
@@ -39,9 +41,16 @@ def _sentence_transformer(model: str) -> Any:
         return SentenceTransformer(model)
 
 
+_remembered: dict[tuple[str, str], Vectors] = {}
+
+
 def embed(model: str, texts: list[str]) -> Vectors:
-    """Unit vectors from a sentence-transformers model. Each distinct text is encoded once."""
-    distinct = sorted(set(texts))
-    vectors = _sentence_transformer(model).encode(distinct, normalize_embeddings=True, show_progress_bar=False)
-    position = {text: index for index, text in enumerate(distinct)}
-    return np.asarray(vectors, dtype=np.float32)[[position[text] for text in texts]]
+    """Unit vectors from a sentence-transformers model. A text that was lately encoded isn't encoded again."""
+    if len(_remembered) > _REMEMBERED:
+        _remembered.clear()
+    if new := sorted({text for text in texts if (model, text) not in _remembered}):
+        vectors = sentence_transformer(model).encode(
+            new, batch_size=64, normalize_embeddings=True, show_progress_bar=False
+        )
+        _remembered.update({(model, text): vector for text, vector in zip(new, vectors, strict=True)})
+    return np.array([_remembered[model, text] for text in texts], dtype=np.float32)

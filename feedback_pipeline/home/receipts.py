@@ -1,7 +1,7 @@
 """What each stage last did for each week, and whether its inputs have changed since.
 
 A stage's fingerprint hashes the settings that it reads and its upstream stage's fingerprints. The chain
-starts at the names of the raw files, which never change once written.
+starts at the names and sizes of the raw files.
 """
 
 import json
@@ -15,6 +15,7 @@ from typing import Any
 from feedback_pipeline import __version__
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest, file_digest
+from feedback_pipeline.home import state
 from feedback_pipeline.home.checks import Check
 from feedback_pipeline.home.files import write_text
 from feedback_pipeline.home.folder import Home
@@ -34,6 +35,7 @@ STAGES = {
     "edit_labels": Stage("masked_events", ("cleaning", "reward"), tables=("labels",)),
     "edits": Stage("edit_labels", ("datasets",), reads_window=True, tables=("edits", "amendments")),
     "patterns": Stage("edits", ("patterns",), tables=("patterns", "pattern_members")),
+    "rule_drafts": Stage("patterns", ("rules",)),
     "splits": Stage("edits", reads_window=True, tables=("splits",)),
     "dataset_version": Stage("splits", tables=("samples",)),
     "sft_adapter": Stage("dataset_version", ("training",)),
@@ -90,17 +92,38 @@ def _inputs(home: Home, stage: str, week: date) -> list[tuple[str, date]]:
     return [(spec.upstream, other) for other in (home.window(week) if spec.reads_window else [week])]
 
 
+def _decided(home: Home, query: str, *values: object) -> list[Any]:
+    with state.transaction(home) as db:
+        return db.execute(query, values).fetchall()
+
+
 def raw_key(home: Home, through: date = date.max) -> str:
-    """Changes whenever an event is added to that week or an earlier one."""
-    return digest([file.name for week in home.weeks() if week <= through for file in home.raw_files(week)])
+    """Changes whenever an event is added to that week or an earlier one, excluded or erased."""
+    files = [entry for week in home.weeks() if week <= through for entry in home.raw_listing(week)]
+    excluded = _decided(home, "SELECT kind, subject FROM exclusions WHERE undone_by IS NULL ORDER BY 1, 2")
+    # A new import can bring an excluded one's events back without adding a file.
+    imports = _decided(home, "SELECT count(*) FROM imports") if any(kind == "import" for kind, _ in excluded) else []
+    return digest(sorted(files), excluded, imports)
+
+
+def _corrections(home: Home, through: date) -> list[Any]:
+    query = "SELECT content_hash, keep, kind, reward FROM reviews WHERE coalesce(keep, kind, reward) IS NOT NULL"
+    return _decided(home, f"{query} AND week <= ? ORDER BY 1", str(through))
 
 
 def refresh_key(home: Home, week: date) -> str:
     """Changes with anything that a week's data depends on, and each time that all of it has been rebuilt."""
     refitted = home.classifier_file.exists() and file_digest(home.classifier_file)
-    last = (_path(home, stage, week) for stage in ("patterns", "dataset_version"))
+    last = (_path(home, stage, week) for stage in ("rule_drafts", "dataset_version"))
     built_at = min(path.stat().st_mtime_ns if path.exists() else 0 for path in last)
-    return digest(__version__, raw_key(home, week), refitted, home.settings.model_dump(mode="json"), built_at)
+    return digest(
+        __version__,
+        raw_key(home, week),
+        refitted,
+        _corrections(home, week),
+        home.settings.model_dump(mode="json"),
+        built_at,
+    )
 
 
 def _fingerprint(home: Home, stage: str, week: date) -> str:
@@ -109,6 +132,8 @@ def _fingerprint(home: Home, stage: str, week: date) -> str:
     ]
     if stage == "masked_events":
         sources.append(raw_key(home, week))
+    if stage == "edits":
+        sources.append(_corrections(home, week))
     if stage == "edit_labels" and home.classifier_file.exists():
         sources.append(file_digest(home.classifier_file))
     return digest(__version__, stage, home.settings.sections(*STAGES[stage].settings), sources)

@@ -161,8 +161,27 @@ EDITS = Table(
 AMENDED = ("drop_reason", "reward_acceptance", "reward", "weight")
 AMENDMENTS = Table("amendments", _WEEK | _HASH | EDITS.pick(*AMENDED), required=("week", "content_hash"))
 
+REVIEWS = Table(
+    "reviews",
+    _WEEK
+    | _HASH
+    | {
+        "reviewer": (TEXT, "Who judged the row."),
+        "reviewed_at": (TIME, "When."),
+        "keep": (FLAG, "Whether it should be kept. Null where they agreed with the cleaning."),
+        "kind": (TEXT, "The kind of edit that it is. Null where they agreed with the label."),
+        "reward": (NUMBER, "The reply's reward. Null where they agreed with it."),
+    },
+)
+
 PATTERN_MEMBERS = Table(
-    "pattern_members", _WEEK | _HASH | {"pattern_id": (TEXT, "The recurring mistake that the edit fixes.")}
+    "pattern_members",
+    _WEEK
+    | _HASH
+    | {
+        "pattern_id": (TEXT, "The recurring mistake that the feedback is about."),
+        "is_main": (FLAG, "One edit can fix several mistakes. This is its largest."),
+    },
 )
 
 PATTERNS = Table(
@@ -170,12 +189,38 @@ PATTERNS = Table(
     EDITS.pick("week", "agent_id")
     | PATTERN_MEMBERS.pick("pattern_id")
     | {
-        "name": (TEXT, "Its most typical change."),
-        "status": (TEXT, "new in the week that it was found, known afterwards."),
-        "size": (COUNT, "Its edits this week."),
+        "name": (TEXT, "What the assistant does wrong."),
+        "status": (TEXT, "Its trend: new, growing, steady, fading, gone or back_again."),
+        "size": (COUNT, "The records that joined it this week."),
         "users": (COUNT, "The users who made them."),
+        "replies": (COUNT, "The agent's replies this week."),
+        "rate": (NUMBER, "Size over replies."),
+        "severity": (NUMBER, "How bad a reply with this mistake is, from 0 to 1."),
         "mean_reward": (NUMBER, "The mean reward of the replies that had it."),
-        "example_event_ids": (TEXTS, "The edits nearest its centre."),
+        "intent": (TEXT, "What the users want instead."),
+        "cause": (TEXT, "system_prompt, tool_use, retrieval, reasoning or misread_context."),
+        "fix_in": (TEXT, "Where to fix it."),
+        "tool_step": (TEXT, "The tool call that went wrong, if one did."),
+        "examples": (TEXTS, "Its most typical changes."),
+        "example_event_ids": (TEXTS, "The events that those come from."),
+    },
+)
+
+RULES = Table(
+    "rules",
+    PATTERNS.pick("week", "agent_id", "pattern_id", "intent", "cause", "fix_in")
+    | {
+        "rule_id": (TEXT, "The rule's id."),
+        "status": (TEXT, "draft, approved, rejected, in_test, active or retired."),
+        "text": (TEXT, "The instruction."),
+        "description": (TEXT, "The mistake that it prevents."),
+        "author": (TEXT, "A person, llm:MODEL, or evidence for a draft that no LLM wrote."),
+        "reviewer": (TEXT, "Who last approved, rejected or retired it."),
+        "priority": (COUNT, "Higher goes first."),
+        "scope": (TEXT, "The requests that it applies to."),
+        "evidence": (TEXTS, "Events that it was drafted from."),
+        "replay": (TEXT, "What replaying it showed."),
+        "resolved_until": (TIME, "Its pattern's feedback up to this time counts as resolved."),
     },
 )
 
@@ -250,8 +295,10 @@ RELEASES = Table(
     DECISIONS.pick("week", "agent_id", "release_id", "experiment", "verdict", "reasons")
     | RUNS.pick("model_version", "run_id", "dataset_version")
     | {
+        "rule_set": (TEXT, "The version of its rules."),
+        "rule_ids": (TEXTS, "Its rules."),
         "changed_at": (TIME, "When it changed."),
-        "stage": (TEXT, "What the release became: waiting, canary, trial, live, ended or rolled_back."),
+        "stage": (TEXT, "What the release became: waiting, canary, trial, live, ended, rolled_back or rule_retired."),
         "actor": (TEXT, "gate, or the person who acted."),
     },
 )

@@ -113,6 +113,17 @@ class Reward(Section):
         return self.values.model_copy(update=self.agent_values.get(agent))
 
 
+class Audit(Section):
+    sample_size: Count = 200
+    """The random rows that people check each week."""
+    min_agreement: Share = 0.9
+    """Below this share of rows that they fully agree with, training is blocked."""
+    required: bool = False
+    """Block training until the week's audit is done. Otherwise an unfinished one is a warning."""
+    safety_tags: list[str] = ["safety", "unsafe", "harmful", "toxic", "privacy", "安全", "有害"]
+    """Tags that put a row before a reviewer."""
+
+
 class Patterns(Section):
     encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     """The sentence-transformers model or folder that embeds changes."""
@@ -120,8 +131,46 @@ class Patterns(Section):
     """A pattern needs this many edits..."""
     min_users: Count = 3
     """...from this many users."""
-    max_distance: Share = 0.3
-    """The greatest mean cosine distance between the changes in one pattern."""
+    looseness: float = Field(1, ge=0.1, le=1.5)
+    """Above 1, changes that are less alike share a pattern. Below 1, patterns are narrower and more."""
+    stray_weeks: int = Field(4, ge=0)
+    """How many weeks a change that fits no pattern waits for others like it."""
+
+
+class Llm(Section):
+    model: str | None = None
+    """The model's name at the endpoint. Without an endpoint, a transformers model or folder to run here."""
+    url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    """An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."""
+    key_variable: str | None = None
+    """The environment variable that holds its API key."""
+    timeout_seconds: Positive = 60
+    retries: int = Field(2, ge=0, le=10)
+
+    @model_validator(mode="after")
+    def _endpoint_has_a_model(self) -> Self:
+        if self.url and not self.model:
+            raise ValueError("a url needs a model too")
+        return self
+
+
+class Rules(Section):
+    max_drafts: int = Field(10, ge=0)
+    """The most drafts that wait for review at once. The largest and most severe patterns go first."""
+    max_llm_calls: int = Field(20, ge=0)
+    """The most calls that one run makes to the drafting LLM."""
+    threshold: Share | None = None
+    """The cosine to a pattern's requests from which a new rule applies. When absent, it is calibrated."""
+    max_injected: Count = 5
+    """The most rules in one prompt..."""
+    token_budget: Count = 300
+    """...and the most tokens of them."""
+    replay_requests: int = Field(12, ge=2)
+    """How many held-out requests a rule is replayed on inside its scope. Half as many are taken outside it."""
+    drafter: Llm = Llm()
+    """The LLM that drafts rules. It sees masked text only. With none, drafts are built from the evidence."""
+    assistant: Llm = Llm()
+    """Your hosted assistant, to replay rules on. With none, they are replayed on the live model."""
 
 
 class Datasets(Section):
@@ -262,7 +311,9 @@ class Settings(Section):
     masking: Masking = Masking()
     cleaning: Cleaning = Cleaning()
     reward: Reward = Reward()
+    audit: Audit = Audit()
     patterns: Patterns = Patterns()
+    rules: Rules = Rules()
     datasets: Datasets = Datasets()
     training: Training = Training()
     evaluation: Evaluation = Evaluation()

@@ -7,9 +7,20 @@ from contextlib import closing, contextmanager
 from feedback_pipeline.home.folder import Home
 
 _TABLES = """
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS patterns (
     number INTEGER PRIMARY KEY AUTOINCREMENT, agent_id TEXT NOT NULL, encoder TEXT NOT NULL,
-    first_week TEXT NOT NULL, centre BLOB NOT NULL);
+    family TEXT NOT NULL, centre BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS rules (number INTEGER PRIMARY KEY AUTOINCREMENT, rule TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS imports (import_id TEXT PRIMARY KEY, name TEXT, events INTEGER, made_at TEXT);
+CREATE TABLE IF NOT EXISTS exclusions (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, subject TEXT NOT NULL, actor TEXT NOT NULL,
+    reason TEXT, made_at TEXT NOT NULL, undone_by TEXT);
+CREATE TABLE IF NOT EXISTS forgotten (pseudonym TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS reviews (
+    content_hash TEXT PRIMARY KEY, week TEXT NOT NULL, reviewer TEXT NOT NULL, reviewed_at TEXT NOT NULL,
+    keep INTEGER, kind TEXT, reward REAL);
+CREATE TABLE IF NOT EXISTS audit_resolutions (week TEXT NOT NULL, actor TEXT NOT NULL, reason TEXT NOT NULL, made_at TEXT);
 CREATE TABLE IF NOT EXISTS release_log (
     number INTEGER PRIMARY KEY AUTOINCREMENT, agent_id TEXT NOT NULL, entry TEXT NOT NULL);
 CREATE TRIGGER IF NOT EXISTS release_log_keeps_entries BEFORE UPDATE ON release_log

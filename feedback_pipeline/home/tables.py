@@ -12,8 +12,8 @@ from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.schemas import Table
 
 
-def write_parquet(frame: pl.DataFrame, path: Path) -> None:
-    with replacing(path) as scratch:
+def write_parquet(frame: pl.DataFrame, path: Path, mode: int | None = None) -> None:
+    with replacing(path, mode) as scratch:
         frame.write_parquet(scratch)
 
 
@@ -37,6 +37,11 @@ def scan(home: Home, table: Table, weeks: Iterable[date]) -> pl.LazyFrame:
     if missing := [file.stem for file in files if not file.exists()]:
         raise UserError(f"The {table.name} table of {missing[0]} is missing. Run `feedback-pipeline run`.")
     return scan_files(table, files)
+
+
+def scan_existing(home: Home, table: Table, weeks: Iterable[date]) -> pl.LazyFrame:
+    """Without the weeks that haven't been built."""
+    return scan(home, table, [week for week in weeks if home.table_file(table.name, week).exists()])
 
 
 def read(home: Home, table: Table, week: date) -> pl.DataFrame:

@@ -70,6 +70,9 @@ def _definitions(home: Home) -> dict[str, str]:
     plain = (
         schemas.SAMPLES,
         schemas.PATTERNS,
+        schemas.PATTERN_MEMBERS,
+        schemas.RULES,
+        schemas.REVIEWS,
         schemas.RUNS,
         schemas.DECISIONS,
         schemas.RELEASES,
@@ -78,19 +81,21 @@ def _definitions(home: Home) -> dict[str, str]:
         "rejected": f"SELECT DISTINCT * FROM {_source(home, schemas.REJECTED)}",  # a growing file is read again
         "events": f"SELECT *{_extra_columns(home)} FROM {_source(home, schemas.EVENTS)}",
         "edits": f"""
-            SELECT e.* REPLACE ({amended}), m.pattern_id FROM {_source(home, schemas.EDITS)} e
+            SELECT e.* REPLACE ({amended}), m.pattern_id, r.resolved_by, r.resolved_by IS NOT NULL AS resolved
+            FROM {_source(home, schemas.EDITS)} e
             LEFT JOIN (FROM {_source(home, schemas.AMENDMENTS)}
                        QUALIFY week = max(week) OVER (PARTITION BY content_hash)) a
                    ON a.content_hash = e.content_hash
-            LEFT JOIN {_source(home, schemas.PATTERN_MEMBERS)} m ON m.content_hash = e.content_hash""",
+            LEFT JOIN (SELECT content_hash, arg_min(pattern_id, week) AS pattern_id FROM pattern_members
+                       WHERE is_main GROUP BY content_hash) m ON m.content_hash = e.content_hash
+            LEFT JOIN (SELECT pattern_id, arg_max(rule_id, resolved_until) AS resolved_by, max(resolved_until) AS until
+                       FROM rules WHERE status IN ('approved', 'in_test', 'active') GROUP BY pattern_id) r
+                   ON r.pattern_id = m.pattern_id AND e.timestamp <= r.until""",
         "current_samples": """
             FROM samples SEMI JOIN (SELECT agent_id, max(week) AS week FROM samples GROUP BY agent_id)
             USING (agent_id, week)""",
         "set_aside_samples": f"""
             SELECT * EXCLUDE (split) FROM {_source(home, schemas.SPLITS)} WHERE drop_reason IS NOT NULL""",
-        "rules": """
-            SELECT NULL::VARCHAR AS agent_id, NULL::VARCHAR AS rule_id, NULL::VARCHAR AS pattern_id,
-                   NULL::VARCHAR AS status WHERE false""",
     }
 
 

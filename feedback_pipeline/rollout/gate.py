@@ -6,24 +6,50 @@ from datetime import timedelta
 import polars as pl
 
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.rollout import log, outcomes
+from feedback_pipeline.rollout import log, outcomes, rule_sets
 from feedback_pipeline.rollout.evidence import BASELINE, Traffic, evidence_for, recent_traffic
-from feedback_pipeline.rollout.log import Candidate, Change, Decision
+from feedback_pipeline.rollout.log import Candidate, Change, Decision, State
 from feedback_pipeline.rollout.verdict import Evidence, Verdict, judge
+
+_SERVED = ("canary", "trial", "live")
 
 
 def offer(home: Home, agent: str, candidate: Candidate, reasons: list[str], actor: str = log.GATE) -> None:
-    """Make this the one candidate that waits. A release is offered once, so a rejected one can't come back."""
+    """Make this the one candidate that waits. A release is tested once, so a rejected one can't come back."""
+    with home.lock("releases"):
+        state, name = log.read(home, agent), candidate.release.release_id
+        tried = {change.candidate.release.release_id for change in state.changes if change.stage in _SERVED}
+        if name not in tried and not (state.waiting and state.waiting.release.release_id == name):
+            waits = Change(stage="waiting", candidate=candidate, actor=actor, reasons=reasons)
+            log.append(home, agent, *_displaced(state, "A newer candidate took its place."), waits)
+
+
+def _displaced(state: State, reason: str) -> list[Change]:
+    return [Change(stage="ended", candidate=state.waiting, reasons=[reason])] if state.waiting else []
+
+
+def offer_adapter(home: Home, agent: str, model: Candidate, reasons: list[str]) -> None:
+    """Offer a new adapter, with the rules that are ready."""
+    with home.lock("releases"):
+        if all(change.candidate.run_id != model.run_id for change in log.read(home, agent).changes):
+            offer(home, agent, rule_sets.with_rule_set(home, agent, model) or model, reasons)
+
+
+def offer_rules(home: Home, agent: str) -> None:
+    """Keep the waiting candidate to the rules that are ready, on the newest adapter that hasn't been tested."""
     with home.lock("releases"):
         state = log.read(home, agent)
-        if any(change.candidate.release.release_id == candidate.release.release_id for change in state.changes):
-            return
-        replaced = (
-            [Change(stage="ended", candidate=state.waiting, reasons=["A newer candidate took its place."])]
-            if state.waiting
-            else []
-        )
-        log.append(home, agent, *replaced, Change(stage="waiting", candidate=candidate, actor=actor, reasons=reasons))
+        rule_sets.follow_log(home, agent, state)
+        tried = {change.candidate.release.adapter for change in state.changes if change.stage in _SERVED}
+        waiting = state.waiting and state.waiting.release
+        has_new_adapter = bool(waiting and waiting.adapter and waiting.adapter not in tried)
+        wanted = rule_sets.with_rule_set(home, agent, state.waiting if has_new_adapter else state.live)
+        out_there = (state.live, state.testing.candidate if state.testing else None)
+        known = {rule for candidate in out_there if candidate for rule in candidate.release.rules}
+        if wanted and (has_new_adapter or not set(wanted.release.rules) <= known):
+            offer(home, agent, wanted, [f"It has {len(wanted.release.rules)} approved and replayed rules."])
+        elif waiting and waiting.rule_set:
+            log.append(home, agent, *_displaced(state, "It has no rule left to test."))
 
 
 def record(home: Home, agent: str, decision: Decision) -> Decision:
@@ -62,7 +88,7 @@ def _judge_test(home: Home, agent: str, change: Change) -> Decision:
 def _watch_live(home: Home, traffic: Traffic, promotion: Change) -> Decision | None:
     """A promoted release has no control arm, so for a while its complaints are held to the 7 days before it."""
     rollout, release = home.settings.rollout, promotion.candidate.release
-    is_its = pl.col("model_version").eq_missing(release.model_version or release.release_id)
+    is_its = pl.col("model_version").eq_missing(release.label)
     is_live = is_its & pl.col("arm").ne_missing("candidate")
     started = traffic.replies.filter(is_live).select(pl.min("shown_at")).item()
     if started is None or traffic.now - started >= timedelta(days=rollout.deadline_days):

@@ -42,7 +42,7 @@ class Decision(BaseModel, frozen=True):
 class Change(BaseModel, frozen=True):
     kind: Literal["change"] = "change"
     changed_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    stage: Literal["waiting", "canary", "trial", "live", "ended", "rolled_back"]
+    stage: Literal["waiting", "canary", "trial", "live", "ended", "rolled_back", "rule_retired"]
     candidate: Candidate
     test: Test | None = None
     """The stage that this change starts."""
@@ -74,6 +74,8 @@ class State:
             self.decisions.append(entry)
             return
         self.changes.append(entry)
+        if entry.stage == "rule_retired":
+            return
         if self.waiting == entry.candidate:
             self.waiting = None
         if self.testing and self.testing.candidate == entry.candidate:
@@ -124,7 +126,9 @@ def snapshot(home: Home) -> None:
         if isinstance(entry, Decision):
             decisions.append(dict(entry) | {"agent_id": agent, "metrics": json.dumps(entry.metrics)})
         else:
-            releases.append(dict(entry) | dict(entry.candidate) | dict(entry.candidate.release) | {"agent_id": agent})
+            release = entry.candidate.release
+            own = {"agent_id": agent, "rule_ids": [rule.rule_id for rule in release.rules]}
+            releases.append(dict(entry) | dict(entry.candidate) | dict(release) | own)
     for table, rows in ((DECISIONS, decisions), (RELEASES, releases)):
         shown = [[row[name] for name in table.columns] for row in rows]
         tables.write_snapshot(home, table, pl.DataFrame(shown, schema=table.schema, orient="row"))

@@ -6,10 +6,9 @@ from datetime import timedelta
 import polars as pl
 from scipy.stats import binomtest
 
-from feedback_pipeline.contract.event import DEFAULT_AGENT
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.edits.prepare import masker_for
-from feedback_pipeline.events.store import scan_raw
+from feedback_pipeline.events.store import agents
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import alerts, outcomes
@@ -78,6 +77,5 @@ def watch(home: Home, agent: str) -> None:
 
 
 def watch_all(home: Home) -> None:
-    named = scan_raw(home, home.weeks()[-2:]).select(pl.col("agent_id").fill_null(DEFAULT_AGENT).unique().sort())
-    for agent in named.collect().to_series():
+    for agent in agents(home, home.weeks()[-2:]):
         watch(home, agent)

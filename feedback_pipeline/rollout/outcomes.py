@@ -8,6 +8,7 @@ from datetime import datetime
 
 import polars as pl
 
+from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.edits.prepare import understand
 from feedback_pipeline.home.schemas import RAW
@@ -33,9 +34,11 @@ def replies_of(raw: pl.LazyFrame, with_shares: bool = False) -> pl.DataFrame:
     light = raw.with_columns(pl.lit(None, pl.String).alias(name) for name in _UNREAD).collect()
     events = understand(light, RAW.empty().lazy()).unique("event_id", keep="last", maintain_order=True)
     kind = pl.col("feedback_type")
-    # A judge or a validator isn't a user, and an arm that only a later event names didn't serve the reply.
+    # A judge, a validator or a reviewer isn't a user, and an arm that only a later event names didn't serve the reply.
     stated = light.select("content_hash", stated_experiment="experiment")
-    events = events.filter((pl.col("source") == "human") | (kind == "shown"))
+    events = events.filter(
+        (pl.col("source") == "human") | (kind == "shown"), pl.col("user_role").ne_missing(REVIEW_ROLE)
+    )
     events = events.join(stated, on="content_hash", maintain_order="left")
     is_exposure = (kind == "shown") | (pl.col("timestamp") == pl.col("replied_at"))
     is_edit = (kind == "text_correction") & (

@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 from feedback_pipeline.contract.release import Test
 from feedback_pipeline.datasets.stages import verified_version
+from feedback_pipeline.edits import audit
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home import receipts
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.rollout import alerts, log, serving
+from feedback_pipeline.rollout import alerts, gate, log, serving
 from feedback_pipeline.rollout.log import Candidate, Change, Decision, State
 from feedback_pipeline.rollout.power import control_share
+from feedback_pipeline.rules import review
 
 
 def _test(home: Home, candidate: Candidate, stage: Literal["canary", "trial"], earlier: Test | None = None) -> Test:
@@ -37,6 +39,7 @@ def _unsound(home: Home, candidate: Candidate) -> str | None:
     if candidate.dataset_version:
         try:
             receipts.require_upstream(home, "sft_adapter", candidate.week)
+            audit.require_passed(home, candidate.week)
             verified_version(home, candidate.dataset_version)
         except UserError as error:
             return f"Its data doesn't pass the checks: {error}"
@@ -117,6 +120,9 @@ def _commit(home: Home, agent: str, changes: list[Change]) -> list[Change]:
                 home, "rollback" if change.stage == "rolled_back" else "invalid_test", name, message, agent
             )
     serving.publish(home, agent)
+    if changes:
+        gate.offer_rules(home, agent)  # what waits must build on what is live now
+        log.snapshot(home)
     return changes
 
 
@@ -132,10 +138,13 @@ def approve(home: Home, agent: str, person: str, reason: str | None, override: b
     With `override`, put the candidate live at once, without a verdict.
     """
     with home.lock("releases"):
+        gate.offer_rules(home, agent)
         state = log.read(home, agent)
         candidate = state.testing.candidate if state.testing else state.waiting
         if candidate is None:
-            raise UserError(f"No release of {agent} is waiting. `feedback-pipeline run` trains one.")
+            raise UserError(
+                f"No release of {agent} is waiting. `feedback-pipeline run` makes one, of an adapter or of approved rules."
+            )
         decision = last_decision(state)
         has_won = decision is not None and (decision.stage, decision.verdict) == ("trial", "advance")
         if state.testing and not has_won and not override:
@@ -172,3 +181,21 @@ def roll_back(home: Home, agent: str, person: str, reason: str, live: bool = Fal
                 f"{agent} has no {'live release' if live else 'live release or running test'} to roll back."
             )
         return _commit(home, agent, changes)[-1]
+
+
+def retire_rule(home: Home, rule_id: str, person: str, reason: str | None) -> None:
+    """Take a rule out of every prompt at once, on a person's word. A test that was trying it ends."""
+    with home.lock("releases"):
+        rule = review.retire(home, rule_id, person, reason)
+        state, was = log.read(home, rule.agent_id), rule.history[-2].status
+        why: dict[str, Any] = {"actor": person, "reasons": [f"{rule_id} was retired. {reason or ''}".strip()]}
+        if was == "active" and state.live:
+            _commit(home, rule.agent_id, [Change(stage="rule_retired", candidate=state.live, **why)])
+        elif was == "in_test" and (test := state.testing):
+            _commit(
+                home,
+                rule.agent_id,
+                [Change(stage="ended", candidate=test.candidate, experiment=test.experiment, **why)],
+            )
+        else:
+            gate.offer_rules(home, rule.agent_id)

@@ -9,7 +9,7 @@ from feedback_pipeline.contract.release import Adapter, ReleaseFile
 from feedback_pipeline.hashing import file_digest
 from feedback_pipeline.home.files import write_text
 from feedback_pipeline.home.folder import Home, slug
-from feedback_pipeline.rollout import log
+from feedback_pipeline.rollout import log, rule_sets
 from feedback_pipeline.training.tracking import Tracker
 
 _WEIGHTS = "adapter_model.safetensors"
@@ -30,14 +30,16 @@ def is_intact(adapter: Adapter) -> bool:
 def publish(home: Home, agent: str) -> None:
     with home.lock("releases"):
         state = log.read(home, agent)
-        live = state.live.release if state.live else None
-        text = ReleaseFile(agent_id=agent, live=live, test=state.testing and state.testing.test).model_dump_json(
-            indent=2
-        )
+        gone = rule_sets.withdrawn(home, agent)
+        live = rule_sets.served(state.live.release, gone) if state.live else None
+        test = state.testing.test if state.testing else None
+        test = test and test.model_copy(update={"candidate": rule_sets.served(test.candidate, gone)})
+        text = ReleaseFile(agent_id=agent, live=live, test=test).model_dump_json(indent=2)
         path = release_file(home, agent)
         # The file goes first: a rollback must reach customers even while MLflow is down.
         if not path.exists() or path.read_text(encoding="utf-8") != text:
             write_text(path, text)
         log.snapshot(home)
-        if any(change.stage == "live" for change in state.changes):
+        rule_sets.follow_log(home, agent, state)
+        if any(change.stage == "live" and change.candidate.release.model_version for change in state.changes):
             Tracker(home, agent).point_live_alias(live.model_version if live else None)

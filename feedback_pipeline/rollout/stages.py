@@ -10,6 +10,7 @@ from feedback_pipeline.home.receipts import Report
 from feedback_pipeline.home.weeks import current_week
 from feedback_pipeline.rollout import gate, log, promotion, serving
 from feedback_pipeline.rollout.log import Candidate, Decision
+from feedback_pipeline.rules import stages as rule_stages
 
 _OLD = "a later week exists, and an old one never changes what is live"
 
@@ -18,7 +19,8 @@ def is_old(home: Home, week: date) -> bool:
     """The scheduled run is for the week that has just ended, so the unfinished one doesn't make it old."""
     later = [other for other in home.weeks() if other > week]
     unfinished = current_week(home.settings.timezone)
-    offered = (change.candidate.week for agent in log.agents(home) for change in log.read(home, agent).changes)
+    changes = (change for agent in log.agents(home) for change in log.read(home, agent).changes)
+    offered = (change.candidate.week for change in changes if change.candidate.run_id)
     return any(other < unfinished for other in later) or any(other > week for other in offered)
 
 
@@ -48,7 +50,7 @@ def gate_week(home: Home, week: date) -> Report:
     for agent in sorted({*evaluations, *log.agents(home)}):
         evaluated, refusal = evaluations.get(agent, {}), None
         if evaluated.get("passed"):
-            gate.offer(home, agent, _candidate(home, week, evaluated), evaluated["reasons"])
+            gate.offer_adapter(home, agent, _candidate(home, week, evaluated), evaluated["reasons"])
         elif "passed" in evaluated:
             reasons = [
                 "There is no live traffic for this week's adapter: it didn't pass offline.",
@@ -69,6 +71,7 @@ def describe(home: Home, agent: str) -> dict[str, Any]:
         "live_model_version": state.live and state.live.release.model_version,
         "live_run_id": state.live and state.live.run_id,
         "live_dataset": state.live and state.live.dataset_version,
+        "live_rules": state.live and ", ".join(rule.rule_id for rule in state.live.release.rules),
         "in_test": test and f"{test.experiment}, for {test.candidate_share:.0%} of {test.unit}s",
         "waiting": state.waiting and state.waiting.release.release_id,
         "blocked": promotion.obstacle(home, state),
@@ -94,3 +97,14 @@ def look_and_act(home: Home) -> Report:
         decision = gate.look(home, agent)
         agents[agent] = (_said(decision) if decision else {}) | _act(home, agent)
     return Report({"agents": agents})
+
+
+def release_rules(home: Home) -> Report:
+    """Replay the newly approved rules, and queue those that pass for the gate."""
+    agents = {}
+    for agent in sorted({rule.agent_id for rule in rule_stages.awaiting_replay(home)}):
+        replayed = rule_stages.replay_approved(home, agent, log.live_release(home, agent))
+        gate.offer_rules(home, agent)
+        gate.look(home, agent)
+        agents[agent] = {"replayed": replayed} | _act(home, agent)
+    return Report({"agents": agents}, skipped=None if agents else "no approved rule is waiting")

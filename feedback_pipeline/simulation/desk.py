@@ -27,9 +27,12 @@ class Request:
     def context(self) -> list[Message]:
         return [{"role": "system", "content": DESK["system"][self.language]}, {"role": "user", "content": self.text}]
 
+    def has_its_facts(self, reply: str) -> bool:
+        return all(re.search(check, reply) for check in self.checks)
+
     def is_answered_by(self, reply: str) -> bool:
         """Whether a user would leave this reply alone, whoever wrote it."""
-        return len(reply) <= 2 * len(self.good_reply) and all(re.search(check, reply) for check in self.checks)
+        return len(reply) <= 2 * len(self.good_reply) and self.has_its_facts(reply)
 
 
 def draw_request(rng: random.Random, language: str, topic: str | None = None) -> Request:

@@ -82,7 +82,14 @@ def log_likelihoods(model: Any, prompts: list[Ids], replies: list[Ids]) -> list[
 
 
 @torch.no_grad()
-def generate(model: Any, tokenizer: Any, prompts: list[Ids], max_new_tokens: int, sample: bool = False) -> list[Ids]:
+def generate(
+    model: Any,
+    tokenizer: Any,
+    prompts: list[Ids],
+    max_new_tokens: int,
+    sample: bool = False,
+    seconds: float | None = None,
+) -> list[Ids]:
     """Each prompt's reply, up to and including its end token. Sampling is from the model's own distribution."""
     ends = model.generation_config.eos_token_id
     ends = sorted({*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None})
@@ -91,6 +98,7 @@ def generate(model: Any, tokenizer: Any, prompts: list[Ids], max_new_tokens: int
     sampling = {"temperature": 1.0, "top_k": 0, "top_p": 1.0} if sample else {}
     config = GenerationConfig(
         max_new_tokens=max_new_tokens,
+        max_time=seconds,
         do_sample=sample,
         repetition_penalty=1.0,
         eos_token_id=ends,

@@ -10,6 +10,7 @@ import polars as pl
 
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.datasets.stages import verified_version
+from feedback_pipeline.edits import audit
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home import receipts
 from feedback_pipeline.home.folder import Home
@@ -54,6 +55,7 @@ def train_week(stage: str, home: Home, week: date) -> Report:
     def work(agent: str, version: str) -> Trained:
         if stage not in home.settings.training.recipe:
             return {"skipped": "not in training.recipe"}
+        audit.require_passed(home, week)
         dataset = verified_version(home, version)
         plan = recipe.plan(stage, dataset, home.settings, _regression_file(home))
         if isinstance(plan, str):
@@ -115,6 +117,8 @@ def _train(
         plan.samples.drop_nulls("chosen").group_by("language").agg(pl.col("chosen").head(200)).sort("language")
     )
     warnings = [encoder.fit_warning(*row) for row in by_language.iter_rows()] if plan.method == "sft" else []
+    if plan.method == "sft" and (checked := audit.standing(home, week)).judged < checked.size:
+        warnings.append(f"the week's audit isn't done: {checked.judged} of {checked.size} rows judged")
     shown = ("samples", "tokens", "steps", "seconds", "diverged", "validation_accuracy", "validation_evasion")
     return {name: params[name] for name in ("dataset_version", "base_model", "base_revision")} | {
         "method": plan.method,
@@ -151,7 +155,7 @@ def evaluate_week(live_release: Callable[[Home, str], Release | None], home: Hom
         if release and release.model_version in {run["model_version"] for run in runs.values()}:
             return {"skipped": "this dataset version's adapter is already live"}
         live = next(iter(candidates.values()))._replace(adapter=None)
-        if release and release.base_model:
+        if release and release.adapter and release.base_model:
             live = Contender(release.base_model, release.base_revision, release.adapter_folder)
         reward_folder = home.model_folder(reward_run["run_id"]) if reward_run else None
         evaluation = evaluate(

@@ -10,8 +10,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from feedback_pipeline.edits.classifier import CLASSES, Classifier, Matrix, matrix
+from feedback_pipeline.edits.classifier import Classifier, Matrix, matrix
 from feedback_pipeline.edits.fitting.corpus import HELD_OUT_FOLD, Example
+from feedback_pipeline.edits.kinds import CLASSES
 from feedback_pipeline.edits.lexicon import ENCODER
 from feedback_pipeline.home.models import embed
 

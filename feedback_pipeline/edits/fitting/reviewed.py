@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from feedback_pipeline.edits import classifier
-from feedback_pipeline.edits.classifier import CLASSES, Classifier
+from feedback_pipeline.edits import classifier, reviews
+from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.features import read_context, read_edit
 from feedback_pipeline.edits.fitting.corpus import FOLDS, Example
 from feedback_pipeline.edits.fitting.fit import adapt
+from feedback_pipeline.edits.kinds import CLASSES, kind_of
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import fields
 from feedback_pipeline.events.readers import read_rows
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home import tables
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.home.schemas import EVENTS
+from feedback_pipeline.home.schemas import EDITS, EVENTS
 
 MIN_LABELS = 30
 
@@ -42,9 +43,17 @@ def _agreement(model: Classifier, examples: list[Example]) -> int:
     return sum(CLASSES[index] == example.kind for index, example in zip(predicted, examples, strict=True))
 
 
-def refit(home: Home, path: Path) -> Refit:
-    """Always from the shipped model, so the result depends on the file and not on earlier refits."""
-    labels, shipped = _read_labels(path), classifier.load()
+def _audited_labels(home: Home) -> dict[str, str]:
+    """Each judged edit's kind: the reviewer's, or else the one that they agreed with."""
+    judged = tables.scan_existing(home, EDITS, home.weeks()).join(reviews.read(home).lazy(), on="content_hash")
+    rows = judged.filter(pl.col("signal").is_not_null()).select("event_id", "kind", "signal", "edit_types").collect()
+    return {event_id: kind or kind_of(signal, types) for event_id, kind, signal, types in rows.iter_rows()}
+
+
+def refit(home: Home, path: Path | None) -> Refit:
+    """On a file's labels, or else the audits'. Always from the shipped model, never from an earlier refit."""
+    labels, shipped = _read_labels(path) if path else _audited_labels(home), classifier.load()
+    name = path.name if path else "the audits"
     edits = (
         tables.scan(home, EVENTS, home.weeks())
         .filter(pl.col("event_id").is_in(list(labels)), pl.col("original") != pl.col("edited"))
@@ -53,11 +62,11 @@ def refit(home: Home, path: Path) -> Refit:
         .collect()
     )
     if unknown := len(labels) - edits.height:
-        raise UserError(f"{unknown} of the {len(labels)} event ids in {path.name} aren't edits in this home.")
+        raise UserError(f"{unknown} of the {len(labels)} event ids in {name} aren't edits in this home.")
     if edits.height < MIN_LABELS:
-        raise UserError(f"Refitting needs {MIN_LABELS} labels, and {path.name} has {edits.height}.")
+        raise UserError(f"Refitting needs {MIN_LABELS} labels, and there are {edits.height} in {name}.")
     if len(set(labels.values())) < 2:
-        raise UserError(f"Every label in {path.name} is the same. Include edits that were labelled correctly too.")
+        raise UserError(f"Every label in {name} is the same. Include edits that were labelled correctly too.")
     examples = [
         Example(
             "reviewed",

@@ -1,0 +1,47 @@
+"""`audit`: where the weekly audits stand, and lifting their block."""
+
+import getpass
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from feedback_pipeline.cli.options import HomeOption, Person, existing_home
+from feedback_pipeline.errors import UserError
+
+app = typer.Typer(help="See the weekly audits, and lift their block.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def status(home: HomeOption = None) -> None:
+    """Each week's audit. The rows are judged in the review pages."""
+    from feedback_pipeline.edits import audit
+
+    folder = existing_home(home)
+    blocked = {standing.week for week in folder.weeks()[-1:] for standing in audit.blocking(folder, week)}
+    for week in folder.weeks():
+        print(f"{audit.standing(folder, week)}{' It blocks training.' * (week in blocked)}")
+
+
+@app.command()
+def resolve(
+    reason: Annotated[str, typer.Option(help="Recorded with your name.")],
+    week: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Needed when several weeks block.")
+    ] = None,
+    by: Person = None,
+    home: HomeOption = None,
+) -> None:
+    """Let training go on despite a week's audit."""
+    from feedback_pipeline.edits import audit
+    from feedback_pipeline.home.weeks import monday_of
+
+    folder = existing_home(home)
+    recent = folder.weeks()[-2:] if week is None else [monday_of(week.date())]
+    blocked = sorted({s.week for w in recent for s in audit.blocking(folder, w) if week is None or s.week == w})
+    if len(blocked) != 1:
+        raise UserError(
+            f"Pass --week with one of {', '.join(map(str, blocked))}." if blocked else "No such audit blocks training."
+        )
+    audit.resolve(folder, blocked[0], by or getpass.getuser(), reason)
+    print(audit.standing(folder, blocked[0]))

@@ -1,0 +1,88 @@
+"""Putting the approved rules into releases, and keeping each rule's status in step with the release log."""
+
+from feedback_pipeline.contract.release import Release
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.weeks import current_week
+from feedback_pipeline.rollout import log
+from feedback_pipeline.rollout.log import Candidate, State
+from feedback_pipeline.rules import store
+from feedback_pipeline.rules.store import IN_FORCE, Record
+
+_RULES = "rules-"
+
+
+def _ids(candidate: Candidate | None) -> set[str]:
+    return {rule.rule_id for rule in candidate.release.rules} if candidate else set()
+
+
+def _ready(home: Home, agent: str) -> list[Record]:
+    ready = [rule for rule in store.read(home, agent) if rule.status in IN_FORCE and rule.replay]
+    replaced = {rule_id for rule in ready for rule_id in rule.replaces}
+    # Vectors of another encoder can't be matched, so such a rule waits to be drafted again.
+    encoder = home.settings.patterns.encoder
+    return [rule for rule in ready if rule.rule_id not in replaced and (not rule.scopes or rule.encoder == encoder)]
+
+
+def with_rule_set(home: Home, agent: str, model: Candidate | None) -> Candidate | None:
+    """The model's adapter, if there is one, with every rule that is ready. None if that leaves nothing."""
+    rules, settings = _ready(home, agent), home.settings.rules
+    model = model if model and model.release.adapter else None
+    if not rules and not model:
+        return None
+    parts: dict[str, object] = {"rules": tuple(rule.released() for rule in rules), "rule_set": None, "encoder": None}
+    names = [model.release.release_id.partition("+")[0]] if model else []
+    if rules:
+        limits = {"max_rules": settings.max_injected, "rule_tokens": settings.token_budget}
+        # With the time of approval in it, rules that were rolled back can be approved and tested again.
+        approvals = [[step.at for step in rule.history if step.actor == rule.reviewer][-1:] for rule in rules]
+        names.append(_RULES + digest([rule.released().model_dump() for rule in rules], limits, approvals, length=8))
+        parts |= limits | {"rule_set": names[-1]}
+    if any(rule.scopes for rule in rules):
+        from feedback_pipeline.rules import encoder
+
+        parts["encoder"] = encoder.publish(home.settings.patterns.encoder, home.root / "releases")
+    this_week = current_week(home.settings.timezone)
+    week = max((other for other in home.weeks() if other <= this_week), default=this_week)
+    base = model or Candidate(release=Release(release_id=""), week=week)
+    return base.model_copy(update={"release": base.release.model_copy(update=parts | {"release_id": "+".join(names)})})
+
+
+def withdrawn(home: Home, agent: str) -> set[str]:
+    """The rules that a person has taken out. No release serves these, whichever is live."""
+    return {
+        rule.rule_id
+        for rule in store.read(home, agent)
+        if rule.status in ("retired", "rejected") and rule.history[-1].actor != log.GATE
+    }
+
+
+def served(release: Release, withdrawn_ids: set[str]) -> Release:
+    return release.model_copy(update={"rules": tuple(r for r in release.rules if r.rule_id not in withdrawn_ids)})
+
+
+def follow_log(home: Home, agent: str, state: State) -> None:
+    live, testing = _ids(state.live), _ids(state.testing.candidate if state.testing else None)
+    rules, gone, moved = store.read(home, agent), withdrawn(home, agent), []
+    successors = {old: rule.rule_id for rule in rules if rule.rule_id in live for old in rule.replaces}
+    for rule in (rule for rule in rules if rule.rule_id not in gone):
+        if rule.rule_id in live:
+            if rule.status != "active":
+                moved.append(rule.moved("active", log.GATE, live_after=max(home.weeks(), default=None)))
+        elif rule.rule_id in successors:
+            if rule.status != "retired":
+                moved.append(rule.moved("retired", log.GATE, f"Replaced by {successors[rule.rule_id]}."))
+        elif rule.rule_id in testing:
+            if rule.status != "in_test":
+                moved.append(rule.moved("in_test", log.GATE))
+        elif rule.status in ("in_test", "active"):
+            # Otherwise it would go out again with the next rule or adapter.
+            last = next(
+                c
+                for c in reversed(state.changes)
+                if rule.rule_id in _ids(c.candidate) and c.stage in ("ended", "rolled_back", "live")
+            )
+            reason = f"Its release was {last.stage.replace('_', ' ')}: {' '.join(last.reasons[:1])}"
+            moved.append(rule.moved("draft", log.GATE, reason, live_after=None))
+    if moved:
+        store.save(home, *moved)

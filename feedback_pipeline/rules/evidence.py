@@ -1,0 +1,67 @@
+"""Reading the feedback behind a pattern, and what became of the pattern."""
+
+from datetime import date, datetime
+from typing import Any
+
+import polars as pl
+
+from feedback_pipeline.contract import chat
+from feedback_pipeline.home import tables
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
+from feedback_pipeline.patterns.trend import Tally, direction
+from feedback_pipeline.rules.store import Record
+
+Event = dict[str, Any]
+
+_COLUMNS = (
+    *("event_id", "timestamp", "context", "retrieved", "original", "edited", "comment", "spans"),
+    *("original_tool_calls", "corrected_tool_calls", "tags", "rating", "suggested_prompt", "alternative"),
+)
+
+
+def request_of(event: Event) -> str:
+    return chat.request_of(chat.messages_of(event["context"]))
+
+
+def _members(home: Home, pattern_id: str | None, weeks: list[date]) -> pl.LazyFrame:
+    own = tables.scan_existing(home, PATTERN_MEMBERS, weeks).filter(pl.col("pattern_id") == (pattern_id or ""))
+    hashes = own.select("content_hash").collect().to_series().implode()
+    return tables.scan_existing(home, EDITS, weeks).filter(pl.col("content_hash").is_in(hashes))
+
+
+def newest_members(home: Home, pattern_id: str, week: date, limit: int) -> list[Event]:
+    """Oldest first."""
+    return _members(home, pattern_id, home.window(week)).select(_COLUMNS).tail(limit).collect().to_dicts()
+
+
+def newest_time(home: Home, pattern_id: str | None) -> datetime | None:
+    newest: datetime | None = _members(home, pattern_id, home.weeks()).select(pl.max("timestamp")).collect().item()
+    return newest
+
+
+def events(home: Home, event_ids: list[str]) -> list[Event]:
+    found = tables.scan_existing(home, EDITS, home.weeks()).filter(pl.col("event_id").is_in(event_ids))
+    return found.select(_COLUMNS).collect().unique("event_id", keep="last", maintain_order=True).to_dicts()
+
+
+def traffic(home: Home, agent: str, week: date, limit: int) -> list[Event]:
+    """The week's latest distinct requests, each with a reply that stood or was put right."""
+    rows = tables.scan_existing(home, EDITS, [week]).filter(agent_id=agent).drop_nulls(["context", "original"])
+    latest = rows.select(*_COLUMNS, "drop_reason").tail(20 * limit).collect()
+    usable = latest.filter(pl.col("drop_reason").is_null()).unique("context", keep="last", maintain_order=True)
+    return usable.tail(limit).to_dicts()
+
+
+def effect(home: Home, rule: Record) -> str | None:
+    """Whether the rule's pattern faded once the rule was live."""
+    if rule.live_after is None or rule.week is None:
+        return None
+    weeks = tables.scan_existing(home, PATTERNS, home.weeks()).filter(pattern_id=rule.pattern_id).collect()
+    sides = weeks.filter(week=rule.week), weeks.filter(pl.col("week") > rule.live_after)
+    before, after = (Tally(*side.select(pl.sum("size", "replies")).row(0)) for side in sides)
+    if not before.replies or not after.replies:
+        return "No week has begun since it went live."
+    verdict = {"fading": "faded", "growing": "grew", "steady": "hasn't changed"}[direction(before, after)]
+    rates = [f"{100 * tally.size / tally.replies:.1f}" for tally in (before, after)]
+    return f"Its pattern {verdict}: {rates[0]} per 100 replies before it, and {rates[1]} since it went live."

@@ -1,0 +1,87 @@
+"""Which requests a rule is for, learned from the requests that led to its pattern and from the agent's others.
+
+Nearness alone is a poor guide: "return the lamp" is nearer to "clean the lamp" than to "return the tent". So a
+request must also lie on the pattern's side of a linear discriminant, which ignores what all requests vary in.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.metrics import roc_auc_score
+
+from feedback_pipeline.client.vectors import pack
+from feedback_pipeline.contract.release import Scope
+from feedback_pipeline.home.models import Vectors, embed
+
+DEFAULT_THRESHOLD = 0.7
+MAX_REQUESTS = 200
+_ANCHORS = 8
+_MIN_TO_CALIBRATE = 6
+_REWORDING = 0.3  # how much further off than the held-out requests a fresh wording may lie
+_EVERYWHERE = 0.15  # a threshold under this keeps nothing out
+_SEPARABLE = 0.75  # the held-out AUC from which the mistake is tied to a kind of request
+_SHRINKAGE = 8
+_CUT = 0.65  # past halfway: a rule where it doesn't belong does more harm than one that is missing
+
+
+class Calibration(NamedTuple):
+    scope: Scope | None
+    """None for a mistake that is made on every kind of request."""
+    description: str
+
+
+def _anchors(vectors: Vectors) -> Vectors:
+    if len(vectors) <= _ANCHORS:
+        return vectors
+    with warnings.catch_warnings(action="ignore"):  # that there are fewer distinct points than centres
+        centres = KMeans(_ANCHORS, n_init=3, random_state=0).fit(vectors).cluster_centers_
+    return np.asarray(centres / np.linalg.norm(centres, axis=1, keepdims=True), dtype=np.float32)
+
+
+def _direction(inside: Vectors, outside: Vectors) -> Vectors:
+    """Fisher's discriminant, shrunk, since there are fewer requests than dimensions."""
+    spread = np.cov(inside.T) + np.cov(outside.T)
+    spread += (_SHRINKAGE * np.trace(spread) / len(spread) + 1e-9) * np.eye(len(spread))
+    direction = np.linalg.solve(spread, inside.mean(axis=0) - outside.mean(axis=0))
+    return np.asarray(direction / np.linalg.norm(direction), dtype=np.float32)
+
+
+def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
+    held_out = np.arange(len(vectors)) % 3 == 2
+    return vectors[~held_out], vectors[held_out]
+
+
+def _discriminant(inside: Vectors, outside: Vectors) -> dict[str, object]:
+    """Nothing, unless it tells held-out requests apart. The cut lies between their two medians."""
+    if min(len(inside), len(outside)) < _MIN_TO_CALIBRATE:
+        return {}
+    (fit_in, held_in), (fit_out, held_out) = _split(inside), _split(outside)
+    trial = _direction(fit_in, fit_out)
+    scores = held_in @ trial, held_out @ trial
+    if roc_auc_score([1] * len(held_in) + [0] * len(held_out), np.concatenate(scores)) < _SEPARABLE:
+        return {}
+    cut = float(_CUT * np.median(scores[0]) + (1 - _CUT) * np.median(scores[1]))
+    return {"direction": pack(trial[None])[0], "direction_threshold": round(cut, 3)}
+
+
+def calibrate(encoder: str, requests: list[str], others: list[str], threshold: float | None) -> Calibration:
+    """`requests` led to the mistake, and `others` are the agent's other requests.
+
+    A team's own `threshold` is the whole test: no discriminant stands behind it.
+    """
+    known = dict.fromkeys(requests)
+    requests, others = list(known)[:MAX_REQUESTS], [text for text in dict.fromkeys(others) if text not in known]
+    inside, more, how = embed(encoder, requests), {}, "as set" if threshold else "the default"
+    if threshold is None and len(requests) >= _MIN_TO_CALIBRATE:
+        fitted, held_out = _split(inside)
+        threshold = round(float(np.quantile((held_out @ _anchors(fitted).T).max(axis=1), 0.1)) - _REWORDING, 2)
+        more = _discriminant(inside, embed(encoder, others[: 2 * MAX_REQUESTS]))
+        if threshold < _EVERYWHERE and not more:
+            return Calibration(None, "every request: the mistake isn't tied to a kind of request")
+        how = f"calibrated on {len(held_out)} held-out requests"
+    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+    scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
+    example = " ".join(requests[int((inside @ inside.mean(axis=0)).argmax())].split())[:80]
+    return Calibration(scope, f"requests like “{example}”, from a cosine of {threshold:.2f} ({how})")

@@ -1,0 +1,181 @@
+"""The routes that assistants call."""
+
+import asyncio
+import re
+import sqlite3
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import orjson
+import polars as pl
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from feedback_pipeline.client.sources import ENCODER_FILES
+from feedback_pipeline.contract.event import CHOICES, MAX_BATCH, MAX_BODY_BYTES, MAX_NESTING
+from feedback_pipeline.contract.release import ReleaseFile
+from feedback_pipeline.events import buffer
+from feedback_pipeline.events.buffer import Entry
+from feedback_pipeline.events.fields import BadRow
+from feedback_pipeline.events.normalise import MissingTime, normalise
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.schemas import CONTRACT
+from feedback_pipeline.rollout.serving import release_file
+from feedback_pipeline.service.access import Access
+from feedback_pipeline.service.intake import Intake
+
+_SHOWN_FAULTS = 100
+_JSON_TYPES: dict[object, dict[str, Any]] = {
+    pl.Boolean: {"type": "boolean"},
+    pl.List: {"type": "array", "items": {"type": "string"}},
+}
+
+
+def _documented(example: dict[str, Any], batch: bool = False) -> dict[str, Any]:
+    """The body is read by the code that reads files, so its schema is given here."""
+    properties = {
+        name: {"description": about.replace(", as a keyed pseudonym", "").replace(", as JSON", "")}
+        | _JSON_TYPES.get(dtype.base_type(), {})
+        | ({"enum": list(CHOICES[name])} if name in CHOICES else {})
+        for name, (dtype, about) in CONTRACT.items()
+    }
+    properties["edit_ops"] = {"description": "In place of `edited`: ordered {op: insert|delete, at, text|length}."}
+    event = {"type": "object", "title": "Event", "properties": properties}
+    schema = {"oneOf": [event, {"type": "array", "items": event, "maxItems": MAX_BATCH}]} if batch else event
+    refusals = {400: "Not JSON.", 401: "No valid token.", 413: "Too large.", 422: "Invalid: `detail` names the field."}
+    return {
+        "status_code": 202,
+        "response_description": "Every event is on disk. `event_ids` has their ids, in order.",
+        "responses": {status: {"description": text} for status, text in refusals.items()},
+        "openapi_extra": {
+            "requestBody": {"required": True, "content": {"application/json": {"schema": schema, "example": example}}}
+        },
+    }
+
+
+async def read_body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"A body can have at most {MAX_BODY_BYTES:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise too_large
+    return bytes(body)
+
+
+async def _json(request: Request) -> Any:
+    try:
+        return orjson.loads((await read_body(request)).removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        limit = f"; an event can nest {MAX_NESTING} levels" * ("depth" in error.msg or "recursion" in error.msg)
+        raise HTTPException(400, f"The body isn't JSON in UTF-8: {error.msg}{limit}.") from None
+
+
+def _entry(row: Any, zone: ZoneInfo) -> Entry:
+    if not isinstance(row, dict):
+        raise BadRow("an event must be a JSON object")
+    try:
+        event, key = normalise(row, zone), None
+    except MissingTime:
+        event = normalise(row | {"timestamp": datetime.now(UTC)}, zone)
+        key = digest(row, length=32) if event and event["event_id"] != event["content_hash"] else None
+    if event is None:
+        raise BadRow("the event is empty")
+    return Entry(event, key)
+
+
+def entries_of(rows: list[Any], zone: ZoneInfo) -> list[Entry]:
+    """All of them or, if any is invalid, a refusal that names each one's position and field."""
+    entries, faults = [], []
+    for index, row in enumerate(rows):
+        try:
+            entries.append(_entry(row, zone))
+        except BadRow as error:
+            faults.append({"index": index, "field": error.field, "message": str(error)})
+    if faults:
+        raise HTTPException(422, faults[:_SHOWN_FAULTS])
+    return entries
+
+
+def collector_routes(home: Home, access: Access, intake: Intake) -> APIRouter:
+    router, zone = APIRouter(), ZoneInfo(home.settings.timezone)
+
+    async def accepted(entries: list[Entry]) -> Response:
+        try:
+            await intake.accept(entries)
+        except (sqlite3.Error, OSError):
+            raise HTTPException(503, "The events couldn't be stored. Send them again.", {"Retry-After": "5"}) from None
+        answer = {"accepted": len(entries), "event_ids": [event["event_id"] for event, _ in entries]}
+        return Response(orjson.dumps(answer), 202, media_type="application/json")
+
+    async def about_a_reply(request: Request, source: str) -> Response:
+        access.require(request, "write")
+        row = await _json(request)
+        [entry] = entries_of([row | {"source": source} if isinstance(row, dict) else row], zone)
+        message_id = entry.event.get("message_id")
+        if message_id is None:
+            raise HTTPException(422, [{"index": 0, "field": "message_id", "message": "message_id is missing"}])
+        if "original" not in entry.event and not await asyncio.to_thread(buffer.knows_reply, home, message_id):
+            raise HTTPException(
+                404, [{"index": 0, "field": "message_id", "message": "no captured reply has this message_id"}]
+            )
+        return await accepted([entry])
+
+    shown = {"message_id": "m1", "user_id": "u1", "context": "Can I return it?", "original": "Within 30 days."}
+
+    @router.post("/feedback", **_documented(shown, batch=True))
+    async def feedback(request: Request) -> Response:
+        """One event, or an array of them that is taken whole or not at all. A missing id or time is filled in."""
+        access.require(request, "write")
+        body = await _json(request)
+        rows = body["events"] if isinstance(body, dict) and list(body) == ["events"] else body
+        if len(rows := rows if isinstance(rows, list) else [rows]) > MAX_BATCH:
+            raise HTTPException(413, f"A batch can have at most {MAX_BATCH:,} events.")
+        return await accepted(entries_of(rows, zone))
+
+    @router.post("/api/feedback/manual", **_documented({"message_id": "m1", "edited": "Within 14 days."}))
+    async def manual(request: Request) -> Response:
+        """A person's feedback on the captured reply that `message_id` names. 404 if there is none."""
+        return await about_a_reply(request, "human")
+
+    @router.post("/api/feedback/auto", **_documented({"message_id": "m1", "tags": ["date_format"]}))
+    async def auto(request: Request) -> Response:
+        """A validator's finding on the captured reply that `message_id` names. 404 if there is none."""
+        return await about_a_reply(request, "auto_validator")
+
+    @router.get("/releases/encoders/{version}/{name}", response_class=FileResponse)
+    def encoder(request: Request, version: str, name: str) -> Response:
+        """A file of the encoder that a release names."""
+        access.require(request, "write")
+        path = home.root / "releases" / "encoders" / version / name
+        if name not in ENCODER_FILES or not re.fullmatch("[0-9a-f]+", version) or not path.is_file():
+            raise HTTPException(404, "There is no such encoder file.")
+        return FileResponse(path)
+
+    @router.get("/releases/{agent:path}.json", response_model=ReleaseFile)
+    def release(request: Request, agent: str) -> Response:
+        """The agent's release file. Before its first release, nothing is live."""
+        access.require(request, "write")
+        path = release_file(home, agent)
+        body = path.read_bytes() if path.exists() else ReleaseFile(agent_id=agent).model_dump_json()
+        return Response(body, media_type="application/json")
+
+    @router.get("/health")
+    async def health() -> Response:
+        """200 while events can be stored, and 503 with what is failing otherwise."""
+        return JSONResponse(
+            {"status": "failing" if intake.faults else "ok"} | intake.faults, 503 if intake.faults else 200
+        )
+
+    @router.get("/metrics", response_class=Response)
+    def metrics(request: Request) -> Response:
+        """Counts for Prometheus. Either token will do."""
+        access.require(request, "write", "review")
+        return Response(generate_latest(intake.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,77 @@
+"""Making events durable: many requests share one commit, and a thread moves the buffer to the raw store."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from feedback_pipeline.events import buffer
+from feedback_pipeline.events.buffer import Entry
+from feedback_pipeline.home.folder import Home
+
+DRAIN_SECONDS = 5
+
+_log = logging.getLogger("feedback_pipeline.service")
+
+
+class Intake:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._pending: list[tuple[list[Entry], asyncio.Future[None]]] = []
+        self._has_work = asyncio.Event()
+        self.faults: dict[str, str] = {}
+        """What is failing now, for the health check."""
+        self.registry = own = CollectorRegistry()
+        self.accepted = Counter("feedback_events_accepted", "Events that were acknowledged.", registry=own)
+        self.refused = Counter("feedback_requests_refused", "Requests that were refused.", ["status"], registry=own)
+        self._stored = Counter("feedback_events_stored", "Events moved to the raw store.", registry=own)
+        self._commits = Histogram("feedback_commit_seconds", "The time that a commit takes.", registry=own)
+        waiting = Gauge("feedback_events_buffered", "Events that wait in the buffer.", registry=own)
+        waiting.set_function(lambda: buffer.waiting(home))
+
+    async def accept(self, entries: list[Entry]) -> None:
+        """Returns once the events are on disk."""
+        done = asyncio.get_running_loop().create_future()
+        self._pending.append((entries, done))
+        self._has_work.set()
+        await done
+        self.accepted.inc(len(entries))
+
+    async def _commit_forever(self) -> None:
+        with closing(buffer.connect(self._home)) as connection:
+            while await self._has_work.wait():
+                self._has_work.clear()
+                group, self._pending, failure = self._pending, [], None
+                try:
+                    with self._commits.time():
+                        await asyncio.to_thread(buffer.put, connection, [e for entries, _ in group for e in entries])
+                    self.faults.pop("buffer", None)
+                except Exception as error:
+                    failure, self.faults["buffer"] = error, str(error)
+                for _, done in group:
+                    if not done.done():  # its caller may have hung up
+                        done.set_exception(failure) if failure else done.set_result(None)
+
+    async def drain(self) -> None:
+        try:
+            self._stored.inc(await asyncio.to_thread(buffer.drain, self._home))
+            self.faults.pop("raw_store", None)
+        except Exception as error:  # the events are safe in the buffer, and the next try may work
+            self.faults["raw_store"] = type(error).__name__
+            _log.warning("Events are waiting in the buffer: the raw store gave %s.", type(error).__name__)
+
+    async def _drain_forever(self) -> None:
+        while True:
+            await self.drain()
+            await asyncio.sleep(DRAIN_SECONDS)
+
+    @asynccontextmanager
+    async def running(self, _app: object) -> AsyncIterator[None]:
+        buffer.connect(self._home).close()
+        tasks = [asyncio.create_task(work()) for work in (self._commit_forever, self._drain_forever)]
+        yield
+        for task in tasks:
+            task.cancel()
+        await self.drain()

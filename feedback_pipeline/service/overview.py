@@ -1,0 +1,50 @@
+"""The figures on the overview page."""
+
+from typing import Any
+
+import polars as pl
+
+from feedback_pipeline.home import receipts, views
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.rollout import log
+from feedback_pipeline.rollout.verdict import GUARDRAILS
+
+_EDIT_RATES = """
+    SELECT week, agent_id, count(DISTINCT reply_id) AS replies,
+           count(DISTINCT reply_id) FILTER (feedback_type IN ('text_correction', 'tool_correction') AND source = 'human') AS edited,
+           bool_or(feedback_type IN ('shown', 'accepted')) AS is_measured
+    FROM events WHERE fault IS DISTINCT FROM 'excluded' GROUP BY ALL ORDER BY agent_id, week"""
+
+
+def edit_rates(home: Home) -> list[dict[str, Any]]:
+    """Without a record of unedited replies there is no rate."""
+    with views.connect(home) as db:
+        weeks = db.sql(_EDIT_RATES).pl()
+    return weeks.with_columns(rate=pl.when("is_measured").then(pl.col("edited") / pl.col("replies"))).to_dicts()
+
+
+def funnel(home: Home) -> dict[str, Any] | None:
+    """The newest built week's cleaning: how many rows are left after each reason."""
+    for week in reversed(home.weeks()):
+        if "rows" in (summary := receipts.summary(home, "edits", week)):
+            left, steps = summary["rows"], []
+            for reason, count in sorted(summary["by_drop_reason"].items(), key=lambda item: -item[1]):
+                steps.append((reason, count, left := left - count))
+            return {"week": week, "rows": summary["rows"], "steps": steps}
+    return None
+
+
+def releases(home: Home) -> list[dict[str, Any]]:
+    """Newest first, each with its last look's intervals."""
+    found = []
+    for agent in log.agents(home):
+        state = log.read(home, agent)
+        last = {c.candidate.release.release_id: c for c in state.changes if c.stage != "rule_retired"}
+        for name, change in reversed(last.items()):
+            looks = [d for d in state.decisions if d.release_id == name and d.metrics]
+            measured = looks[-1].metrics if looks else {}
+            names = (home.settings.rollout.metric, *GUARDRAILS)
+            intervals = {metric: measured[metric] for metric in names if isinstance(measured.get(metric), dict)}
+            stage = "replaced" if change.stage == "live" and change.candidate != state.live else change.stage
+            found.append({"agent": agent, "name": name, "stage": stage, "change": change, "intervals": intervals})
+    return found
