@@ -9,6 +9,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def away_from_real_homes(monkeypatch, tmp_path):
     monkeypatch.setenv("FEEDBACK_HOME", str(tmp_path / "default-home"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))  # the client's spool
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
 
 

@@ -18,11 +18,13 @@ from feedback_pipeline.cli.app import app
 from feedback_pipeline.datasets.stages import split_week, version_week
 from feedback_pipeline.edits import classifier, stages
 from feedback_pipeline.events.normalise import normalise
-from feedback_pipeline.events.store import ingest
+from feedback_pipeline.events.store import ingest, scan_raw
 from feedback_pipeline.home import receipts, settings_file
 from feedback_pipeline.home.folder import ensure_home, open_home
 from feedback_pipeline.home.schemas import RAW, VERSION
 from feedback_pipeline.home.weeks import WEEK, start_of
+from feedback_pipeline.patterns.stages import cluster_week
+from feedback_pipeline.rules.stages import draft_week
 from feedback_pipeline.simulation import traffic, users
 
 ROOT = Path(__file__).parents[1]
@@ -137,6 +139,20 @@ def build_data(home, events=(), until="dataset_version"):
             if stage == until:
                 break
     return home
+
+
+def build_rules(home, events=()):
+    """On to the patterns and their draft rules."""
+    build_data(home, events, "edits")
+    for week in home.weeks():
+        for stage, work in (("patterns", cluster_week), ("rule_drafts", draft_week)):
+            if receipts.staleness(home)(stage, week):
+                assert not receipts.perform(home, stage, week, work).failures
+    return home
+
+
+def stored(home):
+    return scan_raw(home, home.weeks()).collect()
 
 
 def make_tiny_model(folder):

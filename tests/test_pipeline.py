@@ -97,8 +97,8 @@ def test_the_planted_mistakes_are_found_and_keep_their_ids(trained_home):
         "where original = 'You can return it within 30 days.' and edited like '%14 days.' and drop_reason is null",
     )
     assert found == [{"ids": 1, "weeks": 2}]
-    names = {row["name"] for row in query(trained_home, "from patterns")}
-    assert {"“30” → “14”", "“” → “Thanks!”"} <= names
+    examples = {example for row in query(trained_home, "from patterns") for example in row["examples"]}
+    assert {"“30” → “14”", "“” → “Thanks!”"} <= examples
 
 
 def test_no_personal_detail_or_user_id_leaves_the_raw_store(trained_home):

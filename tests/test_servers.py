@@ -1,57 +1,25 @@
 """Real servers on loopback: the UI in a browser, and a model server with an adapter."""
 
 import json
-import shutil
-import socket
-import subprocess
-import sys
-import time
 import urllib.request
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import DESK_WEEKS, add, arm_events, cli, with_settings
+from servers import LOCAL, browser_page, eventually, free_port, needs_chromium, running
+from support import DESK_WEEKS, add, arm_events, cli, query, with_settings
 
 from feedback_pipeline.client import Releases
 from feedback_pipeline.home import receipts
 from feedback_pipeline.rollout import serving
+from feedback_pipeline.rules import store
+from feedback_pipeline.rules.drafting import Drafter
+from feedback_pipeline.rules.stages import replayer_for
 from feedback_pipeline.simulation.desk import DESK
 
-LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def eventually(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            if result := condition():
-                return result
-        except OSError:
-            pass
-        time.sleep(0.5)
-    pytest.fail("It didn't happen in time.")
-
-
-@contextmanager
-def running(program, *arguments, ready):
-    with subprocess.Popen([Path(sys.executable).with_name(program), *map(str, arguments)]) as process:
-        try:
-            eventually(lambda: process.poll() is not None or all(LOCAL.open(url, timeout=5).read() for url in ready))
-            assert process.poll() is None
-            yield
-        finally:
-            process.terminate()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium isn't on the PATH")
+@needs_chromium
 def test_the_ui_shows_the_graph_and_its_sensor_rolls_a_bad_release_back(own_home):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
     home = with_settings(own_home, rollout={"canary_share": 0.5, "trial_share": 0.5})
     cli("release", "approve", home=home)
@@ -64,15 +32,12 @@ def test_the_ui_shows_the_graph_and_its_sensor_rolls_a_bad_release_back(own_home
     options = ["--home", home.root, "--port", ports[0], "--mlflow-port", ports[1], "--review-port", free_port()]
     with (
         running("feedback-pipeline", "ui", *options, ready=[f"{dagster}/server_info", f"{mlflow}/health"]),
-        sync_playwright() as driver,
+        browser_page(1700, 1100) as page,
     ):
         eventually(lambda: releases.current().test is None)
         run_id = receipts.summary(home, "sft_adapter", DESK_WEEKS[-1])["agents"]["desk"]["run_id"]
         assert b"chat_template_hash" in LOCAL.open(f"{mlflow}/api/2.0/mlflow/runs/get?run_id={run_id}").read()
 
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1700, "height": 1100})
-        page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(dagster) else route.abort())
         for path, texts in {
             "asset-groups": ["masked_events", "promotion"],
             "assets/edits": ["One row is one event with its labels", "by_drop_reason", "Why the row is set aside"],
@@ -111,3 +76,13 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_p
         # The base model is untrained, so only the adapter can open like one of the desk's answers.
         openings = tuple(topic["en"]["good"][:10] for topic in DESK["topics"].values())
         assert [reply(model).startswith(openings) for model in (str(candidate), release.base_model)] == [True, False]
+
+        # The same server drafts rules and replays them. An untrained model's draft is refused.
+        endpoint = {"url": f"{url}/v1", "model": release.base_model}
+        home = with_settings(
+            own_home, rules={"drafter": endpoint, "assistant": endpoint}, evaluation={"max_new_tokens": 4}
+        )
+        [pattern] = query(home, "from patterns limit 1")
+        assert (drafter := Drafter(home)).draft(pattern, [])[1] == "evidence"
+        assert "weren't valid drafts" in drafter.notes[0]
+        assert replayer_for(home, None).replay(store.get(home, "r1")).model == release.base_model

@@ -45,12 +45,9 @@ def _preview(source: "Source", settings: "Settings") -> None:
     raw, masker = load_source(source), Masker(settings.masking)
     kinds = tables.counts(understand(raw, RAW.empty().lazy()), "feedback_type")
     first, last = raw.select(pl.min("timestamp"), last=pl.max("timestamp")).row(0)
-    print(
-        f"{source.name}: {raw.height} events would be read and {len(source.rejections)} rows rejected. Nothing was stored."
-    )
-    print(
-        f"  from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC: {', '.join(f'{n} {kind}' for kind, n in kinds.items())}"
-    )
+    print(f"{source.name}: {raw.height} events would be read, {len(source.rejections)} rejected. Nothing was stored.")
+    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    print(f"  from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC: {listed}")
     for name in list(source.columns)[:100]:
         print(f"  {masker.mask_one(name)!r:<28} → {source.options.column(name) or 'kept as a column of your own'}")
     for event in prepare(raw.head(3), RAW.empty().lazy(), settings, b"preview").iter_rows(named=True):
@@ -67,9 +64,8 @@ def _store(home: "Home", source: "Source") -> None:
 
     done = store.ingest_source(home, source, Masker(home.settings.masking).mask_one)
     withheld = f", {done.withheld} withheld (a forgotten user, or an expired week)" * bool(done.withheld)
-    print(
-        f"{source.name}: {done.accepted} accepted, {done.duplicate} duplicate, {len(done.rejections)} rejected{withheld}"
-    )
+    counts = f"{done.accepted} accepted, {done.duplicate} duplicate, {len(done.rejections)} rejected"
+    print(f"{source.name}: {counts}{withheld}")
 
 
 def ingest(

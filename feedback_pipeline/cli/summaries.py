@@ -50,7 +50,7 @@ def _of_stage(stage: str, report: receipts.Report) -> Iterator[str]:
     elif stage == "patterns":
         yield f"{summary['rows']:,} recurring, in {summary['records_in_patterns']:,} of {summary['records']:,} records"
     elif stage == "rule_drafts":
-        yield f"{len(summary['drafted'])} drafted; {summary['waiting']} waiting for review in `feedback-pipeline rules list`"
+        yield f"{len(summary['drafted'])} drafted; {summary['waiting']} waiting for review in `rules list`"
         yield from summary["notes"]
     elif stage == "dataset_version":
         yield ", ".join(f"{version} ({agent})" for agent, version in summary["versions"].items())

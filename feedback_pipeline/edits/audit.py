@@ -52,32 +52,18 @@ def queues(home: Home, week: date) -> dict[str, list[str]]:
     """The hashes in each queue. A row is in one at most, and only the random one counts towards agreement."""
     found = {"random": random_sample(home, week)}
     rows = _feedback(home, week).select("content_hash", "reward", "confidence", "drop_reason", "tags").collect()
-    tags = (
-        pl.col("tags")
-        .list.eval(pl.element().str.to_lowercase())
-        .list.set_intersection([t.lower() for t in home.settings.audit.safety_tags])
-    )
-    picks = {
-        "safety": lambda rest: rest.filter(tags.list.len() > 0).head(10 * _PER_QUEUE),
-        "conflict": lambda rest: (
-            rest.filter(pl.col("drop_reason").is_in(["tied_vote", "outvoted"]))
-            .sort("drop_reason", descending=True, maintain_order=True)
-            .head(_PER_QUEUE)
-        ),
-        "extreme": lambda rest: (
-            rest.filter(pl.col("reward").abs() >= 0.8)
-            .sort(pl.col("reward").abs(), descending=True, maintain_order=True)
-            .head(_PER_QUEUE)
-        ),
-        "unsure": lambda rest: (
-            rest.filter(pl.col("confidence") < 0.8).sort("confidence", maintain_order=True).head(_PER_QUEUE)
-        ),
+    safety = [tag.lower() for tag in home.settings.audit.safety_tags]
+    is_tagged = pl.col("tags").list.eval(pl.element().str.to_lowercase().is_in(safety)).list.any()
+    reason, reward, confidence = pl.col("drop_reason"), pl.col("reward").abs(), pl.col("confidence")
+    picks = {  # which rows, in which order, and how many
+        "safety": (is_tagged, pl.col("content_hash"), 10 * _PER_QUEUE),
+        "conflict": (reason.is_in(["tied_vote", "outvoted"]), reason == "outvoted", _PER_QUEUE),
+        "extreme": (reward >= 0.8, -reward, _PER_QUEUE),
+        "unsure": (confidence < 0.8, confidence, _PER_QUEUE),
     }
-    for name, pick in picks.items():
-        taken = [key for keys in found.values() for key in keys]
-        found[name] = pick(rows.filter(~pl.col("content_hash").is_in(taken)).sort("content_hash"))[
-            "content_hash"
-        ].to_list()  # type: ignore[no-untyped-call]
+    for name, (where, order, count) in picks.items():
+        rest = rows.filter(where, ~pl.col("content_hash").is_in([key for keys in found.values() for key in keys]))
+        found[name] = rest.sort(order.alias("order"), "content_hash")["content_hash"].head(count).to_list()
     return {name: found[name] for name in QUEUES}
 
 

@@ -63,7 +63,7 @@ def label_week(home: Home, week: date) -> Report:
 
 
 def scan_labelled(home: Home, weeks: Iterable[date]) -> pl.LazyFrame:
-    """Events beside their labels, as reviewers corrected them. The two tables of a week have the same rows in the same order."""
+    """Events beside their labels, as reviewers corrected them. A week's two tables have the same rows, in order."""
     weeks = list(weeks)
     labels = tables.scan(home, LABELS, weeks).drop("content_hash")
     labelled = pl.concat([tables.scan(home, EVENTS, weeks), labels], how="horizontal")

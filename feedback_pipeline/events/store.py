@@ -107,7 +107,7 @@ def ingest_source(home: Home, source: Source, mask: Callable[[str], str]) -> Imp
 
 
 def _stage(home: Home, batches: Iterable[pl.DataFrame], staging: Path) -> tuple[pl.Series, int, int]:
-    """Write the events that the store lacks under `staging`. Returns every hash, and the numbers written and withheld."""
+    """Write the new events under `staging`. Returns every hash, and the numbers written and withheld."""
     hashes, written, withheld = [RAW.empty()["content_hash"]], 0, 0
     for batch in batches:
         admitted = exclusions.admitted(home, batch)

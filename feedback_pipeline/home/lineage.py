@@ -23,10 +23,12 @@ _ABOUT = {
     "release": "SELECT release_id AS id, arg_max(stage, changed_at) AS about FROM releases GROUP BY ALL",
     "model": "SELECT model_version AS id, concat(method, ' adapter of ', base_model) AS about FROM runs",
     "run": "SELECT run_id AS id, concat_ws(', ', method, status, 'week of ' || week) AS about FROM runs",
-    "dataset version": "SELECT dataset_version AS id, concat(agent_id, ', week of ', max(week)) AS about FROM samples GROUP BY dataset_version, agent_id",
+    "dataset version": """SELECT dataset_version AS id, concat(agent_id, ', week of ', max(week)) AS about
+                          FROM samples GROUP BY dataset_version, agent_id""",
     "rule": "SELECT rule_id AS id, concat(status, ': ', text) AS about FROM rules",
     "pattern": "SELECT pattern_id AS id, arg_max(name, week) AS about FROM patterns GROUP BY ALL",
-    "sample": "SELECT sample_id AS id, concat(kind, ' in ', arg_max(split, week)) AS about FROM samples GROUP BY sample_id, kind",
+    "sample": """SELECT sample_id AS id, concat(kind, ' in ', arg_max(split, week)) AS about
+                 FROM samples GROUP BY sample_id, kind""",
     "event": """SELECT event_id AS id, concat_ws('; ', feedback_type || ' at ' || timestamp,
                        'dropped as ' || drop_reason, reason) AS about FROM edits""",
 }
@@ -56,8 +58,8 @@ def _follow(db: duckdb.DuckDBPyConnection, start: str, name: str, forward: bool)
             link, more = f"FROM ({link}) t(a, b) WHERE a IN ({trained})", {"samples": found["sample"]}
         else:
             link, more = _TRAINED_ON if there == "sample" and "run" in found else link, {}
-        query = f"SELECT DISTINCT {wanted} FROM ({link}) t(a, b) WHERE {known} IN (SELECT unnest($ids)) AND {wanted} IS NOT NULL"
-        if ids := [value for (value,) in db.execute(query, {"ids": found[here]} | more).fetchall()]:
+        query = f"SELECT DISTINCT {wanted} FROM ({link}) t(a, b) WHERE {known} IN (SELECT unnest($ids))"
+        if ids := [value for (value,) in db.execute(query, {"ids": found[here]} | more).fetchall() if value]:
             found[there] = sorted({*found.get(there, []), *ids})
     return {kind: ids for kind, ids in found.items() if kind != start}
 

@@ -20,7 +20,8 @@ CREATE TABLE IF NOT EXISTS forgotten (pseudonym TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS reviews (
     content_hash TEXT PRIMARY KEY, week TEXT NOT NULL, reviewer TEXT NOT NULL, reviewed_at TEXT NOT NULL,
     keep INTEGER, kind TEXT, reward REAL);
-CREATE TABLE IF NOT EXISTS audit_resolutions (week TEXT NOT NULL, actor TEXT NOT NULL, reason TEXT NOT NULL, made_at TEXT);
+CREATE TABLE IF NOT EXISTS audit_resolutions (
+    week TEXT NOT NULL, actor TEXT NOT NULL, reason TEXT NOT NULL, made_at TEXT);
 CREATE TABLE IF NOT EXISTS release_log (
     number INTEGER PRIMARY KEY AUTOINCREMENT, agent_id TEXT NOT NULL, entry TEXT NOT NULL);
 CREATE TRIGGER IF NOT EXISTS release_log_keeps_entries BEFORE UPDATE ON release_log

@@ -114,9 +114,9 @@ def _of_value(original: str, span: Span) -> Change | None:
         return None
     kind = lost[0].kind
     rest = [re.sub(r"[\W\d_]", "", side) for side in (span.removed, span.added)]
-    if kind in ("number", "amount") and rest[0].removesuffix("s") != rest[1].removesuffix("s") and all(rest):
-        if any(character.isdigit() for character in span.removed):
-            return None  # the unit changed too, and says more than the number does
+    has_new_unit = all(rest) and rest[0].removesuffix("s") != rest[1].removesuffix("s")
+    if kind in ("number", "amount") and has_new_unit and any(map(str.isdigit, span.removed)):
+        return None  # the unit says more than the number does
     before, after = _around(original, span.original_start, span.original_end, 3)
     form = f"{kind} {' '.join(e.value for e in lost)} → {' '.join(e.value for e in gained)}"
     return Change("value", form, span.removed.strip(), span.added.strip(), blanked(f"{before}#{after}").strip())
@@ -188,7 +188,7 @@ def _kind_of_request(event: Mapping[str, Any]) -> str:
 
 
 def changes_of(event: Mapping[str, Any]) -> list[Change]:
-    """Largest first. What the user said, or else the bare kind of fact, comes last. It counts only if the rest fits no pattern."""
+    """Largest first. Last comes what the user said, or the bare kind of fact, for when the rest fits no pattern."""
     found: list[Change] = []
     if event["feedback_type"] == "tool_correction":
         found = [_of_tool_calls(event)]

@@ -27,5 +27,5 @@ def rewritten_prompt(edit: Mapping[str, Any]) -> str | None:
             removed, added = removed + following[: word.end()], added + following[: word.end()]
         before, found, after = prompt.partition(removed)
         if found and removed not in after and not before[-1:].isdigit():
-            return before + added + after
+            return f"{before}{added}{after}"
     return None

@@ -142,9 +142,7 @@ def approve(home: Home, agent: str, person: str, reason: str | None, override: b
         state = log.read(home, agent)
         candidate = state.testing.candidate if state.testing else state.waiting
         if candidate is None:
-            raise UserError(
-                f"No release of {agent} is waiting. `feedback-pipeline run` makes one, of an adapter or of approved rules."
-            )
+            raise UserError(f"No release of {agent} is waiting. `feedback-pipeline run` makes one.")
         decision = last_decision(state)
         has_won = decision is not None and (decision.stage, decision.verdict) == ("trial", "advance")
         if state.testing and not has_won and not override:

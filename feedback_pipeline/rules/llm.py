@@ -21,7 +21,7 @@ def endpoint(settings: Llm, schema: dict[str, Any] | None = None) -> Complete:
     if settings.key_variable and not os.environ.get(settings.key_variable):
         raise UserError(f"The environment variable {settings.key_variable} should hold an API key, and is empty.")
     key = os.environ[settings.key_variable] if settings.key_variable else "none"
-    client = openai.OpenAI(
+    client: Any = openai.OpenAI(
         base_url=settings.url, api_key=key, timeout=settings.timeout_seconds, max_retries=settings.retries
     )
     shape = {"response_format": {"type": "json_schema", "json_schema": {"name": "draft", "schema": schema}}}
@@ -32,7 +32,7 @@ def endpoint(settings: Llm, schema: dict[str, Any] | None = None) -> Complete:
             answers = [
                 client.chat.completions.create(messages=turns, **options, **(shape if schema else {}))
                 for turns in conversations
-            ]  # type: ignore[call-overload]
+            ]
             return [(answer.choices[0].message.content or "").strip() for answer in answers]
         except (openai.OpenAIError, AttributeError, IndexError, TypeError, ValueError) as error:
             # A server's message may quote the request, or the key.

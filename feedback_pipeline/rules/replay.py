@@ -91,10 +91,7 @@ class Replayer:
             gains, losses = int((better & gets_it).sum()), int((worse & gets_it).sum())
             harms = losses > 0 and binomtest(losses, gains + losses, alternative="greater").pvalue < _P
             passed &= not harms
-            findings.append(
-                f"{name}: {better.sum()} of {len(cases)} replies are closer to the wanted one and {worse.sum()} further "
-                f"(distance {before.mean():.2f} → {after.mean():.2f}); {gets_it.sum()} would get the rule."
-                + " That is shown to be worse."
-                * bool(harms)
-            )
+            moved = f"{better.sum()} of {len(cases)} replies are closer to the wanted one and {worse.sum()} further"
+            distance, shown = f"distance {before.mean():.2f} → {after.mean():.2f}", " That is shown to be worse."
+            findings.append(f"{name}: {moved} ({distance}); {gets_it.sum()} would get the rule.{shown * bool(harms)}")
         return Replay(model=self._model, passed=passed, findings=findings)

@@ -24,9 +24,10 @@ class Conflict(NamedTuple):
     other: Record
 
     def advice(self, rule: Record) -> str:
+        own, other = rule.rule_id, self.other.rule_id
         if self.kind == "overlaps":
-            return f"{rule.rule_id} overlaps {self.other.rule_id}. Join them: rules merge {rule.rule_id} {self.other.rule_id}"
-        return f"{rule.rule_id} contradicts {self.other.rule_id}. Keep one: rules approve {rule.rule_id} --replaces {self.other.rule_id}"
+            return f"{own} overlaps {other}. Join them: rules merge {own} {other}"
+        return f"{own} contradicts {other}. Keep one: rules approve {own} --replaces {other}"
 
 
 def _checked(home: Home, text: str) -> str:

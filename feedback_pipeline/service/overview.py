@@ -11,7 +11,8 @@ from feedback_pipeline.rollout.verdict import GUARDRAILS
 
 _EDIT_RATES = """
     SELECT week, agent_id, count(DISTINCT reply_id) AS replies,
-           count(DISTINCT reply_id) FILTER (feedback_type IN ('text_correction', 'tool_correction') AND source = 'human') AS edited,
+           count(DISTINCT reply_id)
+               FILTER (feedback_type IN ('text_correction', 'tool_correction') AND source = 'human') AS edited,
            bool_or(feedback_type IN ('shown', 'accepted')) AS is_measured
     FROM events WHERE fault IS DISTINCT FROM 'excluded' GROUP BY ALL ORDER BY agent_id, week"""
 

@@ -51,5 +51,5 @@ _TEMPLATES.filters |= {
 }
 
 
-def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_TEMPLATES.get_template(template).render(path=request.url.path, **values), status, _HEADERS)

@@ -4,17 +4,12 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
-from support import add, at, build_data, cli, make_home, query, write_events
+from support import add, at, build_data, cli, make_home, query, stored, write_events
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import inbox, readers
-from feedback_pipeline.events.store import scan_raw
 
 EDIT = {"timestamp": "2026-09-08T10:00:00Z", "context": "Hi", "original": "Helo.", "edited": "Hello."}
-
-
-def stored(home):
-    return scan_raw(home, home.weeks()).collect()
 
 
 def test_ingesting_again_adds_no_row(home, tmp_path):
@@ -62,10 +57,9 @@ def test_arrows_padding_is_not_taken_for_arguments(home, tmp_path):
     [
         (b"{oops", "isn't JSON"),
         (b"[1]", "isn't a JSON object"),
-        ('{"original": "退款"}'.encode("gbk"), "isn't UTF-8"),
         (b"[" * 100_000, "nests too deeply"),
         ({"timestamp": None}, "timestamp is missing"),
-        ({"timestamp": "08/09/2026"}, "timestamp isn't ISO 8601"),
+        ({"timestamp": "September 2026"}, "timestamp isn't a whole date"),
         ({"timestamp": 0}, "between the years"),
         ({"feedback_type": "ann@example.com"}, "feedback_type must be one of"),
         ({"rating": 9}, "rating must be a vote"),
@@ -89,9 +83,9 @@ def test_an_unreadable_row_is_rejected_and_the_rest_load(home, tmp_path, line, r
 
 
 def test_an_overlong_line_is_passed_over_whole(home, tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "MAX_LINE_BYTES", 200)
+    monkeypatch.setattr(readers, "MAX_LINE_CHARS", 200)
     result = add(home, [EDIT | {"edited": "x" * 1000}, EDIT])
-    assert (result.accepted, result.rejections) == (1, [(1, "the line is longer than 200 bytes")])
+    assert (result.accepted, result.rejections) == (1, [(1, "the line is longer than 200 characters")])
 
 
 @pytest.mark.parametrize(
@@ -101,6 +95,11 @@ def test_an_overlong_line_is_passed_over_whole(home, tmp_path, monkeypatch):
         ("a.jsonl", b'{"original": "x"}\n', "no usable row: timestamp is missing"),
         ("a.parquet", b"PAR1 cut short", "Can't read a.parquet"),
         ("a.docx", b"", "must end in"),
+        ("a.jsonl", '{"original": "退款"}'.encode("gbk"), "isn't UTF-8 text.*--encoding"),
+        ("a.csv.gz", b"\x1f\x8b\x08 cut short", "Can't read a.csv.gz"),
+        ("a.xlsx", b"PK cut short", "Can't read a.xlsx"),
+        ("a.json", b'[{"timestamp": 1', "isn't JSON.*line 1"),
+        ("a.csv", b"when,said\n1,2", "--map YOURS=timestamp"),
     ],
 )
 def test_a_useless_file_gets_one_message_and_spoils_no_other(home, tmp_path, name, content, message):

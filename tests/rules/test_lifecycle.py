@@ -1,0 +1,107 @@
+"""A team on a hosted model, with training off, takes a rule from its draft to its retirement."""
+
+import subprocess
+import sys
+
+import pytest
+from feedback_pipeline.jobs import launch
+from support import add, arm_events, at, build_rules, cli, edit, make_home, numbered, query
+
+from feedback_pipeline import definitions
+from feedback_pipeline.client import Releases
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.rollout import serving, stages
+from feedback_pipeline.rules import store
+
+OLD, NEW = "You can return it within 30 days.", "You can return it within 14 days."
+ITEMS = ["lamp", "kettle", "jacket", "chair", "blender", "tent", "watch", "printer", "sofa", "phone", "desk", "fan"]
+RETURNS = [
+    ask.format(i) for i in ITEMS for ask in ("How long do I have to return the {}?", "Can I get a refund for my {}?")
+]
+OTHERS = [ask.format(i) for i in ITEMS for ask in ("How do I clean the {}?", "Is the {} in stock?")]
+
+
+@pytest.fixture
+def hosted(tmp_path, endpoint):
+    endpoint.answer = lambda turns: NEW if "14" in turns[0]["content"] else "Usually it is thirty days, or so."
+    settings = {"training": {"recipe": []}, "rules": {"assistant": endpoint.settings}}
+    home = make_home(tmp_path / "home", **settings, rollout={"canary_share": 0.5, "trial_share": 0.5})
+    fine = [{"feedback_type": "shown", "context": ask, "original": "Yes."} for ask in OTHERS]
+    return build_rules(home, numbered([edit(OLD, NEW, ask) for ask in RETURNS] + fine))
+
+
+def status(home, rule_id="r1"):
+    return store.get(home, rule_id).status
+
+
+def serve_test(home, releases, start, edited):
+    name = releases.current().test.experiment
+    add(home, arm_events(name, "control", start=start) + arm_events(name, "candidate", edited=edited, start=start))
+    stages.look_and_act(home)
+
+
+def test_a_rule_is_approved_replayed_tested_served_and_retired(hosted):
+    releases = Releases(serving.release_file(hosted, "default"))
+    stages.release_rules(hosted)
+    assert not serving.release_file(hosted, "default").exists()  # a draft goes nowhere
+
+    cli("rules", "approve", "r1", "--text", "Returns take\n14 days.", "--by", "ana", home=hosted)
+    assert query(hosted, "select count(*) as n from edits where resolved") == [{"n": len(RETURNS)}]
+    assert launch.release_approved_rules(hosted, definitions.build(hosted)) == ["r1"]
+    inside, outside, regression = store.get(hosted, "r1").replay.findings
+    assert ("6 of 6 replies are closer" in inside, "0 would get" in outside, "of 20" in regression) == (True,) * 3
+
+    cli("release", "approve", home=hosted)
+    assert (status(hosted), releases.inject(RETURNS[0], "Base.").text) == ("in_test", "Base.")
+    for start in (200, 300):
+        serve_test(hosted, releases, start, edited=0.1)
+    assert status(hosted) == "active"
+    injected = releases.inject("这个水壶还能退款吗？", "Base.")
+    assert (injected.text, injected.rule_ids) == ("Base.\n\nFollow these rules:\n- Returns take 14 days.", ("r1",))
+    assert releases.inject("How should I wash the rug?", "Base.").rule_ids == ()
+    code = f"from feedback_pipeline.client import Releases as R; import sys; r = R({str(serving.release_file(hosted, 'default'))!r})"
+    code += f"; print(r.inject({RETURNS[0]!r}, '').rule_ids, {{'torch', 'polars', 'dagster'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "('r1',) set()\n"
+
+    build_rules(hosted, [{"timestamp": at(700 + n / 10), "feedback_type": "shown"} for n in range(100)])
+    assert "Its pattern faded" in cli("rules", "show", "r1", home=hosted)
+    assert "> Returns take 14 days." in cli("rules", "export", home=hosted)
+    cli("rules", "retire", "r1", home=hosted)
+    assert (status(hosted), releases.inject(RETURNS[0], "Base.").text) == ("retired", "Base.")
+
+
+def test_a_rule_that_loses_its_test_is_a_draft_again(hosted):
+    cli("rules", "approve", "r1", home=hosted)
+    stages.release_rules(hosted)
+    cli("release", "approve", home=hosted)
+    serve_test(hosted, releases := Releases(serving.release_file(hosted, "default")), 200, edited=0.6)
+    assert (status(hosted), releases.current().live, releases.current().test) == ("draft", None, None)
+
+
+def test_a_rule_that_makes_replies_worse_fails_its_replay(hosted, endpoint):
+    endpoint.answer = lambda turns: "No comment." if "rules" in turns[0]["content"] else NEW
+    cli("rules", "approve", "r1", home=hosted)
+    stages.release_rules(hosted)
+    assert (status(hosted), query(hosted, "from releases")) == ("draft", [])
+
+
+def test_a_rejection_outlives_reruns(hosted):
+    cli("rules", "reject", "r1", home=hosted)
+    build_rules(hosted, [edit(OLD, NEW, ask, timestamp=at(200 + n), user_id=n) for n, ask in enumerate(OTHERS)])
+    assert query(hosted, "select rule_id, status from rules") == [{"rule_id": "r1", "status": "rejected"}]
+    with pytest.raises(UserError, match="r1 is rejected"):
+        cli("rules", "retire", "r1", home=hosted)
+
+
+def test_clashes_are_flagged_and_a_merge_is_offered(home):
+    cli("rules", "add", "Say that returns take 14 days.", home=home)
+    assert "r2 contradicts r1" in cli("rules", "add", "Say that returns take 30 days.", home=home)
+    assert "rules merge r3 r1" in cli("rules", "add", "Always say that returns take 14 days.", home=home)
+    assert "r1" not in cli("rules", "add", "Don't use emoji.", home=home)
+    assert "overlaps" not in cli("rules", "merge", "r3", "r1", "--text", "Say returns take 14 days.", home=home)
+    assert store.get(home, "r5").replaces == ["r3", "r1"]
+
+
+def test_exported_rules_hold_no_markup(home):
+    cli("rules", "add", "See ![x](y) <b>", home=home)
+    assert r"> See \!\[x\](y) \<b\>" in cli("rules", "export", "--all", home=home)
