@@ -90,8 +90,10 @@ def _served(folder: Path, rules: list[Rule]) -> Releases:
     return Releases(folder / "release.json")
 
 
-def injection(scratch: Path) -> None:
-    given, rng = tomllib.loads(Path(__file__).with_name("intents.toml").read_text("utf-8")), random.Random(0)
+def _precision_and_recall(scratch: Path, domain: str) -> tuple[list[Rule], Any, list[str]]:
+    """Returns the rules, their descriptions' vectors and the requests, for timing."""
+    given = tomllib.loads((Path(__file__).parent / "intents" / f"{domain}.toml").read_text("utf-8"))
+    rng = random.Random(0)
 
     def filled(wording: str) -> str:
         return wording.format(rng.choice(given["items"][has_han(wording)]))
@@ -115,7 +117,13 @@ def injection(scratch: Path) -> None:
             hits = sum(name in own for (name, _), own in zip(cases, got, strict=True))
             precision = f"{hits / total:.2f}" if (total := sum(map(len, got))) else "no match"
             cells.append(f"{precision}, {hits / sum(name in ruled for name, _ in cases):.2f}")
-        print(f"| Injection on rewordings that {title}: precision, recall | 0.90, 0.80 | {' | '.join(cells)} |")
+        print(f"| Injection, {domain}, rewordings that {title} | 0.90, 0.80 | {' | '.join(cells)} |")
+    return rules, described, [text for _, text in cases]
+
+
+def injection(scratch: Path) -> None:
+    rules, described, requests = _precision_and_recall(scratch, "shop")
+    _precision_and_recall(scratch, "travel")
 
     many = _served(scratch, [rule.model_copy(update={"rule_id": f"{n}"}) for n, rule in enumerate(rules * 100)])
     many.inject("Loads the encoder.", "")
@@ -123,7 +131,7 @@ def injection(scratch: Path) -> None:
     cells = []
     for timer in timers:
         times = []
-        for number, (_, text) in enumerate(cases):
+        for number, text in enumerate(requests):
             started = time.perf_counter()
             timer(f"{text} {number}")
             times.append(1000 * (time.perf_counter() - started))

@@ -107,6 +107,10 @@ class Client:
         """Send everything now. False if the collector is down, and events wait on disk."""
         return self._sender.flush()
 
+    def close(self) -> None:
+        """Flush, and stop sending. A process that simply ends flushes by itself."""
+        self._sender.close()
+
     @property
     def last_id(self) -> str | None:
         """The id of the latest captured call in this thread or task. A stream has it before its first piece."""

@@ -28,6 +28,7 @@ _log = logging.getLogger("feedback_pipeline.client")
 class Sender:
     def __init__(self, url: str, token: str | None, spool: Path) -> None:
         self._url, self._token, self._spool = url, token, spool
+        self._is_closed = False
         self._start_afresh()
         if hasattr(os, "register_at_fork"):  # a worker that a server forks has no thread, and no need of the queue
             os.register_at_fork(after_in_child=self._start_afresh)
@@ -35,16 +36,21 @@ class Sender:
 
     def _start_afresh(self) -> None:
         self._queue: deque[dict[str, Any]] = deque(maxlen=MAX_QUEUED)
-        self._lock, self._retry_at = threading.Lock(), 0.0
+        self._lock, self._retry_at, self._is_down = threading.Lock(), 0.0, False
         threading.Thread(target=self._work, name="feedback-pipeline", daemon=True).start()
 
     def put(self, event: dict[str, Any]) -> None:
         self._queue.append(event)
 
     def _work(self) -> None:
-        while True:
-            time.sleep(_PAUSE_SECONDS)
+        while not self._is_closed:
             self._deliver()
+            time.sleep(_PAUSE_SECONDS)
+
+    def close(self) -> None:
+        self._is_closed = True
+        atexit.unregister(self.flush)
+        self.flush()
 
     def flush(self) -> bool:
         """Send now. False if anything had to be left in the spool."""
@@ -83,12 +89,14 @@ class Sender:
         try:
             if len(body := b"[" + b",".join(lines) + b"]") <= MAX_BODY_BYTES:
                 open_url(self._url, self._token, body).close()
+                self._is_down = False
                 return True
             fault = "it is too large"
         except Exception as error:
             if not isinstance(error, HTTPError) or error.code not in (400, 413, 422):
-                _log.warning("The collector isn't taking events (%s). They wait in %s.", error, self._spool)
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                if not self._is_down:  # once for each outage
+                    _log.warning("The collector isn't taking events (%s). They wait in %s.", error, self._spool)
+                self._is_down, self._retry_at = True, time.monotonic() + _RETRY_SECONDS
                 return False
             fault = error.read(500).decode(errors="replace")
         if len(lines) > 1:  # a batch is taken whole or not at all, so find the ones at fault

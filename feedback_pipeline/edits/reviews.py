@@ -56,7 +56,9 @@ def corrected(labelled: pl.LazyFrame, reviews: pl.DataFrame, settings: Reward) -
         return labelled.with_columns(review_keep=pl.lit(None, pl.Boolean), review_reward=pl.lit(None, pl.Float64))
 
     def reviewed(values: pl.Series) -> pl.Expr:
-        return pl.col("content_hash").replace_strict(reviews["content_hash"], values, default=None)
+        return pl.col("content_hash").replace_strict(
+            dict(zip(reviews["content_hash"], values.to_list(), strict=True)), default=None, return_dtype=values.dtype
+        )
 
     relabelled = reviews.drop_nulls("kind")
     rows = labelled.filter(pl.col("content_hash").is_in(relabelled["content_hash"].implode()))

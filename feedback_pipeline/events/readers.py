@@ -18,6 +18,7 @@ from feedback_pipeline.events import sheets
 from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.options import Options
 from feedback_pipeline.events.sheets import MAX_LINE_CHARS, Rows
+from feedback_pipeline.home.folder import MARKER
 
 MAX_JSON_CHARS = 500_000_000
 FORMATS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx")
@@ -144,11 +145,13 @@ def read_rows(path: Path, options: Options = _DEFAULTS) -> Rows:
 
 
 def event_files(folder: Path) -> list[Path]:
-    """The readable files under a folder. Hidden ones are other programs' work in progress."""
+    """The readable files under a folder. Hidden ones are other programs' work in progress, and a home is ours."""
+    homes = {marker.parent for marker in folder.rglob(MARKER) if (marker.parent / "raw").is_dir()}
     return sorted(
         path
         for path in folder.rglob("*")
         if format_of(path) in FORMATS
         and path.is_file()
+        and homes.isdisjoint(path.parents)
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )

@@ -36,7 +36,7 @@ class Draft(BaseModel):
 
 def from_evidence(pattern: Mapping[str, Any]) -> Draft:
     intent = PLACEHOLDER.sub("…", pattern["intent"])[:MAX_RULE_CHARS]
-    return Draft(
+    return Draft.model_construct(
         description=pattern["name"], intent=intent, cause=pattern["cause"], fix_in=pattern["fix_in"], rule=intent
     )
 

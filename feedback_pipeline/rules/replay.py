@@ -20,7 +20,7 @@ from feedback_pipeline.rules.store import Record, Replay
 from feedback_pipeline.training.regression import regression_cases
 
 _NOTICEABLE = 0.05  # in normalised edit distance
-_P = 0.05
+_P = 0.1  # a failure only sends the rule back to its reviewer
 
 
 class Case(NamedTuple):

@@ -19,11 +19,12 @@ DEFAULT_THRESHOLD = 0.7
 MAX_REQUESTS = 200
 _ANCHORS = 8
 _MIN_TO_CALIBRATE = 6
+_FEW_FLOOR = 0.45
 _REWORDING = 0.3  # how much further off than the held-out requests a fresh wording may lie
 _EVERYWHERE = 0.15  # a threshold under this keeps nothing out
 _SEPARABLE = 0.75  # the held-out AUC from which the mistake is tied to a kind of request
-_SHRINKAGE = 8
-_CUT = 0.65  # past halfway: a rule where it doesn't belong does more harm than one that is missing
+_SHRINKAGE = 0.5
+_CUT = 0.6  # past halfway: a rule where it doesn't belong does more harm than one that is missing
 
 
 class Calibration(NamedTuple):
@@ -58,7 +59,10 @@ def _discriminant(inside: Vectors, outside: Vectors) -> dict[str, object]:
     if min(len(inside), len(outside)) < _MIN_TO_CALIBRATE:
         return {}
     (fit_in, held_in), (fit_out, held_out) = _split(inside), _split(outside)
-    trial = _direction(fit_in, fit_out)
+    # The others include requests of the same kind whose replies nobody edited. A first fit finds them.
+    first = _direction(fit_in, fit_out)
+    is_other = fit_out @ first < (np.median(fit_in @ first) + np.median(fit_out @ first)) / 2
+    trial = _direction(fit_in, fit_out[is_other]) if is_other.sum() > 1 else first
     scores = held_in @ trial, held_out @ trial
     if roc_auc_score([1] * len(held_in) + [0] * len(held_out), np.concatenate(scores)) < _SEPARABLE:
         return {}
@@ -81,6 +85,9 @@ def calibrate(encoder: str, requests: list[str], others: list[str], threshold: f
         if threshold < _EVERYWHERE and not more:
             return Calibration(None, "every request: the mistake isn't tied to a kind of request")
         how = f"calibrated on {len(held_out)} held-out requests"
+    elif threshold is None and len(requests) > 2:  # too few to hold out, but each should have matched the others
+        loneliest = float(np.sort(inside @ inside.T, axis=1)[:, -2].min())
+        threshold, how = round(min(DEFAULT_THRESHOLD, max(_FEW_FLOOR, loneliest - 0.1)), 2), "from few requests"
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
     scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
     example = " ".join(requests[int((inside @ inside.mean(axis=0)).argmax())].split())[:80]

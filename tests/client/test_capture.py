@@ -25,7 +25,8 @@ def offline(tmp_path):
         files = sorted((tmp_path / "spool").glob("*.jsonl"))
         return [json.loads(line) for file in files for line in file.read_text().splitlines()]
 
-    return client, spooled, port
+    yield client, spooled, port
+    client.close()
 
 
 async def joined(stream):

@@ -65,4 +65,6 @@ def test_audited_labels_refit_the_classifier(home):
     build_data(home, until="edits")
     for row in query(home, "select content_hash, edited from edits"):
         reviews.record(home, MONDAY, row["content_hash"], "ana", kind="coverage" if "Thanks" in row["edited"] else None)
-    assert "50% agreed before, 100% after" in cli("refit", home=home)
+    assert "50% agreed before" in cli("refit", home=home)
+    build_data(home, [edit("Parcel 9 left.", "Parcel 9 left. Thanks!", event_id="new", timestamp=at(9))], "edits")
+    assert query(home, "select signal from edits where event_id = 'new'") == [{"signal": "coverage_gap"}]

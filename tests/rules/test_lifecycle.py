@@ -59,9 +59,12 @@ def test_a_rule_is_approved_replayed_tested_served_and_retired(hosted):
     injected = releases.inject("这个水壶还能退款吗？", "Base.")
     assert (injected.text, injected.rule_ids) == ("Base.\n\nFollow these rules:\n- Returns take 14 days.", ("r1",))
     assert releases.inject("How should I wash the rug?", "Base.").rule_ids == ()
-    code = f"from feedback_pipeline.client import Releases as R; import sys; r = R({str(serving.release_file(hosted, 'default'))!r})"
+    code = "import sys; from feedback_pipeline.client import Releases; r = Releases(sys.argv[1])"
     code += f"; print(r.inject({RETURNS[0]!r}, '').rule_ids, {{'torch', 'polars', 'dagster'}} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "('r1',) set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code, serving.release_file(hosted, "default")], text=True)
+        == "('r1',) set()\n"
+    )
 
     build_rules(hosted, [{"timestamp": at(700 + n / 10), "feedback_type": "shown"} for n in range(100)])
     assert "Its pattern faded" in cli("rules", "show", "r1", home=hosted)
