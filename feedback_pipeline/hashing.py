@@ -5,11 +5,12 @@ import hmac
 import json
 from pathlib import Path
 
+_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str, check_circular=False)
+
 
 def digest(*parts: object, length: int = 16) -> str:
     """Hash JSON-like values. Dates and times hash as their text."""
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
+    return hashlib.sha256(_JSON.encode(parts).encode()).hexdigest()[:length]
 
 
 def file_digest(path: Path) -> str:

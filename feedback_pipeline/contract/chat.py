@@ -5,6 +5,8 @@ from typing import Any
 
 Message = dict[str, Any]
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
+
 
 def messages_of(text: str | None) -> list[Message]:
     messages: list[Message] = json.loads(text) if text else []
@@ -13,7 +15,7 @@ def messages_of(text: str | None) -> list[Message]:
 
 def to_json(value: object) -> str:
     """Half of a surrogate pair, as a cut emoji leaves, stays an escape: nothing can store it as text."""
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return _JSON.encode(value).encode(errors="backslashreplace").decode()
 
 
 def text_of(message: Message) -> str:

@@ -7,6 +7,7 @@ import gzip
 import json
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 import lightgbm
@@ -16,20 +17,22 @@ from scipy.special import softmax
 
 from feedback_pipeline.edits.features import Features, Reading
 from feedback_pipeline.edits.kinds import CLASSES
-from feedback_pipeline.edits.lexicon import ENCODER
+from feedback_pipeline.edits.sentences import sentence_vectors
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.files import replacing
-from feedback_pipeline.home.models import embed
 
 SHIPPED = Path(__file__).with_name("classifier.json.gz")
 FORMAT_VERSION = 1
+
+# The transformer is slow. It reads a long comment only where the edit leaves doubt, and only its start.
+_SHORT_COMMENT, _READ_CHARS, _SURE = 40, 120, 0.9
 
 Matrix = NDArray[np.float64]
 
 
 def matrix(features: list[Features], names: list[str]) -> Matrix:
     """Rounded, so that the last bits of a machine's arithmetic rarely decide a branch."""
-    rows = [[row[name] for name in names] for row in features]
+    rows = list(map(itemgetter(*names), features))
     return np.array(rows, dtype=np.float64).reshape(len(rows), len(names)).round(3)
 
 
@@ -50,8 +53,11 @@ class Classifier:
 
     def probabilities(self, features: list[Features], comments: list[str | None]) -> Matrix:
         scores = self.scores(features)
-        if commented := {row: comment for row, comment in enumerate(comments) if comment}:
-            scores[list(commented)] += embed(ENCODER, list(commented.values())) @ self.comment_weights
+        is_sure = softmax(scores, axis=1).max(axis=1) >= _SURE
+        if read := {n: c for n, c in enumerate(comments) if c and (len(c) <= _SHORT_COMMENT or not is_sure[n])}:
+            scores[list(read)] += (
+                sentence_vectors([text[:_READ_CHARS] for text in read.values()]) @ self.comment_weights
+            )
         return np.asarray(softmax(scores, axis=1))
 
     def severities(self, readings: list[Reading]) -> Matrix:

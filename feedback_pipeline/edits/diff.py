@@ -2,12 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel, Levenshtein, Opcodes
+from rapidfuzz.distance import Indel, Levenshtein
 
 from feedback_pipeline.edits.text import SENTENCE_END, TOKEN
+
+_MAX_PAIRS = 10**8  # keeping the most tokens takes a bit of memory for each pair of them
+_MAX_DISTANCE = 5000
 
 
 class Span(NamedTuple):
@@ -38,15 +42,15 @@ class Diff:
     original_length: int
     edited_length: int
 
-    @property
+    @cached_property
     def removed(self) -> list[str]:
         return [token for change in self.changes for token in change.removed]
 
-    @property
+    @cached_property
     def added(self) -> list[str]:
         return [token for change in self.changes for token in change.added]
 
-    @property
+    @cached_property
     def replacements(self) -> int:
         return sum(min(len(change.removed), len(change.added)) for change in self.changes)
 
@@ -63,20 +67,37 @@ class Diff:
         changed = self.insertions + self.deletions + self.replacements
         return min(1.0, changed / max(self.original_length, self.edited_length, 1))
 
-    @property
+    @cached_property
     def reordering(self) -> float:
         """The share of the changed tokens that were removed in one place and added in another."""
         removed, added = Counter(map(str.lower, self.removed)), Counter(map(str.lower, self.added))
+        if removed.keys().isdisjoint(added):
+            return 0.0
         recased = sum(
             (Counter(map(str.lower, change.removed)) & Counter(map(str.lower, change.added))).total()
             for change in self.changes
+            if change.removed and change.added
         )
         return 2 * ((removed & added).total() - recased) / max(removed.total() + added.total(), 1)
 
+    @cached_property
+    def ratio(self) -> float:
+        """Character similarity. Between huge texts, only the characters outside the spans count as shared."""
+        if len(self.original) * len(self.edited) <= _MAX_PAIRS:
+            return Indel.normalized_similarity(self.original, self.edited)
+        return 1 - sum(len(span.removed + span.added) for span in self.spans) / len(self.original + self.edited)
 
-def _align(old: list[str], new: list[str]) -> Opcodes:
-    """Keeping the most tokens takes a bit of memory for each pair of them. Levenshtein's alignment doesn't."""
-    return Indel.opcodes(old, new) if len(old) * len(new) <= 10**8 else Levenshtein.opcodes(old, new)
+
+def _align(old: list[str], new: list[str]) -> list[tuple[int, int, int]]:
+    """Where each shared run starts on both sides, and its length. The last is empty, and at the ends."""
+    if len(old) * len(new) <= _MAX_PAIRS:
+        blocks = Indel.opcodes(old, new).as_matching_blocks()
+    elif (distance := Levenshtein.distance(old, new, score_cutoff=_MAX_DISTANCE)) <= _MAX_DISTANCE:
+        blocks = Levenshtein.opcodes(old, new, score_hint=distance).as_matching_blocks()
+    else:  # huge and mostly rewritten: the halves are aligned apart, which keeps the time in proportion
+        a, b = len(old) // 2, len(new) // 2
+        return _align(old[:a], new[:b])[:-1] + [(a + i, b + j, size) for i, j, size in _align(old[a:], new[b:])]
+    return [(block.a, block.b, block.size) for block in blocks]
 
 
 def diff(original: str, edited: str) -> Diff:
@@ -90,7 +111,7 @@ def diff(original: str, edited: str) -> Diff:
         if original[old_at:old_end] != edited[new_at:new_end]:
             spans.append(_span(original, old_at, old_end, edited, new_at, new_end))
 
-    for i, j, size in _align(old_tokens, new_tokens).as_matching_blocks():
+    for i, j, size in _align(old_tokens, new_tokens):
         if (i, j) != (old_next, new_next):
             changes.append(Change(old_tokens[old_next:i], new_tokens[new_next:j]))
         if not size:
@@ -135,8 +156,8 @@ def changed_sentences(original: str, edited: str) -> tuple[str, str]:
     Judging these alone is what keeps a reply from diluting its mistake by saying more around it.
     """
     old, new = [part.strip() for part in sentences(original)], [part.strip() for part in sentences(edited)]
-    changed = [op for op in _align(old, new) if op.tag != "equal"]
+    gaps = list(pairwise([(0, 0, 0), *_align(old, new)]))
     return (
-        " ".join(part for op in changed for part in old[op.src_start : op.src_end]),
-        " ".join(part for op in changed for part in new[op.dest_start : op.dest_end]),
+        " ".join(part for (i, _, size), (end, _, _) in gaps for part in old[i + size : end]),
+        " ".join(part for (_, j, size), (_, end, _) in gaps for part in new[j + size : end]),
     )

@@ -51,6 +51,10 @@ class Context:
         return list(dict.fromkeys(lexicon().pieces(self.text[-MAX_CONTEXT_CHARS:])))
 
     @cached_property
+    def asked(self) -> Vectors:
+        return lexicon().meaning(lexicon().pieces(self.request[-MAX_CONTEXT_CHARS:]))
+
+    @cached_property
     def _values(self) -> set[str]:
         return {entity.value for entity in entities(self.text[-MAX_CONTEXT_CHARS:], names=False)}
 
@@ -74,6 +78,8 @@ class Reading:
     """One edit, measured."""
 
     diff: Diff
+    written: str
+    """The sentences that the user changed or added."""
     lost: list[Entity]
     gained: list[Entity]
     features: Features
@@ -98,18 +104,20 @@ class _Pieces(NamedTuple):
 
 def read_edit(original: str, edited: str, context: Context) -> Reading:
     whole = diff(original, edited)
-    old, new = (text[:_MAX_CHARS] for text in changed_sentences(original, edited))
+    unwritten, written = changed_sentences(original, edited)
+    old, new = unwritten[:_MAX_CHARS], written[:_MAX_CHARS]
     local = whole if (old, new) == (original, edited) else diff(old, new)
     lost, gained = entity_changes(old, new)
     pieces = _Pieces.of(old, new)
+    vectors = [lexicon().vectors(ids) for ids in pieces]
     features = (
         _shape(local)
         | _words(local.changes[:_MAX_CHANGES])
         | _entities(lost, gained, context)
-        | _meaning(local, pieces, context, edited)
+        | _meaning(local, pieces, vectors, context, edited)
     )
-    sides = [lexicon().vectors[ids].sum(axis=0) / math.sqrt(len(ids) + 1) for ids in (pieces.removed, pieces.added)]
-    return Reading(whole, lost, gained, features, np.concatenate(sides))
+    sides = [rows.sum(axis=0) / math.sqrt(len(rows) + 1) for rows in vectors[2:]]
+    return Reading(whole, written, lost, gained, features, np.concatenate(sides))
 
 
 def _joined(tokens: list[str]) -> str:
@@ -121,6 +129,8 @@ def _is_word(token: str) -> bool:
 
 
 def _bare_letters(text: str) -> str:
+    if text.isascii():
+        return text.replace(" ", "")
     return re.sub("[ \u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
 
 
@@ -141,25 +151,25 @@ def _shape(local: Diff) -> Features:
         "only_old_sentences": not new,
         "at_start": bool(spans) and spans[0].original_start == 0,
         "at_end": bool(spans) and spans[-1].original_end >= len(old) - 1,
-        "han": has_han(_joined(local.removed + local.added)),
+        "han": has_han("".join(local.removed + local.added)),
     }
     for side, tokens, text in (("removed", local.removed, old), ("added", local.added, new)):
         words = [token for token in tokens if _is_word(token)]
         marks = "".join(token for token in tokens if not _is_word(token))
-        every = re.findall(r"[a-z]+|\w", text.lower())
+        every, letters = re.findall(r"[a-z]+|\w", text.lower()), "".join(words)
         features |= {
             f"{side}_words": len(words),
             f"{side}_marks": len(marks),
             f"{side}_commas": len(re.findall("[,，、]", marks)),
             f"{side}_stops": len(re.findall("[.;。；]", marks)),
             f"{side}_figures": sum(word[0].isdigit() for word in words),
-            f"{side}_letters": len("".join(words)),
+            f"{side}_letters": len(letters),
             f"{side}_symbols": len(re.findall(r"[*#_`~!！\u2600-\u27bf\U0001f000-\U0001faff]", marks)),
             f"{side}_brackets": len(re.findall(r"[()（）\[\]]", marks)),
             f"{side}_capitals": sum(word[0].isupper() for word in words),
             f"{side}_latin": sum(word.isascii() and word.isalpha() for word in words) * has_han(text),
             f"{side}_longest": max(map(len, words), default=0),
-            f"{side}_variety": len(set("".join(words))) / max(len("".join(words)), 1),
+            f"{side}_variety": len(set(letters)) / max(len(letters), 1),
             f"{side}_stutters": sum(a == b for a, b in pairwise(every)),
             f"{side}_repeats": len(every) - 1 - len(set(pairwise(every))) if every else 0,
         }
@@ -216,33 +226,32 @@ def _entities(lost: list[Entity], gained: list[Entity], context: Context) -> Fea
     }
 
 
-def best_matches(these: list[int], those: list[int]) -> np.ndarray:
+def best_matches(these: Vectors, those: Vectors) -> Vectors:
     """For each of these pieces, its cosine to the nearest of those."""
-    if not these or not those:
-        return np.zeros(len(these), dtype=np.float32)
-    vectors = lexicon().vectors
-    return np.asarray((vectors[these] @ vectors[those].T).max(axis=1)).clip(0, 1)
+    return np.asarray(np.minimum((these @ those.T).max(axis=1, initial=0), 1))
 
 
-def _meaning(local: Diff, pieces: _Pieces, context: Context, edited: str) -> Features:
+def _meaning(local: Diff, pieces: _Pieces, vectors: list[Vectors], context: Context, edited: str) -> Features:
     words = lexicon()
-    old, new, removed, added = pieces
-    request = words.meaning(words.pieces(context.request[-MAX_CONTEXT_CHARS:]))
+    old, new, _, added = pieces
+    meanings = [words.meaning(*pair) for pair in zip(pieces, vectors, strict=True)]
     fluency = [float(words.log_probabilities[ids].sum()) for ids in (old, new)]
     features: Features = {
-        "similarity": float(words.meaning(old) @ words.meaning(new)),
-        "change_similarity": float(words.meaning(removed) @ words.meaning(added)),
+        "similarity": float(meanings[0] @ meanings[1]),
+        "change_similarity": float(meanings[2] @ meanings[3]),
         "fluency_gain": fluency[1] - fluency[0],
         "piece_gain": len(new) - len(old) - (local.edited_length - local.original_length),
     }
-    kept = list(set(words.pieces(edited[:MAX_CONTEXT_CHARS])) - set(added)) if not (old and new) else None
-    sides = (("removed", removed, added, new, local.removed), ("added", added, removed, old, local.added))
-    for side, ids, others, other_text, tokens in sides:
-        weights = words.importance[ids]
+    given, rests = words.vectors(context.pieces), vectors[1::-1]
+    if not (old and new):  # a whole sentence came or went, so it is compared with all the others
+        rests = [words.vectors(list(set(words.pieces(edited[:MAX_CONTEXT_CHARS])) - set(added))[:MAX_PIECES])] * 2
+    for at, (side, tokens) in enumerate((("removed", local.removed), ("added", local.added))):
+        ids, own = pieces[2 + at], vectors[2 + at]
+        weights, rarity = words.importance[ids], words.log_probabilities[ids]
         mass = float(weights.sum())
-        unmatched = weights * (1 - best_matches(ids, others))
-        absent = 1 - best_matches(ids, (other_text if kept is None else kept)[:MAX_PIECES])
-        support = best_matches(ids, context.pieces)
+        unmatched = weights * (1 - best_matches(own, vectors[3 - at]))
+        novel = float(weights @ (1 - best_matches(own, rests[at][:MAX_PIECES])))
+        support = best_matches(own, given)
         spelled = [words.word(token.lower()) for token in tokens[:MAX_PIECES] if token.isascii() and token.isalpha()]
         features |= {
             f"{side}_pieces": len(ids),
@@ -250,18 +259,18 @@ def _meaning(local: Diff, pieces: _Pieces, context: Context, edited: str) -> Fea
             f"{side}_unmatched": float(unmatched.sum()),
             f"{side}_most_unmatched": float(unmatched.max(initial=0)),
             f"{side}_unsupported": float(unmatched @ (1 - support)),
-            f"{side}_novel": float(weights @ absent),
-            f"{side}_novelty": float(weights @ absent) / mass if mass else math.nan,
+            f"{side}_novel": novel,
+            f"{side}_novelty": novel / mass if mass else math.nan,
             f"{side}_support": float(weights @ support) / mass if mass else math.nan,
             f"{side}_quoted": float(weights @ (support > 0.99)) / mass if mass else math.nan,
-            f"{side}_relevance": float(words.meaning(ids) @ request),
-            f"{side}_rarest": float(words.log_probabilities[ids].min(initial=0)),
-            f"{side}_mean_rarity": float(words.log_probabilities[ids].mean()) if ids else math.nan,
+            f"{side}_relevance": float(meanings[2 + at] @ context.asked),
+            f"{side}_rarest": float(rarity.min(initial=0)),
+            f"{side}_mean_rarity": float(rarity.sum()) / len(ids) if ids else math.nan,
             f"{side}_rarest_word": min((word.log_probability for word in spelled), default=0),
             f"{side}_odd_words": sum(len(word.ids) > 2 for word in spelled),
-            f"{side}_pieces_per_word": float(np.mean([len(w.ids) for w in spelled])) if spelled else math.nan,
+            f"{side}_pieces_per_word": sum(len(w.ids) for w in spelled) / len(spelled) if spelled else math.nan,
         }
-        features |= {f"{side}_{name}": value for name, value in _likeness_to_classes(ids).items()}
+        features |= {f"{side}_{name}": value for name, value in _likeness_to_classes(own).items()}
     return features
 
 
@@ -284,12 +293,12 @@ def _class_members() -> tuple[np.ndarray, list[int]]:
     words = lexicon()
     groups = [[words.word(word).ids[-1] for word in members.split()] for members in _WORD_CLASSES.values()]
     starts = np.cumsum([0, *map(len, groups[:-1])]).tolist()
-    return words.vectors[[piece for group in groups for piece in group]].T, starts
+    return words.vectors([piece for group in groups for piece in group]).T, starts
 
 
-def _likeness_to_classes(ids: list[int]) -> Features:
-    if not ids:
+def _likeness_to_classes(vectors: Vectors) -> Features:
+    if not len(vectors):
         return dict.fromkeys(_WORD_CLASSES, 0.0)
     members, starts = _class_members()
-    nearest = np.maximum.reduceat((lexicon().vectors[ids] @ members).max(axis=0), starts)
+    nearest = np.maximum.reduceat((vectors @ members).max(axis=0), starts)
     return dict(zip(_WORD_CLASSES, nearest.tolist(), strict=True))

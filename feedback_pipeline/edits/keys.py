@@ -1,13 +1,13 @@
 """Hashes that let the rules across rows compare events without reading their text again."""
 
 import re
-from collections import defaultdict
 from typing import Any
 
+import polars as pl
 from rapidfuzz.distance import Indel
 
-from feedback_pipeline.edits.diff import changed_sentences, sentences
-from feedback_pipeline.edits.features import Context, Reading
+from feedback_pipeline.edits.diff import sentences
+from feedback_pipeline.edits.features import Reading, read_context
 from feedback_pipeline.edits.text import without_spaces, words_only
 from feedback_pipeline.hashing import digest
 
@@ -53,8 +53,7 @@ def _is_phrase(text: str) -> bool:
 
 
 def edit_keys(reading: Reading, request: str, is_factual: bool) -> dict[str, Any]:
-    change = reading.diff
-    _, written = changed_sentences(change.original, change.edited)
+    change, written = reading.diff, reading.written
     wording = written.lower()
     for entity in reading.gained[:_MAX_PHRASES]:
         wording = wording.replace(entity.value, "")
@@ -76,21 +75,32 @@ def edit_keys(reading: Reading, request: str, is_factual: bool) -> dict[str, Any
     return keys
 
 
-class NearCopies:
-    """Gives one key to a user's repeats of one change, on nearly the same reply to nearly the same request."""
+def change_key(reading: Reading) -> str:
+    sides = ["".join(tokens) for tokens in (reading.diff.removed, reading.diff.added)]
+    return digest(words if any(words := [words_only(side) for side in sides]) else sides)
 
-    def __init__(self) -> None:
-        self._seen: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
 
-    def key(self, event: Event, reading: Reading, context: Context) -> str:
-        sides = ["".join(tokens) for tokens in (reading.diff.removed, reading.diff.added)]
-        change = [words_only(side) for side in sides] if any(map(words_only, sides)) else sides
-        request, reply = words_only(context.text[-2000:]), words_only(reading.diff.original[:2000])
-        seen = self._seen[digest(event["agent_id"], event["user_id"], change)]
-        for other_request, other_reply, key in seen:
-            pairs = ((request, other_request), (reply, other_reply))
-            if all(Indel.normalized_similarity(a, b, score_cutoff=_NEAR) for a, b in pairs):
-                return key
-        seen.append((request, reply, digest(change, request, reply)))
-        del seen[:-_COMPARED]
-        return seen[-1][2]
+def near_keys(edits: pl.DataFrame) -> pl.DataFrame:
+    """One `near_key` for a user's repeats of one `change_key`, on nearly the same reply to nearly the same request.
+
+    A change that its user made once has none.
+    """
+    group = pl.struct("agent_id", "user_id", "change_key")
+    repeats = edits.filter(pl.col("change_key").is_not_null() & group.is_duplicated())
+    earlier: dict[tuple[str, ...], list[tuple[str, str, str]]] = {}
+    found = []
+    for *own, context, retrieved, original in repeats.select(
+        group.struct.unnest(), "context", "retrieved", "original"
+    ).iter_rows():
+        request, reply = words_only(read_context(context, retrieved).text[-2000:]), words_only(original[:2000])
+        seen = earlier.setdefault(tuple(own), [])
+        key = next((key for asked, said, key in seen if _is_near(request, asked) and _is_near(reply, said)), None)
+        if key is None:
+            seen.append((request, reply, key := digest(own[-1], request, reply)))
+            del seen[:-_COMPARED]
+        found.append(key)
+    return repeats.select("content_hash", near_key=pl.Series(found, dtype=pl.String))
+
+
+def _is_near(one: str, other: str) -> bool:
+    return Indel.normalized_similarity(one, other, score_cutoff=_NEAR) > 0

@@ -1,25 +1,45 @@
 """Labelling masked events one by one: screen, measure and classify each edit."""
 
+from functools import partial
 from typing import Any
 
 import polars as pl
-from rapidfuzz.distance import Indel
 
 from feedback_pipeline.contract.event import FeedbackType
 from feedback_pipeline.edits import keys, screen
 from feedback_pipeline.edits.classifier import Classifier
+from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.edits.features import Context, Reading, read_context, read_edit
 from feedback_pipeline.edits.interpret import Meaning, interpret
 from feedback_pipeline.edits.keys import Event
 from feedback_pipeline.edits.reward import edit_value
 from feedback_pipeline.edits.text import language
+from feedback_pipeline.home.engine import map_batches
 from feedback_pipeline.home.schemas import LABELS
 from feedback_pipeline.home.settings import Settings
-from feedback_pipeline.progress import track
 
 Label = dict[str, Any]
 
-_BATCH_ROWS = 2000
+_EDIT_ROWS, _PLAIN_ROWS = 500, 20_000
+_READ = (
+    *("content_hash", "agent_id", "feedback_type", "language", "fault", "submitted", "context", "retrieved"),
+    *("original", "edited", "comment", "rating", "rating_scale", "preferred", "alternative", "suggested_prompt"),
+    *("original_tool_calls", "corrected_tool_calls"),
+)
+_IS_EDIT = (
+    ~pl.col("feedback_type").is_in([FeedbackType.ACCEPTED, FeedbackType.EXEMPLAR, FeedbackType.TOOL_CORRECTION])
+    & (pl.col("original") != pl.col("edited"))
+).fill_null(False)
+_PLAIN = (
+    "content_hash",
+    "request_key",
+    "screen_reason",
+    "sentence_keys",
+    "question_key",
+    "answer_key",
+    "diff_ratio",
+    "exact_key",
+)
 _NOISE_REASONS = {
     "whitespace_only": "Changes only whitespace.",
     "spam": "Adds repetition, links or text that has nothing to do with the conversation.",
@@ -34,18 +54,22 @@ def label_events(events: pl.DataFrame, classifier: Classifier, settings: Setting
         language=language(pl.concat_str("original", "edited", separator=" ", ignore_nulls=True))
     )
     is_excluded = pl.col("fault").eq_missing("excluded")
-    spoken = events.filter(~pl.col("feedback_type").is_in(_SILENT), ~is_excluded)
-    near_copies = keys.NearCopies()
-    frames = [LABELS.empty()]
-    for batch in track(list(spoken.iter_slices(_BATCH_ROWS)), "Labelling"):
-        rows = batch.to_dicts()
-        labels = [_plain_label(event) for event in rows]
-        edits = [(event, label) for event, label in zip(rows, labels, strict=True) if _is_edit(event)]
-        _label_edits(edits, classifier, settings, near_copies)
-        frames.append(pl.from_dicts(labels, schema=LABELS.schema))
+    spoken = events.select(*_READ, "user_id").filter(~pl.col("feedback_type").is_in(_SILENT), ~is_excluded)
+    edits, rest = spoken.filter(_IS_EDIT), spoken.filter(~_IS_EDIT)
+    of_edits = map_batches(
+        partial(_label_edits, classifier, settings), edits.select(_READ), _EDIT_ROWS, settings.engine, "Labelling"
+    )
+    of_rest = map_batches(_label_plain, rest.select(_READ), _PLAIN_ROWS, settings.engine, "Reading outcomes")
+    labels = pl.concat([of_edits.drop("language", "near_key", "change_key"), of_rest], how="diagonal")
     return (
         events.select("content_hash", "language", "fault")
-        .join(pl.concat(frames).drop("language"), on="content_hash", how="left", maintain_order="left")
+        .join(labels, on="content_hash", how="left", maintain_order="left")
+        .join(
+            keys.near_keys(edits.with_columns(of_edits["change_key"])),
+            on="content_hash",
+            how="left",
+            maintain_order="left",
+        )
         .with_columns(
             pl.col("off_topic").fill_null(False),
             screen_reason=pl.when(is_excluded).then("fault").otherwise("screen_reason"),
@@ -54,15 +78,12 @@ def label_events(events: pl.DataFrame, classifier: Classifier, settings: Setting
     )
 
 
-def _is_edit(event: Event) -> bool:
-    return (
-        event["feedback_type"] not in (FeedbackType.ACCEPTED, FeedbackType.EXEMPLAR, FeedbackType.TOOL_CORRECTION)
-        and None not in (event["original"], event["edited"])
-        and event["original"] != event["edited"]
-    )
+def _label_plain(events: pl.DataFrame) -> pl.DataFrame:
+    labels = [_plain_label(event) for event in events.iter_rows(named=True)]
+    return pl.from_dicts(labels, schema={name: LABELS.schema[name] for name in _PLAIN})
 
 
-def _plain_label(event: Event) -> Label:
+def _plain_label(event: Event, is_edit: bool = False) -> Label:
     kind, request = event["feedback_type"], keys.request_key(event)
     label = {"content_hash": event["content_hash"], "request_key": request, "screen_reason": event["fault"]}
     if kind == FeedbackType.ACCEPTED:
@@ -72,34 +93,33 @@ def _plain_label(event: Event) -> Label:
             return label | {"screen_reason": "ambiguous_rating"}
         label |= keys.vote_keys(event, request)
     if kind == FeedbackType.EXEMPLAR and event["edited"] is not None:
-        label["diff_ratio"] = Indel.normalized_similarity(event["original"] or "", event["edited"])
+        label["diff_ratio"] = diff(event["original"] or "", event["edited"]).ratio
     if event["submitted"] is False:
         label["screen_reason"] = "unsubmitted"
-    elif kind == FeedbackType.TEXT_CORRECTION and not event["fault"] and not _is_edit(event):
+    elif kind == FeedbackType.TEXT_CORRECTION and not event["fault"] and not is_edit:
         label["screen_reason"] = "no_change"
     return label | {"exact_key": keys.exact_key(event)}
 
 
-def _label_edits(
-    edits: list[tuple[Event, Label]], classifier: Classifier, settings: Settings, near_copies: keys.NearCopies
-) -> None:
-    if not edits:
-        return
-    read: list[tuple[Reading, Context]] = []
-    for event, _ in edits:
-        context = read_context(event["context"], event["retrieved"])
-        read.append((read_edit(event["original"], event["edited"], context), context))
-    features = [reading.features for reading, _ in read]
-    probabilities = classifier.probabilities(features, [event["comment"] for event, _ in edits])
-    severities = classifier.severities([reading for reading, _ in read])
-    drastic = [row for row, (reading, _) in enumerate(read) if screen.needs_relevance(reading, settings.cleaning)]
-    relevance = dict(zip(drastic, screen.relevances([read[row] for row in drastic]), strict=True))
+def _label_edits(classifier: Classifier, settings: Settings, edits: pl.DataFrame) -> pl.DataFrame:
+    schema = LABELS.schema | {"change_key": pl.String()}
+    if not (events := edits.to_dicts()):
+        return pl.DataFrame(schema=schema)
+    contexts = [read_context(event["context"], event["retrieved"]) for event in events]
+    readings = [read_edit(e["original"], e["edited"], context) for e, context in zip(events, contexts, strict=True)]
+    probabilities = classifier.probabilities([reading.features for reading in readings], edits["comment"].to_list())
+    severities = classifier.severities(readings)
+    asked_in = pl.select(language(pl.lit(pl.Series([context.request for context in contexts])))).to_series()
+    is_translated = [
+        bool(context.request) and asked not in (event["language"], "mixed")
+        for event, context, asked in zip(events, contexts, asked_in, strict=True)
+    ]
+    drastic = [n for n, one in enumerate(readings) if screen.needs_relevance(one, is_translated[n], settings.cleaning)]
+    relevance = dict(zip(drastic, screen.relevances([(readings[n], contexts[n]) for n in drastic]), strict=True))
 
-    asked_in = pl.select(language(pl.lit(pl.Series([context.request for _, context in read])))).to_series()
-
-    for row, ((event, label), (reading, context)) in enumerate(zip(edits, read, strict=True)):
-        dropped = screen.screen(reading, context, relevance.get(row), settings.cleaning)
-        translated = bool(context.request) and asked_in[row] not in (event["language"], "mixed")
+    labels = [_plain_label(event, is_edit=True) for event in events]
+    for row, (event, label, reading, context) in enumerate(zip(events, labels, readings, contexts, strict=True)):
+        dropped, translated = screen.screen(reading, context, relevance.get(row), settings.cleaning), is_translated[row]
         # A translation that strays from its source is a wrong translation, not the answer to another question.
         off_topic = not dropped and not translated and screen.is_off_topic(relevance.get(row))
         if dropped:
@@ -119,8 +139,9 @@ def _label_edits(
             "severity": round(float(severities[row]), 4),
             "edit_value": edit_value(meaning.edit_types, label["diff_ratio"], values),
             "new_values": _new_values(reading, context, translated) if meaning.signal != "noise" else [],
-            "near_key": near_copies.key(event, reading, context),
+            "change_key": keys.change_key(reading),
         }
+    return pl.from_dicts(labels, schema=schema)
 
 
 def _measures(reading: Reading) -> Label:
@@ -132,7 +153,7 @@ def _measures(reading: Reading) -> Label:
         "replacements": change.replacements,
         "edit_share": round(change.edit_share, 4),
         "reordering": round(change.reordering, 4),
-        "diff_ratio": round(Indel.normalized_similarity(change.original, change.edited), 4),
+        "diff_ratio": round(change.ratio, 4),
         "similarity": round(reading.features["similarity"], 3) if change.changes else 1.0,
         "entity_changes": sorted({entity.kind for entity in reading.lost + reading.gained}),
     }

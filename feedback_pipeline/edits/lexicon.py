@@ -5,15 +5,14 @@ up needs no torch, and gives the same numbers in any batch and on any device.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from safetensors import safe_open
-from tokenizers import Tokenizer
+from sentencepiece import SentencePieceProcessor
 
 from feedback_pipeline.home.models import Vectors, loading
 
@@ -21,6 +20,7 @@ from feedback_pipeline.home.models import Vectors, loading
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 _SMOOTHING = 1e-4
+_UNKNOWN = 3  # the model's id for sentencepiece's 0. Every other id is one higher than sentencepiece's.
 
 
 class Word(NamedTuple):
@@ -30,10 +30,10 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lexicon:
-    tokenizer: Tokenizer
+    tokenizer: SentencePieceProcessor
+    weights: dict[str, Vectors]
+    """The model's tensors by name. They are mapped from its file, so processes share them."""
     log_probabilities: Vectors
-    vectors: Vectors
-    """A unit vector for each piece of the vocabulary."""
     importance: Vectors
     """Near 0 for punctuation and the commonest pieces, and near 1 for rare ones."""
 
@@ -43,33 +43,46 @@ class Lexicon:
         return Word(tuple(ids), float(self.log_probabilities[ids].sum()))
 
     def pieces(self, text: str) -> list[int]:
-        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
-        return ids
+        return [piece + 1 if piece else _UNKNOWN for piece in self.tokenizer.encode(text.encode(errors="replace"))]
 
     def log_probability(self, word: str) -> float:
         return self.word(word).log_probability
 
-    def meaning(self, ids: list[int]) -> Vectors:
+    def vectors(self, ids: Sequence[int]) -> Vectors:
+        """A unit vector for each piece."""
+        rows = self.weights["embeddings.word_embeddings.weight"].take(np.array(ids, dtype=np.intp), axis=0)
+        rows *= (np.vecdot(rows, rows) ** -0.5)[:, None]
+        return rows
+
+    def meaning(self, ids: list[int], vectors: Vectors | None = None) -> Vectors:
         """The pieces' mean direction, weighted by importance. All zeros for no pieces."""
-        total: Vectors = self.importance[ids] @ self.vectors[ids]
-        return total / max(float(np.linalg.norm(total)), 1e-9)
+        total: Vectors = self.importance[ids] @ (self.vectors(ids) if vectors is None else vectors)
+        return total / max(float(total @ total) ** 0.5, 1e-9)  # type: ignore[no-any-return]
+
+
+def _mapped(path: str) -> dict[str, Vectors]:
+    """The safetensors library copies a tensor whole, and the vocabulary's is 384 MB, of which a run reads little."""
+    file = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int(file[:8].view("<u8")[0])
+    return {
+        name: file[start:][slice(*entry["data_offsets"])].view("<f4").reshape(entry["shape"])
+        for name, entry in json.loads(file[8:start].tobytes()).items()
+        if entry.get("dtype") == "F32"
+    }
 
 
 @cache
 def lexicon() -> Lexicon:
     with loading(ENCODER, None):
-        vocabulary = Path(hf_hub_download(ENCODER, "tokenizer.json", revision=REVISION)).read_text("utf-8")
-        weights = hf_hub_download(ENCODER, "model.safetensors", revision=REVISION)
-    tokenizer = Tokenizer.from_str(vocabulary)
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    pieces, scores = zip(*json.loads(vocabulary)["model"]["vocab"], strict=True)
+        vocabulary, weights = (
+            hf_hub_download(ENCODER, name, revision=REVISION)
+            for name in ("sentencepiece.bpe.model", "model.safetensors")
+        )
+    tokenizer = SentencePieceProcessor(model_file=vocabulary)
+    ids = list(range(len(tokenizer)))
     # Special pieces, the unknown one among them, are stored with a score of 0.
-    log_probabilities = np.array([score or -20 for score in scores], dtype=np.float32)
-    is_word = np.array([piece.lstrip("▁")[:1].isalnum() for piece in pieces])
+    log_probabilities = np.array([-20, *(score or -20 for score in tokenizer.get_score(ids))], dtype=np.float32)
+    is_word = np.array([False, *(piece.lstrip("▁")[:1].isalnum() for piece in tokenizer.id_to_piece(ids))])
     # Smooth inverse frequency (Arora, Liang and Ma, 2017).
     importance = is_word * _SMOOTHING / (_SMOOTHING + np.exp(log_probabilities))
-    with safe_open(weights, framework="np") as file:
-        vectors = file.get_tensor("embeddings.word_embeddings.weight")
-    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] + 1e-9
-    return Lexicon(tokenizer, log_probabilities, vectors, importance.astype(np.float32))
+    return Lexicon(tokenizer, _mapped(weights), log_probabilities, importance.astype(np.float32))

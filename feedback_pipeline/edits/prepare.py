@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -14,9 +15,9 @@ from feedback_pipeline.edits.names import name_finder
 from feedback_pipeline.edits.rows import update_rows
 from feedback_pipeline.events.store import week_column
 from feedback_pipeline.hashing import digest, pseudonym
+from feedback_pipeline.home.engine import map_batches
 from feedback_pipeline.home.schemas import EVENTS
 from feedback_pipeline.home.settings import Settings
-from feedback_pipeline.progress import track
 
 ORDER = ["timestamp", "content_hash"]
 
@@ -44,16 +45,23 @@ def masker_for(settings: Settings) -> Masker:
 
 def prepare(raw: pl.DataFrame, earlier: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
     """One masked row for each of `raw`. `earlier` is searched for what these events don't repeat."""
-    masker = masker_for(settings)
-    batches = list((understood := understand(raw, earlier)).iter_slices(_BATCH_ROWS)) or [understood]
-    events = pl.concat(masked_rows(batch, masker, TEXT_COLUMNS, LIST_COLUMNS) for batch in track(batches, "Masking"))
+    joined = _joined(raw, earlier)
+    events = map_batches(partial(_masked, settings), joined, _BATCH_ROWS, settings.engine, "Masking")
     return _without_identities(events, settings, key).select(*EVENTS.columns)
+
+
+def _masked(settings: Settings, events: pl.DataFrame) -> pl.DataFrame:
+    return masked_rows(_understood(events), masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
 
 
 def understand(raw: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
     """Events in time order, each with its reply, its edit as plain text and its kind. Not masked."""
-    events = _with_rating_scales(_with_replies(raw.sort(ORDER), earlier), earlier)
+    events = _joined(raw, earlier)
     return pl.concat(map(_understood, list(events.iter_slices(_BATCH_ROWS)) or [events]))
+
+
+def _joined(raw: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+    return _with_rating_scales(_with_replies(raw.sort(ORDER), earlier), earlier)
 
 
 def _with_replies(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:

@@ -8,15 +8,16 @@ import numpy as np
 
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.features import Context, Reading
-from feedback_pipeline.edits.lexicon import ENCODER
+from feedback_pipeline.edits.lexicon import lexicon
+from feedback_pipeline.edits.sentences import sentence_vectors
 from feedback_pipeline.edits.text import EVASIVE_REPLIES, words_only
-from feedback_pipeline.home.models import embed
 from feedback_pipeline.home.settings import Cleaning
 
 _REWRITTEN = 0.7  # the edit share from which a reply counts as replaced, not corrected
 _UNRELATED = 0.2  # cosines of the encoder: unrelated sentences stay under this...
 _RELATED = 0.4  # ...and a request with its answer is mostly over this
 _SAME_GIST = 0.6
+_SHARED, _SHARED_TRANSLATED = 0.35, 0.05  # the share of their content from which two texts are about one thing
 _FILLER, _EMPTY = 0.5, 0.65  # likeness to a pleasantry or an evasion
 _PLEASANTRIES = (
     "Thank you for getting in touch.",
@@ -46,16 +47,24 @@ def is_rewrite(reading: Reading) -> bool:
     return len(reading.diff.added) >= max(3, reading.diff.edited_length / 3)
 
 
-def needs_relevance(reading: Reading, settings: Cleaning) -> bool:
-    """Only cuts and rewrites are worth running the transformer for."""
-    return is_cut(reading, settings) or reading.diff.edit_share >= _REWRITTEN
+def needs_relevance(reading: Reading, translated: bool, settings: Cleaning) -> bool:
+    """Only cuts, and rewrites that keep few of the words, are worth running the transformer for.
+
+    A translation can't be off topic, so its rewrite is only ever checked for being spam.
+    """
+    if (cut := is_cut(reading, settings)) or reading.diff.edit_share < _REWRITTEN:
+        return cut
+    words = lexicon()
+    old, new = (set(words.pieces(text[:2000].lower())) for text in (reading.diff.original, reading.diff.edited))
+    shared, *masses = (float(words.importance[list(ids)].sum()) for ids in (old & new, old, new))
+    return shared <= (_SHARED_TRANSLATED if translated else _SHARED) * min(masses)
 
 
 def relevances(edits: list[tuple[Reading, Context]]) -> list[Relevance]:
     if not edits:
         return []
     texts = [text for r, context in edits for text in (context.request, r.diff.original, r.diff.edited)]
-    vectors = embed(ENCODER, [*texts, *EVASIVE_REPLIES, *_PLEASANTRIES])
+    vectors = sentence_vectors([*texts, *EVASIVE_REPLIES, *_PLEASANTRIES])
     fillers = vectors[len(texts) :]
     return [
         Relevance(

@@ -8,7 +8,6 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +15,10 @@ import orjson
 import polars as pl
 
 from feedback_pipeline.events import store
-from feedback_pipeline.events.load import BATCH_ROWS, frame_of
+from feedback_pipeline.events.load import BATCH_ROWS
 from feedback_pipeline.events.normalise import Event
 from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.schemas import RAW
 
 _RETRY_SECONDS = 7 * 24 * 3600
 _TABLES = """
@@ -26,6 +26,16 @@ PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS events (number INTEGER PRIMARY KEY AUTOINCREMENT, message_id TEXT, event BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS untimed (key TEXT PRIMARY KEY, received_at REAL NOT NULL) WITHOUT ROWID;
 """
+_PUT = """
+INSERT INTO events (message_id, event)
+SELECT json_extract(value, '$[1]'), CAST(json_extract(value, '$[2]') AS BLOB) FROM json_each(?)
+WHERE NOT EXISTS (SELECT 1 FROM untimed WHERE untimed.key = json_extract(value, '$[0]'))"""
+_TAKE = f"""
+SELECT max(number), CAST(group_concat(event, char(10)) AS BLOB) FROM events WHERE number IN (
+    SELECT number FROM (
+        SELECT number, sum(size) OVER (ORDER BY number) - size AS bytes_before
+        FROM (SELECT number, length(event) AS size FROM events WHERE number <= ? ORDER BY number LIMIT {BATCH_ROWS}))
+    WHERE bytes_before < 100000000)"""
 
 
 class Entry(NamedTuple):
@@ -53,12 +63,12 @@ def _opened(home: Home) -> Iterator[sqlite3.Connection]:
 
 
 def put(connection: sqlite3.Connection, entries: list[Entry]) -> None:
-    """On disk when this returns."""
+    """On disk when this returns. SQLite gets all the rows at once: a call for each would wait for the GIL each time."""
+    distinct = {key or position: (key, event.get("message_id"), event) for position, (event, key) in enumerate(entries)}
     with connection:
-        remember = "INSERT OR IGNORE INTO untimed VALUES (?, ?)"
-        new = [e for e, key in entries if key is None or connection.execute(remember, (key, time.time())).rowcount]
-        rows = [(event.get("message_id"), orjson.dumps(event)) for event in new]
-        connection.executemany("INSERT INTO events (message_id, event) VALUES (?, ?)", rows)
+        connection.execute(_PUT, (orjson.dumps(list(distinct.values())).decode(),))
+        keys = orjson.dumps([key for _, key in entries if key]).decode()
+        connection.execute("INSERT OR IGNORE INTO untimed SELECT value, ? FROM json_each(?)", (time.time(), keys))
 
 
 def waiting(home: Home) -> int:
@@ -81,13 +91,12 @@ def drain(home: Home) -> int:
     moved = 0
     with home.lock("raw"), _opened(home) as connection:
         end = connection.execute("SELECT coalesce(max(number), 0) FROM events").fetchone()[0]
-        query = "SELECT number, event FROM events WHERE number <= ? ORDER BY number LIMIT ?"
-        while rows := connection.execute(query, (end, BATCH_ROWS // 2)).fetchall():
-            events = [orjson.loads(text) for _, text in rows]
-            store.append(home, frame_of([e | {"timestamp": datetime.fromisoformat(e["timestamp"])} for e in events]))
+        while (taken := connection.execute(_TAKE, (end,)).fetchone())[0]:
+            events = pl.read_ndjson(taken[1], schema=RAW.schema | {"timestamp": pl.String()})
+            store.append(home, events.with_columns(pl.col("timestamp").str.to_datetime("%+", time_unit="us")))
             with connection:
-                connection.execute("DELETE FROM events WHERE number <= ?", (rows[-1][0],))
+                connection.execute("DELETE FROM events WHERE number <= ?", (taken[0],))
                 connection.execute("DELETE FROM untimed WHERE received_at < ?", (time.time() - _RETRY_SECONDS,))
-            moved += len(rows)
+            moved += events.height
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log would keep the text of what was moved
     return moved

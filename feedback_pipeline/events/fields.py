@@ -4,6 +4,7 @@ import json
 import math
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from feedback_pipeline.contract.event import MAX_EDIT_OPS, MAX_ID_CHARS, MAX_NESTING
@@ -11,6 +12,8 @@ from feedback_pipeline.contract.event import MAX_EDIT_OPS, MAX_ID_CHARS, MAX_NES
 _TRUTH = dict.fromkeys(("true", "yes", "1", "是"), True) | dict.fromkeys(("false", "no", "0", "否"), False)
 _UP = ("up", "thumbs_up", "like", "good", "positive", "true", "+1", "👍", "赞")
 _DOWN = ("down", "thumbs_down", "dislike", "bad", "negative", "false", "👎", "踩")
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False)
+_LIKE_MESSAGES = re.compile(r'\s*\[\s*\{\s*["\'](role|content)["\']\s*:')
 _ROLES = {"human": "user", "ai": "assistant", "gpt": "assistant", "developer": "system"}
 
 
@@ -22,7 +25,12 @@ class BadRow(ValueError):
 
 def word(value: Any) -> str:
     """A name or choice, whatever its letter case and spacing."""
-    return re.sub(r"[\s-]+", "_", str(value).lstrip("\ufeff").strip().lower())
+    return _word(str(value)[: 4 * MAX_ID_CHARS])
+
+
+@lru_cache(maxsize=4096)
+def _word(value: str) -> str:
+    return re.sub(r"[\s-]+", "_", value.lstrip("\ufeff").strip().lower())
 
 
 def text(value: Any) -> str:
@@ -83,6 +91,8 @@ def rating(value: Any, scale: str | None) -> tuple[float, str | None]:
 def _plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise BadRow(f"nests deeper than {MAX_NESTING} levels")
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {str(key): _plain(inner, depth + 1) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -93,7 +103,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
 
 
 def json_text(value: Any) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False, default=str)
+    return _JSON.encode(_plain(value))
 
 
 def _decoded(value: Any) -> Any:
@@ -135,9 +145,9 @@ def context(value: Any) -> str | None:
         return json_text(turns) if turns else None
     if isinstance(value, list):
         raise BadRow("must be text, or messages that each have a role")
-    if isinstance(decoded, str) and re.match(r'\s*\[\s*\{\s*["\'](role|content)["\']\s*:', decoded):
+    if isinstance(decoded, str) and _LIKE_MESSAGES.match(decoded):
         raise BadRow("starts like a list of messages but isn't valid JSON")
-    return json_text([{"role": "user", "content": text(value)}])
+    return f'[{{"role": "user", "content": {_JSON.encode(text(value))}}}]'
 
 
 def passages(value: Any) -> str | None:

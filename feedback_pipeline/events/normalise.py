@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
-from datetime import tzinfo
+from collections.abc import Callable
+from datetime import datetime, tzinfo
 from typing import Any
 
 import orjson
@@ -30,34 +30,35 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-class MissingTime(BadRow):
-    """A file's row is rejected for this. The collector fills the time in."""
-
-
 def _about(column: str, reason: str, kind: type[BadRow] = BadRow) -> BadRow:
     error = kind(reason)
     error.field = column
     return error
 
 
-def _filled(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in row.items():
-        if value is None or (isinstance(value, float) and math.isnan(value)):
-            continue
-        # An empty reply is a reply: the user may have deleted everything.
-        if isinstance(value, str) and not value.strip() and contract_name(name) not in _REPLIES:
-            continue
-        yield name, value
+def _filled(row: dict[str, Any]) -> dict[str, Any]:
+    """An empty reply is a reply: the user may have deleted everything."""
+    return {
+        name: value
+        for name, value in row.items()
+        if (
+            (value and not value.isspace()) or contract_name(name) in _REPLIES
+            if isinstance(value, str)
+            else value is not None and not (isinstance(value, float) and math.isnan(value))
+        )
+    }
 
 
 def _sorted_out(row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The contract's columns, and the rest. A column's own name wins over another that means the same."""
-    pairs = list(_filled(row))
-    for name, value in list(pairs):
+    if (row := _filled(row)).keys() <= CONTRACT.keys():
+        return row, {}
+    pairs = list(row.items())
+    for name, value in row.items():
         if contract_name(name) == "feedback_data":
             pairs.remove((name, value))
             try:
-                pairs += _filled(fields.single_object(value))
+                pairs += _filled(fields.single_object(value)).items()
             except BadRow as error:
                 raise _about("feedback_data", f"feedback_data {error}") from None
     known: dict[str, Any] = {}
@@ -77,21 +78,27 @@ def _read(column: str, value: Any, zone: tzinfo, order: DateOrder | None) -> Any
         if choice not in choices:
             raise BadRow(f"must be one of {', '.join(choices)}")
         return choice
-    result = _READERS[column](value)
     limit = contract.MAX_REPLY_CHARS if column in _REPLIES else contract.MAX_FIELD_CHARS
-    if result is not None and (len(result) if isinstance(result, str) else len(str(result))) > limit:
+    # Far past the limit, a text isn't worth parsing. JSON's escapes make it six times longer at most.
+    result = value if isinstance(value, str) and len(value) > 8 * limit else _READERS[column](value)
+    if result is not None and len(result if isinstance(result, str) else str(result)) > limit:
         raise BadRow(f"is longer than {limit:,} characters")
     return result
 
 
-def normalise(row: dict[str, Any], zone: tzinfo, order: DateOrder | None = None) -> Event | None:
-    """The event, with only its filled columns; None for an empty row. Raises `BadRow`."""
+def normalise(
+    row: dict[str, Any], zone: tzinfo, order: DateOrder | None = None, now: datetime | None = None
+) -> Event | None:
+    """The event, with only its filled columns; None for an empty row. Raises `BadRow`.
+
+    Only the collector passes `now`, which stands in for a missing time.
+    """
     known, extra = _sorted_out(row)
     if not extra and not any(value != "" for value in known.values()):
         return None
-    if "timestamp" not in known:
-        raise _about("timestamp", "timestamp is missing", MissingTime)
-    event: Event = {}
+    if "timestamp" not in known and now is None:
+        raise _about("timestamp", "timestamp is missing")
+    event: Event = {"timestamp": now}
     column = ""
     try:
         for column, value in known.items():

@@ -43,6 +43,22 @@ class Schedule(Section):
     """A folder whose event files the sensor ingests. A relative path starts at the home."""
 
 
+class Engine(Section):
+    workers: Count | None = None
+    """How many processes share the per-row stages on this machine. When absent, one for each core."""
+    ray_address: str | None = None
+    """A Ray cluster that runs those stages instead: auto, or HOST:PORT of its head. It sees unmasked text."""
+
+
+class Storage(Section):
+    remote: str | None = None
+    """A DVC remote that each dataset version is pushed to: a folder, or a URL such as s3://bucket/path."""
+    remote_options: dict[str, str] = {}
+    """DVC's options for that remote. For example: endpointurl = 'https://s3.example.com'"""
+    raw_retention_weeks: int | None = Field(None, ge=2)
+    """Raw events are deleted this many weeks after their week ends. Its tables stay. When absent, they are kept."""
+
+
 class Masking(Section):
     allow: list[str] = []
     """Your own links, domains, addresses and hotline numbers, which stay readable."""
@@ -110,7 +126,7 @@ class Reward(Section):
         return self
 
     def values_for(self, agent: str) -> EditValues:
-        return self.values.model_copy(update=self.agent_values.get(agent))
+        return self.values.model_copy(update=own) if (own := self.agent_values.get(agent)) else self.values
 
 
 class Audit(Section):
@@ -308,6 +324,8 @@ class Settings(Section):
     timezone: Annotated[str, AfterValidator(_known_timezone)] = "UTC"
     """Weeks start on Monday at 00:00 here. It can't change once the home has events."""
     schedule: Schedule = Schedule()
+    engine: Engine = Engine()
+    storage: Storage = Storage()
     masking: Masking = Masking()
     cleaning: Cleaning = Cleaning()
     reward: Reward = Reward()

@@ -1,6 +1,7 @@
 """The routes that assistants call."""
 
 import asyncio
+import hashlib
 import re
 import sqlite3
 from datetime import UTC, datetime
@@ -19,8 +20,7 @@ from feedback_pipeline.contract.release import ReleaseFile
 from feedback_pipeline.events import buffer
 from feedback_pipeline.events.buffer import Entry
 from feedback_pipeline.events.fields import BadRow
-from feedback_pipeline.events.normalise import MissingTime, normalise
-from feedback_pipeline.hashing import digest
+from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.schemas import CONTRACT
 from feedback_pipeline.rollout.serving import release_file
@@ -79,14 +79,12 @@ async def _json(request: Request) -> Any:
 def _entry(row: Any, zone: ZoneInfo) -> Entry:
     if not isinstance(row, dict):
         raise BadRow("an event must be a JSON object")
-    try:
-        event, key = normalise(row, zone), None
-    except MissingTime:
-        event = normalise(row | {"timestamp": datetime.now(UTC)}, zone)
-        key = digest(row, length=32) if event and event["event_id"] != event["content_hash"] else None
-    if event is None:
+    if (event := normalise(row, zone, now=(now := datetime.now(UTC)))) is None:
         raise BadRow("the event is empty")
-    return Entry(event, key)
+    if event["timestamp"] is not now or event["event_id"] == event["content_hash"]:
+        return Entry(event)
+    said = orjson.dumps(event | {"timestamp": None, "content_hash": None}, option=orjson.OPT_SORT_KEYS)
+    return Entry(event, hashlib.sha256(said).hexdigest()[:32])
 
 
 def entries_of(rows: list[Any], zone: ZoneInfo) -> list[Entry]:

@@ -58,8 +58,8 @@ def text_of(sample: Mapping[str, Any], side: str) -> str | None:
 def _fit_to_context(prompt: str, reply: str) -> list[float]:
     words, context = lexicon(), read_context(prompt)
     said, asked = words.pieces(reply)[:MAX_PIECES], words.pieces(context.request)[-MAX_PIECES:]
-    weights, support = words.importance[said], best_matches(said, context.pieces)
-    covered = best_matches(asked, said)
+    weights, support = words.importance[said], best_matches(words.vectors(said), words.vectors(context.pieces))
+    covered = best_matches(words.vectors(asked), words.vectors(said))
     mass, asked_mass = float(weights.sum()), float(words.importance[asked].sum())
     pairs = list(pairwise(said))
     lowered = [word.lower() for word in _tokens(reply)[:MAX_PIECES] if word[0].isalnum()]

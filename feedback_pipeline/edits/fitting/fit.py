@@ -13,8 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from feedback_pipeline.edits.classifier import Classifier, Matrix, matrix
 from feedback_pipeline.edits.fitting.corpus import HELD_OUT_FOLD, Example
 from feedback_pipeline.edits.kinds import CLASSES
-from feedback_pipeline.edits.lexicon import ENCODER
-from feedback_pipeline.home.models import embed
+from feedback_pipeline.edits.sentences import sentence_vectors
 
 _COMMON = {"deterministic": True, "force_col_wise": True, "seed": 0, "verbose": -1, "max_bin": 63}
 _KINDS = _COMMON | {
@@ -84,7 +83,7 @@ def fit_comments() -> Matrix:
     labels = [index for index, kind in enumerate(CLASSES) for _ in stored[kind]]
     # Balanced and without an intercept, the scores are evidence alone: the edit's model holds the prior.
     model = LogisticRegression(C=10, class_weight="balanced", fit_intercept=False, max_iter=1000)
-    return np.asarray(model.fit(embed(ENCODER, texts), labels).coef_.T, dtype=np.float64)
+    return np.asarray(model.fit(sentence_vectors(texts), labels).coef_.T, dtype=np.float64)
 
 
 def fit(examples: list[Example], comment_weights: Matrix, temperature: float | None = None) -> Classifier:
