@@ -17,7 +17,7 @@ demo: $(READY)
 	$(BIN)/feedback-pipeline demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from feedback_pipeline.datasets import stages, versions
+from feedback_pipeline.datasets import repository, stages
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.schemas import EDITS, SAMPLES, SPLITS
 
@@ -15,7 +15,7 @@ from .resources import HomeResource, over_window, weekly_partitions
 
 def _links(home: Home, week: date) -> dict[str, Any]:
     return {
-        "dvc_repository": dg.MetadataValue.path(str(versions.repository(home))),
+        "dvc_repository": dg.MetadataValue.path(str(repository.location(home))),
         "samples_file": dg.MetadataValue.path(str(home.table_file(SAMPLES.name, week))),
     }
 

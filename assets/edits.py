@@ -63,6 +63,6 @@ def edit_assets(loaded: Home) -> list[dg.AssetsDefinition]:
     )
     def edits(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
         """One row is one event with its labels and reward, kept or set aside with a `drop_reason`."""
-        yield from materialise(context, home, stages.settle_week)
+        yield from materialise(context, home, stages.settle_week, earlier=stages.STAGES)
 
     return [raw_events, masked_events, edit_labels, edits]

@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from feedback_pipeline.edits.stages import STAGES as EDIT_STAGES
 from feedback_pipeline.home import tables, views
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.schemas import EDITS, PATTERNS, RULES
@@ -35,7 +36,8 @@ def pattern_assets(loaded: Home) -> list[dg.AssetsDefinition]:
     )
     def patterns(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
         """One row is one recurring mistake in one week: a cluster of like changes by several users."""
-        yield from materialise(context, home, stages.cluster_week, _trends)
+        earlier = EDIT_STAGES | {"patterns": stages.cluster_week}
+        yield from materialise(context, home, stages.cluster_week, _trends, earlier)
 
     @dg.asset(
         group_name="patterns",

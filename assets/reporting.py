@@ -1,7 +1,7 @@
 """Turning a stage's declared columns and its report into what the Dagster UI shows."""
 
 import base64
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from typing import Any
 
@@ -9,7 +9,7 @@ import dagster as dg
 
 from feedback_pipeline.home import receipts, views
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.home.receipts import Report
+from feedback_pipeline.home.receipts import Report, Work
 from feedback_pipeline.home.schemas import Table
 
 from .resources import HomeResource
@@ -63,12 +63,17 @@ def metadata_of(report: Report) -> dict[str, Any]:
 def materialise(
     context: dg.AssetExecutionContext,
     resource: HomeResource,
-    work: Callable[[Home, date], Report],
+    work: Work,
     more_metadata: Callable[[Home, date], dict[str, Any]] | None = None,
+    earlier: Mapping[str, Work] | None = None,
 ) -> Results:
-    """Run the asset's stage for its week. A table that fails a check isn't written, so nothing is materialised."""
+    """Run the asset's stage for its week. A table that fails a check isn't written, so nothing is materialised.
+
+    `earlier` has the stages that it reads in the weeks before.
+    """
     stage, week = context.asset_key.path[-1], date.fromisoformat(context.partition_key)
     with resource.opened() as home:
+        receipts.catch_up(home, week, earlier or {})
         report = receipts.perform(home, stage, week, work)
         views.publish(home)
         metadata = metadata_of(report) | (more_metadata(home, week) if more_metadata else {})

@@ -18,7 +18,7 @@ SETS = ("translation_ro_en", "translation_en_zh", "summaries")
 
 
 def last_dataset(data: Path, name: str, scratch: Path) -> pl.DataFrame:
-    """The samples of the set's last week, as the pipeline makes them. A second call reuses the first's."""
+    """The samples of feedback in the set's last week, as the pipeline makes them. A second call reuses the first's."""
     home = ensure_home(scratch / name)
     ingest(home, data / "events" / f"{name}.parquet", str)
     week = home.weeks()[-1]
@@ -27,7 +27,7 @@ def last_dataset(data: Path, name: str, scratch: Path) -> pl.DataFrame:
             mask_week(home, earlier)
             label_week(home, earlier)
         split_week(home, week)
-    return tables.read(home, SPLITS, week).filter(pl.col("drop_reason").is_null())
+    return tables.read(home, SPLITS, week).filter(pl.col("drop_reason").is_null(), pl.col("kind") != "anchor")
 
 
 def built_through_patterns(root: Path, events: Iterable[Event]) -> Home:

@@ -1,9 +1,11 @@
 """`run`: materialising what is stale, in this process, and in the home's own Dagster instance."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 
 import dagster as dg
+from filelock import Timeout
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home import receipts
@@ -17,12 +19,13 @@ from feedback_pipeline.rules.stages import awaiting_replay
 from .sensors import alert_on_failure, failure_message
 from .weekly import DATA_GROUPS, GROUPS, check_release, release_rules, weekly_run
 
+_BY_COMMAND = {"feedback-pipeline/command": "run"}
 _INSTANCE = """\
 telemetry:
   enabled: false
 nux:
   enabled: false
-# A week builds on those before it, so weekly runs go one at a time, in order. Release checks don't wait for them.
+# One weekly run at a time, since each uses every core. On a larger machine, raise it. Release checks don't wait.
 concurrency:
   runs:
     tag_concurrency_limits:
@@ -38,6 +41,18 @@ def instance_folder(home: Home) -> str:
     return str(settings.parent)
 
 
+def fail_abandoned_runs(home: Home) -> None:
+    """A command that was killed leaves its run started for ever, and that would hold up the queue."""
+    with (
+        suppress(Timeout),
+        home.lock("run").acquire(0),
+        dg.DagsterInstance.from_config(instance_folder(home)) as instance,
+    ):
+        unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
+        for abandoned in instance.get_runs(dg.RunsFilter(statuses=unfinished, tags=_BY_COMMAND)):
+            instance.report_run_failed(abandoned, "The command that ran it was killed.")
+
+
 def _plan(home: Home, definitions: dg.Definitions, only: date | None, until: str) -> Iterator[tuple[date, list[str]]]:
     """Each week's stale assets. Data stages cover every week, and the later ones only the newest."""
     last = only or current_week(home.settings.timezone)
@@ -45,8 +60,8 @@ def _plan(home: Home, definitions: dg.Definitions, only: date | None, until: str
     group_of = {spec.key.path[-1]: spec.group_name for spec in definitions.resolve_all_asset_specs()}
     groups = GROUPS[: GROUPS.index(until) + 1]
     for week in weeks:
-        # For one chosen week, the others are built only as far as its dataset needs them.
-        wanted = groups if week == weeks[-1] else set(groups) & set(DATA_GROUPS[:1] if only else DATA_GROUPS)
+        # For one chosen week, the others are built only as far as it reads them.
+        wanted = groups if week == weeks[-1] else set(groups) & set(DATA_GROUPS[:2] if only else DATA_GROUPS)
         is_stale = receipts.staleness(home)
         stale = [stage for stage in receipts.STAGES if group_of[stage] in wanted and is_stale(stage, week)]
         if stale:
@@ -57,13 +72,14 @@ def materialise(home: Home, definitions: dg.Definitions, week: date | None, asse
     job = definitions.resolve_job_def(
         (weekly_run if week else release_rules if "rule_set" in assets else check_release).name
     )
-    with dg.DagsterInstance.from_config(instance_folder(home)) as instance:
+    with home.lock("run"), dg.DagsterInstance.from_config(instance_folder(home)) as instance:
         result = job.execute_in_process(
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             instance=instance,
             partition_key=str(week) if week else None,
             asset_selection=[dg.AssetKey(name) for name in assets],
             raise_on_error=False,
+            tags=_BY_COMMAND,
         )
     if not result.success:
         failures = result.get_step_failure_events()
@@ -87,6 +103,7 @@ def run(
 ) -> Iterator[tuple[date, list[str]]]:
     """Yields each week as it is done, with the assets that ran."""
     with home.lock("run"):
+        fail_abandoned_runs(home)
         for week, assets in _plan(home, definitions, only, until):
             say(f"Week of {week}: {', '.join(assets)}")
             materialise(home, definitions, week, assets)

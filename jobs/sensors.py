@@ -7,7 +7,7 @@ import dagster as dg
 from feedback_pipeline.assets.resources import HomeResource
 
 from feedback_pipeline.edits.mask import Masker
-from feedback_pipeline.events import buffer
+from feedback_pipeline.events import buffer, retention
 from feedback_pipeline.events.inbox import ingest_inbox
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home import receipts
@@ -28,9 +28,10 @@ def _is_busy(context: dg.SensorEvaluationContext, job: str) -> bool:
 
 @dg.sensor(job=refresh_data, minimum_interval_seconds=60, default_status=_RUNNING)
 def new_events(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
-    """Ingests `schedule.inbox`, and rebuilds the data of each finished week that is stale, oldest first."""
+    """Ingests `schedule.inbox`, expires old raw events, and rebuilds each finished week that is stale."""
     with home.opened() as folder:
         buffer.drain(folder)
+        retention.expire(folder)
         for name, problem in ingest_inbox(folder, Masker(folder.settings.masking).mask_one):
             alerts.raise_alert(folder, "unreadable_file", name, problem)
         is_stale, unfinished = receipts.staleness(folder), current_week(folder.settings.timezone)

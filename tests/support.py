@@ -45,9 +45,7 @@ TINY_SETTINGS = {
     "evaluation": {"max_samples": 30, "max_new_tokens": 24, "max_forgetting": 5},
 }
 DATA_STAGES = {
-    "masked_events": stages.mask_week,
-    "edit_labels": stages.label_week,
-    "edits": stages.settle_week,
+    **stages.STAGES,
     "splits": split_week,
     "dataset_version": version_week,
 }

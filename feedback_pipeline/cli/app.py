@@ -2,7 +2,21 @@
 
 import typer
 
-from feedback_pipeline.cli import audit, data, demo, ingest, pipeline, release, rules, serve, status, trace, ui
+from feedback_pipeline.cli import (
+    audit,
+    data,
+    demo,
+    forget,
+    ingest,
+    pipeline,
+    release,
+    rules,
+    serve,
+    status,
+    trace,
+    ui,
+    versions,
+)
 
 app = typer.Typer(
     help="Turn people's edits of an assistant's replies into a better assistant, and prove it before it ships.",
@@ -13,9 +27,19 @@ app = typer.Typer(
 )
 for command in (
     *(demo.demo, pipeline.init, ingest.ingest, pipeline.run, ui.ui, data.sql, data.label),
-    *(release.gate, status.status, data.export, trace.trace, serve.serve, ingest.exclude, pipeline.refit),
+    *(
+        release.gate,
+        status.status,
+        data.export,
+        trace.trace,
+        serve.serve,
+        ingest.exclude,
+        forget.forget,
+        pipeline.refit,
+    ),
 ):
     app.command()(command)
 app.add_typer(audit.app, name="audit")
 app.add_typer(rules.app, name="rules")
 app.add_typer(release.app, name="release")
+app.add_typer(versions.app, name="versions")

@@ -39,7 +39,8 @@ def run(
     """Materialise the assets of each week that has new events. Training takes the newest week."""
     from feedback_pipeline import definitions
     from feedback_pipeline.cli.summaries import week_lines
-    from feedback_pipeline.events import buffer
+    from feedback_pipeline.events import buffer, retention
+    from feedback_pipeline.home import views
     from feedback_pipeline.home.folder import ensure_home, locate
     from feedback_pipeline.home.weeks import current_week, monday_of
     from feedback_pipeline.jobs import launch
@@ -48,7 +49,7 @@ def run(
     folder, only = ensure_home(locate(home)), week and monday_of(week.date())
     buffer.drain(folder)
     future = [other for other in folder.weeks() if other > current_week(folder.settings.timezone)]
-    if only in future or (only and not folder.raw_files(only)):
+    if only in future or (only and only not in folder.weeks()):
         print(f"{only}  skipped: {'it has not begun' if only in future else 'no events'}")
         return
     ran = False
@@ -60,7 +61,10 @@ def run(
     for rule_id in launch.release_approved_rules(folder, definitions.build(folder)) if until == "gate" else []:
         ran = True
         print("\n".join(replay_lines(store.get(folder, rule_id))))
+    for old in retention.expire(folder):
+        print(f"{old}  raw events deleted, as storage.raw_retention_weeks asks")
     if not ran:
+        views.publish(folder)  # the home may have been moved
         print(
             "Everything is up to date."
             if folder.weeks()

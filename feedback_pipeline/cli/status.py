@@ -17,6 +17,7 @@ def status(home: HomeOption = None) -> None:
     from feedback_pipeline.cli.release import release_lines
     from feedback_pipeline.cli.summaries import week_lines
     from feedback_pipeline.edits import audit
+    from feedback_pipeline.events import retention
     from feedback_pipeline.home import receipts
     from feedback_pipeline.home.weeks import WEEK
     from feedback_pipeline.rollout import alerts, log
@@ -33,6 +34,8 @@ def status(home: HomeOption = None) -> None:
         print("\n".join(week_lines(folder, week)))
         if is_stale("dataset_version", week):
             print("  Its data isn't up to date. Run `feedback-pipeline run`.")
+    if overdue := retention.overdue(folder):
+        print(f"The raw events of {overdue[0]} are overdue. `feedback-pipeline run` builds the week and deletes them.")
     for blocked in audit.blocking(folder, weeks[-1]) if weeks else []:
         print(f"Training is blocked. {blocked} See `feedback-pipeline audit resolve`.")
     if drafts := sum(rule.status == "draft" for rule in store.read(folder)):

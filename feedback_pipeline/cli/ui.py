@@ -49,12 +49,13 @@ def ui(
     from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
     from feedback_pipeline.home.folder import SETTINGS, ensure_home, locate
-    from feedback_pipeline.jobs.launch import instance_folder
+    from feedback_pipeline.jobs.launch import fail_abandoned_runs, instance_folder
     from feedback_pipeline.training.tracking import tracking_uri
 
     folder = ensure_home(locate(home))
     require_free(_HOST, port, "--port")
     require_free(_HOST, review_port, "--review-port")
+    fail_abandoned_runs(folder)
     address = ["--host", _HOST, "--port"]
     commands = {
         "Dagster": (port, ["dagster", "dev", "--module-name", _LOCATION, "--log-level", "warning", *address, str(port)])

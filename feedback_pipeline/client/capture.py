@@ -150,7 +150,7 @@ class Client:
 
     def _end(self, call: _Call, result: Any = None, is_whole: bool = True) -> Any:
         with _harmless():
-            event = {"original": ""} | call.event | call.assignment.exposure
+            event: dict[str, Any] = {"original": ""} | call.event | call.assignment.exposure
             with _harmless():  # a reply that can't be read still counts as shown
                 event["original"], calls = (
                     ("".join(_said(p)[0] for p in call.pieces), None) if call.pieces else _said(result)

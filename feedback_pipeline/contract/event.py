@@ -32,6 +32,9 @@ class FeedbackType(StrEnum):
     EXEMPLAR = "exemplar"
 
 
+PASSIVE = ("shown", "accepted", "abandoned", "follow_up")
+"""The kinds in which a user says nothing about the reply."""
+
 ALIASES = {
     "interaction_id": "message_id",
     "original_prompt_context": "context",

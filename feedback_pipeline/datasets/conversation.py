@@ -7,7 +7,7 @@ from typing import Any
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import call_of
 
-IMITATED = ("sft", "critique", "off_topic")
+IMITATED = ("sft", "critique", "off_topic", "anchor")
 """The kinds whose `chosen` is a target for SFT."""
 
 

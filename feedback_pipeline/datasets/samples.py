@@ -150,6 +150,8 @@ def _samples(row: Row, good_replies: dict[tuple[str, str], list[tuple[str, str]]
     original, edited = row["original"], row["edited"]
     if row["signal"]:
         yield from _from_edit(row, prompt)
+    elif kind == "accepted":
+        yield _sample(row, "anchor", prompt, chosen=original)
     elif kind == "exemplar":
         yield _sample(row, "sft", prompt, chosen=original if edited is None else edited)
     elif kind == "tool_correction":

@@ -14,7 +14,7 @@ from feedback_pipeline.edits.stages import scan_labelled
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home import checks, receipts, tables
 from feedback_pipeline.home.checks import Check
-from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.folder import Home, slug
 from feedback_pipeline.home.receipts import Report
 from feedback_pipeline.home.schemas import EVENTS, SAMPLES, SPLITS
 
@@ -68,7 +68,7 @@ def version_week(home: Home, week: date) -> Report:
         raise UserError(f"The samples of the week of {week} fail {failures[0]}. Materialise `splits` again.")
     frames, published = [SAMPLES.empty()], {}
     for (agent,), samples in _kept(rows).group_by("agent_id", maintain_order=True):
-        published[agent] = versions.publish(home, agent, samples)
+        published[agent] = versions.publish(home, slug(agent), samples)
         frames.append(samples.with_columns(dataset_version=pl.lit(published[agent])).select(*SAMPLES.columns))
     tables.write(home, SAMPLES, week, pl.concat(frames))
     summary = {"rows": _kept(rows).height, "versions": published}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from feedback_pipeline.contract.event import PASSIVE
 from feedback_pipeline.edits import reviews
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home import state, tables
@@ -20,7 +21,6 @@ QUEUES = {
 }
 _PER_QUEUE = 20
 _MIN_JUDGED = 20  # fewer say too little about the whole sample
-_PASSIVE = ("shown", "accepted", "abandoned", "follow_up")
 
 
 class Standing(NamedTuple):
@@ -39,7 +39,7 @@ class Standing(NamedTuple):
 
 def _feedback(home: Home, week: date) -> pl.LazyFrame:
     rows = tables.scan_existing(home, EDITS, [week])
-    return rows.filter(~pl.col("feedback_type").is_in(_PASSIVE), pl.col("drop_reason").ne_missing("excluded"))
+    return rows.filter(~pl.col("feedback_type").is_in(PASSIVE), pl.col("drop_reason").ne_missing("excluded"))
 
 
 def random_sample(home: Home, week: date) -> list[str]:

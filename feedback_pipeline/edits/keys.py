@@ -80,18 +80,19 @@ def change_key(reading: Reading) -> str:
     return digest(words if any(words := [words_only(side) for side in sides]) else sides)
 
 
-def near_keys(edits: pl.DataFrame) -> pl.DataFrame:
+def near_keys(events: pl.LazyFrame) -> pl.DataFrame:
     """One `near_key` for a user's repeats of one `change_key`, on nearly the same reply to nearly the same request.
 
     A change that its user made once has none.
     """
     group = pl.struct("agent_id", "user_id", "change_key")
-    repeats = edits.filter(pl.col("change_key").is_not_null() & group.is_duplicated())
+    edits = events.drop_nulls("change_key")
+    repeated = edits.filter(group.is_duplicated()).select("content_hash").collect().to_series()
+    columns = ["content_hash", "agent_id", "user_id", "change_key", "context", "retrieved", "original"]
+    repeats = edits.select(columns).filter(pl.col("content_hash").is_in(repeated.implode())).collect()
     earlier: dict[tuple[str, ...], list[tuple[str, str, str]]] = {}
     found = []
-    for *own, context, retrieved, original in repeats.select(
-        group.struct.unnest(), "context", "retrieved", "original"
-    ).iter_rows():
+    for *own, context, retrieved, original in repeats.drop("content_hash").iter_rows():
         request, reply = words_only(read_context(context, retrieved).text[-2000:]), words_only(original[:2000])
         seen = earlier.setdefault(tuple(own), [])
         key = next((key for asked, said, key in seen if _is_near(request, asked) and _is_near(reply, said)), None)

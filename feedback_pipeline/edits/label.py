@@ -48,34 +48,39 @@ _NOISE_REASONS = {
 _SILENT = (FeedbackType.SHOWN, FeedbackType.ABANDONED, FeedbackType.FOLLOW_UP)
 
 
-def label_events(events: pl.DataFrame, classifier: Classifier, settings: Settings) -> pl.DataFrame:
-    """One row of `LABELS` for each event, in order."""
-    events = events.with_columns(
-        language=language(pl.concat_str("original", "edited", separator=" ", ignore_nulls=True))
+def label_events(events: pl.LazyFrame, classifier: Classifier, settings: Settings) -> pl.DataFrame:
+    """One row for each event, in order: `LABELS`, with `change_key` in the place of `near_key`."""
+    rows = (
+        events.with_columns(language=language(pl.concat_str("original", "edited", separator=" ", ignore_nulls=True)))
+        .select(_READ)
+        .collect()
     )
     is_excluded = pl.col("fault").eq_missing("excluded")
-    spoken = events.select(*_READ, "user_id").filter(~pl.col("feedback_type").is_in(_SILENT), ~is_excluded)
-    edits, rest = spoken.filter(_IS_EDIT), spoken.filter(~_IS_EDIT)
-    of_edits = map_batches(
-        partial(_label_edits, classifier, settings), edits.select(_READ), _EDIT_ROWS, settings.engine, "Labelling"
+    spoken = rows.filter(~pl.col("feedback_type").is_in(_SILENT), ~is_excluded)
+    # An edit that many users made is labelled once.
+    edits = spoken.filter(_IS_EDIT).with_columns(like=pl.first("content_hash").over(_READ[1:]))
+    distinct = edits.filter(pl.col("like") == pl.col("content_hash")).select(_READ)
+    labelled = map_batches(
+        partial(_label_edits, classifier, settings), distinct, _EDIT_ROWS, settings.engine, "Labelling"
     )
-    of_rest = map_batches(_label_plain, rest.select(_READ), _PLAIN_ROWS, settings.engine, "Reading outcomes")
-    labels = pl.concat([of_edits.drop("language", "near_key", "change_key"), of_rest], how="diagonal")
+    of_edits = edits.select("content_hash", "like").join(labelled, left_on="like", right_on="content_hash")
+    of_rest = map_batches(_label_plain, spoken.filter(~_IS_EDIT), _PLAIN_ROWS, settings.engine, "Reading outcomes")
+    labels = pl.concat([of_edits.drop("like", "language", "near_key"), of_rest], how="diagonal")
     return (
-        events.select("content_hash", "language", "fault")
+        rows.select("content_hash", "language", "fault")
         .join(labels, on="content_hash", how="left", maintain_order="left")
-        .join(
-            keys.near_keys(edits.with_columns(of_edits["change_key"])),
-            on="content_hash",
-            how="left",
-            maintain_order="left",
-        )
         .with_columns(
             pl.col("off_topic").fill_null(False),
             screen_reason=pl.when(is_excluded).then("fault").otherwise("screen_reason"),
         )
-        .select(*LABELS.columns)
+        .drop("fault")
     )
+
+
+def with_near_keys(events: pl.LazyFrame, labels: pl.LazyFrame) -> pl.LazyFrame:
+    """Completes `label_events`' rows with the one label that depends on a user's other edits."""
+    near = keys.near_keys(pl.concat([events, labels.select("change_key")], how="horizontal"))
+    return labels.join(near.lazy(), on="content_hash", how="left", maintain_order="left").select(*LABELS.columns)
 
 
 def _label_plain(events: pl.DataFrame) -> pl.DataFrame:

@@ -57,7 +57,7 @@ class Lexicon:
     def meaning(self, ids: list[int], vectors: Vectors | None = None) -> Vectors:
         """The pieces' mean direction, weighted by importance. All zeros for no pieces."""
         total: Vectors = self.importance[ids] @ (self.vectors(ids) if vectors is None else vectors)
-        return total / max(float(total @ total) ** 0.5, 1e-9)  # type: ignore[no-any-return]
+        return total / max(float(total @ total) ** 0.5, 1e-9)
 
 
 def _mapped(path: str) -> dict[str, Vectors]:

@@ -180,14 +180,14 @@ def masked_rows(frame: pl.DataFrame, masker: Masker, texts: Sequence[str], lists
     return update_rows(frame, pl.any_horizontal(map(masker.may_change, joined)), [*texts, *lists], mask_row)
 
 
-def no_personal_details(frame: pl.DataFrame, columns: Iterable[str], settings: Masking) -> Check:
+def no_personal_details(frame: pl.DataFrame | pl.LazyFrame, columns: Iterable[str], settings: Masking) -> Check:
     """Passes when the configured patterns find nothing in these text columns."""
-    masker = Masker(settings)
+    masker, rows = Masker(settings), frame.lazy()
     leaks = []
     for column in columns:
-        values = frame.get_column(column)
-        texts = (values.explode() if values.dtype == pl.List else values).unique().to_frame()
-        suspects = texts.filter(masker.may_change(pl.col(column))).to_series()
+        texts = rows.select(column).explode(column) if rows.collect_schema()[column] == pl.List else rows.select(column)
+        suspects = texts.filter(masker.may_change(pl.col(column))).unique().collect().to_series()
         if count := sum(masker.mask_one(text) != text for text in suspects):
             leaks.append(f"{count:,} unmasked in {column}")
-    return Check("no_personal_details", not leaks, "; ".join(leaks) or f"none in {frame.height:,} rows")
+    height = rows.select(pl.len()).collect().item()
+    return Check("no_personal_details", not leaks, "; ".join(leaks) or f"none in {height:,} rows")

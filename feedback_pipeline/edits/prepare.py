@@ -43,34 +43,33 @@ def masker_for(settings: Settings) -> Masker:
     return Masker(settings.masking, name_finder(model) if model else None)
 
 
-def prepare(raw: pl.DataFrame, earlier: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
-    """One masked row for each of `raw`. `earlier` is searched for what these events don't repeat."""
-    joined = _joined(raw, earlier)
-    events = map_batches(partial(_masked, settings), joined, _BATCH_ROWS, settings.engine, "Masking")
-    return _without_identities(events, settings, key).select(*EVENTS.columns)
+def prepare(raw: pl.DataFrame, others: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
+    """One masked row for each of `raw`. The `others` are searched for what these events don't repeat."""
+    return map_batches(partial(_masked, settings, key), _joined(raw, others), _BATCH_ROWS, settings.engine, "Masking")
 
 
-def _masked(settings: Settings, events: pl.DataFrame) -> pl.DataFrame:
-    return masked_rows(_understood(events), masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
+def _masked(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFrame:
+    masked = masked_rows(_understood(events), masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
+    return _without_identities(masked, settings, key).select(*EVENTS.columns)
 
 
-def understand(raw: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+def understand(raw: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
     """Events in time order, each with its reply, its edit as plain text and its kind. Not masked."""
-    events = _joined(raw, earlier)
+    events = _joined(raw, others)
     return pl.concat(map(_understood, list(events.iter_slices(_BATCH_ROWS)) or [events]))
 
 
-def _joined(raw: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
-    return _with_rating_scales(_with_replies(raw.sort(ORDER), earlier), earlier)
+def _joined(raw: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
+    return _with_rating_scales(_with_replies(raw.sort(ORDER), others), others)
 
 
-def _with_replies(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+def _with_replies(events: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
     wanted = events.lazy().select("message_id").drop_nulls().unique()
     columns = [*ORDER, "agent_id", "message_id", *_INHERITED]
-    # Look in the earlier weeks' ids first: most replies began this week, and their texts are heavy.
-    began_earlier = earlier.select("message_id").join(wanted, on="message_id", how="semi").collect()
-    history = earlier.select(columns).filter(pl.col("message_id").is_in(began_earlier.to_series().implode()))
-    related = pl.concat([history.collect().sort(ORDER), events.select(columns)]).drop_nulls("message_id")
+    # Look in the others' ids first: most replies have all their events here, and their texts are heavy.
+    began_elsewhere = others.select("message_id").join(wanted, on="message_id", how="semi").collect()
+    history = others.select(columns).filter(pl.col("message_id").is_in(began_elsewhere.to_series().implode()))
+    related = pl.concat([history.collect(), events.select(columns)]).drop_nulls("message_id").sort(ORDER)
 
     agents = related.group_by("message_id").agg(known_agent=pl.col("agent_id").drop_nulls().first())
 
@@ -94,13 +93,13 @@ def _with_replies(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
     )
 
 
-def _with_rating_scales(events: pl.DataFrame, earlier: pl.LazyFrame) -> pl.DataFrame:
+def _with_rating_scales(events: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
     """A bare 1 takes the scale of the agent's other ratings. It stays without one if the agent uses both."""
     bare = pl.col("rating").is_not_null() & pl.col("rating_scale").is_null()
     if not events.select(bare.any()).item():
         return events
     columns = [pl.col("agent_id").fill_null(DEFAULT_AGENT), "rating_scale"]
-    used = pl.concat([earlier.select(columns), events.lazy().select(columns)]).drop_nulls().unique().collect()
+    used = pl.concat([others.select(columns), events.lazy().select(columns)]).drop_nulls().unique().collect()
 
     def uses(scale: str) -> pl.Expr:
         return pl.col("agent_id").is_in(used.filter(rating_scale=scale)["agent_id"].implode())
@@ -145,7 +144,8 @@ def _without_identities(events: pl.DataFrame, settings: Settings, key: bytes) ->
     masker = Masker(settings.masking)
 
     def hidden(column: str, replace: Callable[[str], str]) -> pl.Expr:
-        suspects = events.select(pl.col(column).unique()).filter(masker.may_change(pl.col(column)))
+        given = events.select(pl.col(column).filter(pl.col(column) != pl.col("content_hash")).unique())
+        suspects = given.filter(masker.may_change(pl.col(column)))
         found = {name: replace(name) for name in suspects.to_series() if masker.mask_one(name) != name}
         return pl.col(column).replace(found)
 

@@ -30,7 +30,7 @@ def _normalised(rows: Vectors, name: str) -> Vectors:
     weights = lexicon().weights
     rows = rows - rows.mean(axis=1, keepdims=True)
     rows *= ((np.vecdot(rows, rows) / rows.shape[1] + 1e-12) ** -0.5)[:, None]
-    return rows * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
+    return np.asarray(rows * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"])
 
 
 def _attended(*parts: Vectors) -> Vectors:
@@ -48,7 +48,7 @@ def _encode(texts: list[str]) -> Vectors:
     tables = {
         "word": np.concatenate(ids),
         "position": np.concatenate([range(len(own)) for own in ids]),
-        "token_type": 0,
+        "token_type": np.zeros(1, dtype=int),
     }
     word, position, kind = (words.weights[f"embeddings.{name}_embeddings.weight"][at] for name, at in tables.items())
     hidden = _normalised(word + position + kind, "embeddings")

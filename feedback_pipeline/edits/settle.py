@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from feedback_pipeline.contract.event import PASSIVE
 from feedback_pipeline.edits.prepare import ORDER
 from feedback_pipeline.edits.reward import with_rewards
 from feedback_pipeline.home.schemas import AMENDED
@@ -19,11 +20,10 @@ _FAMILIES = {
     **dict.fromkeys(("accepted", "abandoned", "text_correction"), "outcome"),
     **{name: name for name in ("rating", "preference", "tool_correction", "prompt_rewrite", "exemplar")},
 }
-_PASSIVE = ("shown", "accepted", "abandoned", "follow_up")
 _PHRASE_USERS = (2, 10)  # the penalty starts above the first number of users, and is full at the second
 
 # The columns of labelled events that `settle` needs. None holds a long text.
-INPUTS = (
+_INPUTS = (
     *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "source"),
     *("feedback_type", "rating", "rating_scale", "preferred", "dwell_ms", "signal", "edit_types", "severity"),
     *("edit_value", "entity_changes", "off_topic", "screen_reason", "exact_key", "near_key", "question_key"),
@@ -41,8 +41,18 @@ FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguou
 KEPT = pl.col("drop_reason").is_null()
 
 
+def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
+    """The rows that there is something to settle about. Most are plain `shown` events, which only weigh 0."""
+    ids = labelled.select("event_id").filter(pl.col("event_id").is_duplicated()).collect().to_series()
+    # The first of each week stays, to show that the week has begun.
+    firsts = labelled.group_by("week").agg(pl.first("content_hash")).collect()["content_hash"]
+    matters = (pl.col("feedback_type") != "shown") | pl.col("screen_reason").is_not_null()
+    matters |= pl.col("review_reward").is_not_null() | pl.col("event_id").is_in(ids.implode())
+    return labelled.select(_INPUTS).filter(matters | pl.col("content_hash").is_in(firsts.implode())).collect()
+
+
 def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Add `OUTPUTS`, and `entangled`: whether another row had a say in this one's."""
+    """Add `OUTPUTS` to the rows of `inputs`, and `entangled`: whether another row had a say in this one's."""
     rows = rows.sort(ORDER).with_columns(drop_reason=pl.col("screen_reason"))
     rows = _without_floods(_without_duplicates(_without_superseded(rows)), settings.cleaning)
     rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
@@ -85,7 +95,7 @@ def _without_duplicates(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without_floods(rows: pl.DataFrame, settings: Cleaning) -> pl.DataFrame:
-    counted = KEPT & pl.col("user_id").is_not_null() & ~pl.col("feedback_type").is_in(_PASSIVE)
+    counted = KEPT & pl.col("user_id").is_not_null() & ~pl.col("feedback_type").is_in(PASSIVE)
     counted &= pl.col("source") == "human"
     caps = (
         rows.filter(counted)

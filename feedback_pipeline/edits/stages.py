@@ -1,13 +1,13 @@
 """The weekly stages from raw events to the `edits` table, and the same steps for one file without a home."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 
 import polars as pl
 
 from feedback_pipeline.edits import classifier, reviews, settle
-from feedback_pipeline.edits.label import label_events
+from feedback_pipeline.edits.label import label_events, with_near_keys
 from feedback_pipeline.edits.mask import no_personal_details
 from feedback_pipeline.edits.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, ORDER, TEXT_COLUMNS, prepare
 from feedback_pipeline.events import exclusions
@@ -20,30 +20,40 @@ from feedback_pipeline.home.schemas import AMENDMENTS, EDITS, EVENTS, LABELS, RA
 from feedback_pipeline.home.settings import Settings
 
 
+def _masked_chunks(home: Home, week: date) -> Iterator[pl.DataFrame]:
+    """In time order."""
+    stored, is_excluded, key = scan_stored(home, [week]), exclusions.condition(home), home.pseudonym_key()
+    earlier, own = scan_raw(home, [other for other in home.weeks() if other < week]), scan_raw(home, [week])
+    for chunk in stored.select(ORDER).sort(ORDER).collect().iter_slices(tables.CHUNK_ROWS):
+        is_inside = pl.col("content_hash").is_in(chunk["content_hash"].implode())
+        events = prepare(
+            own.filter(is_inside).collect(), pl.concat([earlier, own.filter(~is_inside)]), home.settings, key
+        )
+        if is_excluded is not None:  # apart, so that no other event inherits anything from them
+            aside = prepare(stored.filter(is_inside, is_excluded).collect(), RAW.empty().lazy(), home.settings, key)
+            events = pl.concat([events, aside.with_columns(fault=pl.lit("excluded"))]).sort(ORDER)
+        yield events
+
+
+def _conserved(before: pl.LazyFrame, after: pl.LazyFrame) -> checks.Check:
+    return checks.rows_conserved(tables.column(before, "content_hash"), tables.column(after, "content_hash"))
+
+
 def mask_week(home: Home, week: date) -> Report:
-    raw, is_excluded = scan_stored(home, [week]).collect(), exclusions.condition(home)
-    earlier = scan_raw(home, [other for other in home.weeks() if other < week])
-    events = prepare(
-        raw if is_excluded is None else raw.filter(~is_excluded), earlier, home.settings, home.pseudonym_key()
-    )
-    if is_excluded is not None:  # apart, so that no other event inherits anything from them
-        aside = prepare(raw.filter(is_excluded), RAW.empty().lazy(), home.settings, home.pseudonym_key())
-        events = pl.concat([events, aside.with_columns(fault=pl.lit("excluded"))]).sort(ORDER)
-    # A team's pattern may match the digits of a pseudonym.
-    given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
-    extra = {name for text in events["extra"].drop_nulls().unique() for name in json.loads(text)}
-    report = Report(
-        {"rows": events.height, "by_type": tables.counts(events, "feedback_type"), "extra_columns": sorted(extra)},
-        [
+    with tables.spilled(home, week, _masked_chunks(home, week)) as events:
+        # A team's pattern may match the digits of a pseudonym.
+        given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
+        found = [
             checks.schema(events, EVENTS),
-            checks.rows_conserved(raw["content_hash"], events["content_hash"]),
+            _conserved(scan_stored(home, [week]), events),
             no_personal_details(given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), home.settings.masking),
-        ],
-    )
-    if report.failures:
-        return Report(checks=report.checks)  # the column names may be what leaked
-    tables.write(home, EVENTS, week, events)
-    return report
+        ]
+        if Report(checks=found).failures:
+            return Report(checks=found)  # without the column names, which may be what leaked
+        tables.write(home, EVENTS, week, events)
+        extra = {name for text in tables.column(events, "extra").drop_nulls().unique() for name in json.loads(text)}
+        by_type = tables.counts(events, "feedback_type")
+    return Report({"rows": sum(by_type.values()), "by_type": by_type, "extra_columns": sorted(extra)}, found)
 
 
 def classifier_of(home: Home) -> classifier.Classifier:
@@ -51,14 +61,15 @@ def classifier_of(home: Home) -> classifier.Classifier:
 
 
 def label_week(home: Home, week: date) -> Report:
-    events = tables.read(home, EVENTS, week)
-    labels = label_events(events, classifier_of(home), home.settings)
-    report = Report(
-        {"rows": labels.height, "by_signal": tables.counts(labels, "signal")},
-        [checks.schema(labels, LABELS), checks.rows_conserved(events["content_hash"], labels["content_hash"])],
-    )
-    if not report.failures:
-        tables.write(home, LABELS, week, labels)
+    events, model = tables.scan(home, EVENTS, [week]), classifier_of(home)
+    rows = events.select(pl.len()).collect().item()
+    chunks = (events.slice(start, tables.CHUNK_ROWS) for start in range(0, rows, tables.CHUNK_ROWS))
+    with tables.spilled(home, week, (label_events(chunk, model, home.settings) for chunk in chunks)) as made:
+        labels = with_near_keys(events, made)
+        summary = {"rows": rows, "by_signal": tables.counts(made, "signal")}
+        report = Report(summary, [checks.schema(labels, LABELS), _conserved(events, labels)])
+        if not report.failures:
+            tables.write(home, LABELS, week, labels)
     return report
 
 
@@ -70,34 +81,33 @@ def scan_labelled(home: Home, weeks: Iterable[date]) -> pl.LazyFrame:
     return reviews.corrected(labelled, reviews.read(home), home.settings.reward)
 
 
-def _with_outcomes(labelled: pl.DataFrame, settled: pl.DataFrame) -> pl.DataFrame:
-    outcomes = settled.select("content_hash", *settle.OUTPUTS)
-    return labelled.join(outcomes, on="content_hash", how="left", maintain_order="left").select(*EDITS.columns)
+def _with_outcomes(labelled: pl.LazyFrame, settled: pl.DataFrame) -> pl.LazyFrame:
+    outcomes = settled.lazy().select("content_hash", *settle.OUTPUTS)
+    joined = labelled.join(outcomes, on="content_hash", how="left", maintain_order="left")
+    return joined.with_columns(pl.col("weight", "reward_phrasing").fill_null(0.0)).select(*EDITS.columns)
 
 
 def settle_week(home: Home, week: date) -> Report:
-    settled = settle.settle(scan_labelled(home, home.window(week)).select(settle.INPUTS).collect(), home.settings)
-    edits = _with_outcomes(scan_labelled(home, [week]).collect(), settled)
+    settled = settle.settle(settle.inputs(scan_labelled(home, home.window(week))), home.settings)
+    own, edits = settled.filter(week=week), _with_outcomes(scan_labelled(home, [week]), settled.filter(week=week))
     amendments = settled.filter("entangled", pl.col("week") < week).with_columns(week=pl.lit(week))
+    rows, dropped = edits.select(pl.len()).collect().item(), tables.counts(own, "drop_reason")
     report = Report(
         {
-            "rows": edits.height,
-            "kept": edits["drop_reason"].null_count(),
-            "by_drop_reason": tables.counts(edits, "drop_reason"),
-            "by_signal": tables.counts(edits, "signal"),
+            "rows": rows,
+            "kept": rows - sum(dropped.values()),
+            "by_drop_reason": dropped,
+            "by_signal": tables.counts(own, "signal"),
         },
-        [
-            checks.schema(edits, EDITS),
-            checks.rows_conserved(
-                tables.scan(home, EVENTS, [week]).select("content_hash").collect().to_series(),
-                edits["content_hash"],
-            ),
-        ],
+        [checks.schema(edits, EDITS), _conserved(tables.scan(home, EVENTS, [week]), edits)],
     )
     if not report.failures:
         tables.write(home, AMENDMENTS, week, amendments)
         tables.write(home, EDITS, week, edits)
     return report
+
+
+STAGES = {"masked_events": mask_week, "edit_labels": label_week, "edits": settle_week}
 
 
 def label_alone(
@@ -109,8 +119,9 @@ def label_alone(
     who lacks the file.
     """
     key = key or digest(raw["content_hash"].sort().to_list(), raw["user_id"].sort().to_list(), length=64).encode()
-    events = prepare(raw, RAW.empty().lazy(), settings, key)
-    labelled = events.hstack(label_events(events, model, settings).drop("content_hash"))
-    inputs = reviews.corrected(labelled.lazy(), REVIEWS.empty(), settings.reward).select(settle.INPUTS).collect()
-    edits = _with_outcomes(labelled, settle.settle(inputs, settings))
+    events = prepare(raw, RAW.empty().lazy(), settings, key).lazy()
+    labels = with_near_keys(events, label_events(events, model, settings).lazy())
+    labelled = pl.concat([events, labels.drop("content_hash")], how="horizontal").collect().lazy()
+    inputs = settle.inputs(reviews.corrected(labelled, REVIEWS.empty(), settings.reward))
+    edits = _with_outcomes(labelled, settle.settle(inputs, settings)).collect()
     return edits.with_columns(pattern_id=pl.lit(None, pl.String))

@@ -100,3 +100,10 @@ def drain(home: Home) -> int:
             moved += events.height
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log would keep the text of what was moved
     return moved
+
+
+def compact(home: Home) -> None:
+    """Write the file afresh, so that no free page holds an old event."""
+    if _path(home).exists():
+        with _opened(home) as connection:
+            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")

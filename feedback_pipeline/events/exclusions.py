@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from feedback_pipeline.contract.event import DEFAULT_AGENT
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import pseudonym
 from feedback_pipeline.home import state, tables
@@ -106,21 +107,54 @@ def condition(home: Home) -> pl.Expr | None:
     return pl.any_horizontal(tests) if tests else None
 
 
+def replies_given_to(events: pl.LazyFrame, own: pl.Expr) -> pl.DataFrame:
+    """The `agent_id` and `message_id` of replies to a person. One that they only reviewed is someone else's."""
+    touched = tables.column(events.filter(own).drop_nulls("message_id"), "message_id").unique()
+    about = events.filter(pl.col("message_id").is_in(touched.implode())).sort("timestamp", "content_hash")
+    agent = (
+        pl.col("agent_id")
+        .fill_null(pl.col("agent_id").drop_nulls().first().over("message_id"))
+        .fill_null(DEFAULT_AGENT)
+    )
+    is_theirs = (
+        own.filter(pl.col("user_id").is_not_null()).first() & pl.coalesce("context", "original").is_not_null().any()
+    )
+    replies = about.with_columns(agent).group_by("agent_id", "message_id").agg(is_theirs=is_theirs)
+    return replies.filter("is_theirs").drop("is_theirs").collect()
+
+
+def is_about(replies: pl.DataFrame) -> pl.Expr:
+    """A later event about a reply needn't name its agent."""
+    pairs = replies.select(pl.struct("agent_id", "message_id")).to_series().implode()
+    unnamed = pl.col("agent_id").is_null() & pl.col("message_id").is_in(replies["message_id"].implode())
+    return (unnamed | pl.struct("agent_id", "message_id").is_in(pairs)).fill_null(False)
+
+
+def keep_out(home: Home, pseudonyms: set[str], replies: pl.DataFrame) -> None:
+    """Remember people and the replies to them, as keyed hashes."""
+    key = home.pseudonym_key()
+    rows = [[pseudonym(key, name) for name in reply] for reply in replies.iter_rows()]
+    with state.transaction(home) as db:
+        db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(name,) for name in pseudonyms])
+        db.executemany("INSERT OR IGNORE INTO forgotten_replies VALUES (?, ?)", rows)
+
+
 def admitted(home: Home, events: pl.DataFrame) -> pl.DataFrame:
     """Without the events of forgotten people, and of weeks whose raw events have expired."""
     if expired := home.expired_weeks():
         events = events.filter(pl.col("timestamp") >= end_of(expired[-1], home.settings.timezone))
     with state.transaction(home) as db:
-        forgotten = {name for (name,) in db.execute("SELECT pseudonym FROM forgotten")}
-        if not forgotten:
-            return events
-        own = pl.col("user_id").is_in(named(home, events.lazy(), "user_id", forgotten)).fill_null(False)
-        # Later events about their replies may not name them.
-        replies = {
-            f"reply:{pseudonym(home.pseudonym_key(), name)}" for name in events.filter(own)["message_id"].drop_nulls()
-        }
-        db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(name,) for name in replies])
-    about = {name.removeprefix("reply:") for name in forgotten | replies if name.startswith("reply:")}
+        people = {name for (name,) in db.execute("SELECT pseudonym FROM forgotten")}
+    if not people:
+        return events
+    own = pl.col("user_id").is_in(named(home, events.lazy(), "user_id", people)).fill_null(False)
+    keep_out(home, set(), replies_given_to(events.lazy(), own))  # later events about those may not name them
+    with state.transaction(home) as db:
+        known = set(db.execute("SELECT agent, message FROM forgotten_replies"))
+    key, messages = home.pseudonym_key(), named(home, events.lazy(), "message_id", {message for _, message in known})
+    is_erased = pl.col("message_id").is_in(messages)
+    agents = events.filter(is_erased).select("agent_id", "message_id").unique().rows()
+    pairs = [(a, m) for a, m in agents if a is None or (pseudonym(key, a), pseudonym(key, m)) in known]
     return events.filter(
-        ~own, ~pl.col("message_id").is_in(named(home, events.lazy(), "message_id", about)).fill_null(False)
+        ~own, ~is_about(pl.DataFrame(pairs, RAW.empty()["agent_id", "message_id"].schema, orient="row"))
     )

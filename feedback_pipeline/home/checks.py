@@ -13,15 +13,17 @@ class Check(NamedTuple):
     detail: str
 
 
-def schema(frame: pl.DataFrame, table: Table) -> Check:
+def schema(frame: pl.DataFrame | pl.LazyFrame, table: Table) -> Check:
+    found = frame.collect_schema()
     problems = [
-        f"{name} is {frame.schema.get(name, 'missing')}, not {dtype}"
+        f"{name} is {found.get(name, 'missing')}, not {dtype}"
         for name, dtype in table.schema.items()
-        if frame.schema.get(name) != dtype
+        if found.get(name) != dtype
     ]
-    problems += [f"{name} isn't declared" for name in frame.columns if name not in table.columns]
-    problems += [f"{name} has nulls" for name in table.required if name in frame and frame[name].has_nulls()]
-    return Check("schema", not problems, "; ".join(problems) or f"{frame.width} columns as declared")
+    problems += [f"{name} isn't declared" for name in found if name not in table.columns]
+    nulls = frame.lazy().select(pl.col(name).null_count() for name in table.required if name in found).collect()
+    problems += [f"{count.name} has nulls" for count in nulls if count.item()]
+    return Check("schema", not problems, "; ".join(problems) or f"{len(found)} columns as declared")
 
 
 def rows_conserved(ids_in: pl.Series, ids_out: pl.Series) -> Check:

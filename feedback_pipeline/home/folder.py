@@ -33,6 +33,15 @@ class Home:
         return self.root / "raw"
 
     @property
+    def scratch(self) -> Path:
+        return self.raw / "scratch"
+
+    @property
+    def unfinished_erasure(self) -> Path:
+        """It exists from when an erasure starts until it is done."""
+        return self.raw / "erasing.json"
+
+    @property
     def classifier_file(self) -> Path:
         """The team's refitted classifier. The shipped one serves while there is none."""
         return self.root / "classifier.json.gz"
@@ -78,6 +87,10 @@ class Home:
 
     def lock(self, name: str) -> BaseFileLock:
         return FileLock(self.root / "locks" / f"{name}.lock", is_singleton=True)
+
+    def week_lock(self, week: date) -> BaseFileLock:
+        """Held by whatever writes a week's tables. To hold several, take the latest first."""
+        return self.lock(f"week-{week}")
 
 
 def slug(agent_id: str) -> str:

@@ -6,10 +6,14 @@ import duckdb
 
 from feedback_pipeline.errors import UserError
 
-# Each link is a query of (earlier id, later id). Only training samples lead to a model.
+# Each link is a query of (earlier id, later id). A sample leads only to the runs that drew it.
 _LINKS = {
-    ("event", "sample"): "SELECT unnest(event_ids), sample_id FROM samples",
-    ("sample", "dataset version"): "SELECT sample_id, dataset_version FROM samples",
+    (
+        "event",
+        "sample",
+    ): "SELECT unnest(event_ids), sample_id FROM (FROM version_members UNION ALL BY NAME FROM trained_samples)",
+    ("sample", "dataset version"): "SELECT sample_id, dataset_version FROM version_members",
+    ("sample", "run"): "SELECT sample_id, run_id FROM trained_samples",
     ("dataset version", "run"): "SELECT dataset_version, run_id FROM runs",
     ("run", "model"): "SELECT run_id, model_version FROM runs",
     ("event", "pattern"): "SELECT event_id, m.pattern_id FROM pattern_members m JOIN events USING (content_hash)",
@@ -17,18 +21,18 @@ _LINKS = {
     ("model", "release"): "SELECT model_version, release_id FROM releases",
     ("rule", "release"): "SELECT unnest(rule_ids), release_id FROM releases",
 }
-_TRAINED_ON = "SELECT sample_id, dataset_version FROM samples WHERE split = 'train'"
+
 # One line about each kind of thing.
 _ABOUT = {
     "release": "SELECT release_id AS id, arg_max(stage, changed_at) AS about FROM releases GROUP BY ALL",
     "model": "SELECT model_version AS id, concat(method, ' adapter of ', base_model) AS about FROM runs",
     "run": "SELECT run_id AS id, concat_ws(', ', method, status, 'week of ' || week) AS about FROM runs",
-    "dataset version": """SELECT dataset_version AS id, concat(agent_id, ', week of ', max(week)) AS about
-                          FROM samples GROUP BY dataset_version, agent_id""",
+    "dataset version": """SELECT dataset_version AS id, concat(count(*), ' samples of ', agent_id) AS about
+                          FROM version_members GROUP BY dataset_version, agent_id""",
     "rule": "SELECT rule_id AS id, concat(status, ': ', text) AS about FROM rules",
     "pattern": "SELECT pattern_id AS id, arg_max(name, week) AS about FROM patterns GROUP BY ALL",
-    "sample": """SELECT sample_id AS id, concat(kind, ' in ', arg_max(split, week)) AS about
-                 FROM samples GROUP BY sample_id, kind""",
+    "sample": """SELECT sample_id AS id, concat(kind, ' in ', max(split)) AS about
+                 FROM version_members GROUP BY sample_id, kind""",
     "event": """SELECT event_id AS id, concat_ws('; ', feedback_type || ' at ' || timestamp,
                        'dropped as ' || drop_reason, reason) AS about FROM edits""",
 }
@@ -50,16 +54,12 @@ def _follow(db: duckdb.DuckDBPyConnection, start: str, name: str, forward: bool)
     found = {start: [name]}
     for (earlier, later), link in _LINKS.items() if forward else reversed(_LINKS.items()):
         here, there = (earlier, later) if forward else (later, earlier)
-        if here not in found:
+        # Between samples and runs the way is direct: a run uses only a part of its version.
+        if here not in found or (here == "dataset version" and start != here):
             continue
         known, wanted = ("a", "b") if forward else ("b", "a")
-        if forward and here == "dataset version" and "sample" in found:
-            trained = f"SELECT b FROM ({_TRAINED_ON}) t(a, b) WHERE a IN (SELECT unnest($samples))"
-            link, more = f"FROM ({link}) t(a, b) WHERE a IN ({trained})", {"samples": found["sample"]}
-        else:
-            link, more = _TRAINED_ON if there == "sample" and "run" in found else link, {}
-        query = f"SELECT DISTINCT {wanted} FROM ({link}) t(a, b) WHERE {known} IN (SELECT unnest($ids))"
-        if ids := [value for (value,) in db.execute(query, {"ids": found[here]} | more).fetchall() if value]:
+        query = f"SELECT DISTINCT {wanted} FROM ({link}) t(a, b) WHERE {known} IN (SELECT unnest(?))"
+        if ids := [value for (value,) in db.execute(query, [found[here]]).fetchall() if value]:
             found[there] = sorted({*found.get(there, []), *ids})
     return {kind: ids for kind, ids in found.items() if kind != start}
 

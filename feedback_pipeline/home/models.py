@@ -41,16 +41,19 @@ def sentence_transformer(model: str) -> Any:
         return SentenceTransformer(model)
 
 
-_remembered: dict[tuple[str, str], Vectors] = {}
+_remembered: dict[tuple[str, int | None, str], Vectors] = {}
 
 
-def embed(model: str, texts: list[str]) -> Vectors:
+def embed(model: str, texts: list[str], max_tokens: int | None = None) -> Vectors:
     """Unit vectors from a sentence-transformers model. A text that was lately encoded isn't encoded again."""
     if len(_remembered) > _REMEMBERED:
         _remembered.clear()
-    if new := sorted({text for text in texts if (model, text) not in _remembered}):
-        vectors = sentence_transformer(model).encode(
-            new, batch_size=64, normalize_embeddings=True, show_progress_bar=False
-        )
-        _remembered.update({(model, text): vector for text, vector in zip(new, vectors, strict=True)})
-    return np.array([_remembered[model, text] for text in texts], dtype=np.float32)
+    if new := sorted({text for text in texts if (model, max_tokens, text) not in _remembered}):
+        encoder = sentence_transformer(model)
+        own_limit, encoder.max_seq_length = encoder.max_seq_length, max_tokens or encoder.max_seq_length
+        try:
+            vectors = encoder.encode(new, normalize_embeddings=True, show_progress_bar=False)
+        finally:
+            encoder.max_seq_length = own_limit
+        _remembered.update({(model, max_tokens, text): vector for text, vector in zip(new, vectors, strict=True)})
+    return np.array([_remembered[model, max_tokens, text] for text in texts], dtype=np.float32)

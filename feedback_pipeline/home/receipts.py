@@ -5,8 +5,8 @@ starts at the names and sizes of the raw files.
 """
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -67,6 +67,9 @@ class Receipt:
     report: Report
 
 
+Work = Callable[[Home, date], Report]
+
+
 def _path(home: Home, stage: str, week: date) -> Path:
     return home.root / "receipts" / stage / f"{week}.json"
 
@@ -78,6 +81,10 @@ def read(home: Home, stage: str, week: date) -> Receipt | None:
     stored = json.loads(path.read_text(encoding="utf-8"))
     checks = [Check(*check) for check in stored["checks"]]
     return Receipt(stored["fingerprint"], Report(stored["summary"], checks, stored["skipped"]))
+
+
+def _write(home: Home, stage: str, week: date, receipt: Receipt) -> None:
+    write_text(_path(home, stage, week), json.dumps({"fingerprint": receipt.fingerprint, **vars(receipt.report)}))
 
 
 def summary(home: Home, stage: str, week: date) -> dict[str, Any]:
@@ -141,11 +148,12 @@ def _fingerprint(home: Home, stage: str, week: date) -> str:
 
 def staleness(home: Home) -> Callable[[str, date], bool]:
     """A test of whether a stage must run for a week. It remembers its answers, so take a new one after a run."""
+    expired = home.expired_weeks()
 
     @cache
     def is_stale(stage: str, week: date) -> bool:
         receipt = read(home, stage, week)
-        return (
+        return week not in expired and (
             receipt is None
             or bool(receipt.report.failures)
             or receipt.fingerprint != _fingerprint(home, stage, week)
@@ -173,13 +181,33 @@ def require_upstream(home: Home, stage: str, week: date) -> None:
         pending += _inputs(home, name, other)
 
 
-def perform(home: Home, stage: str, week: date, work: Callable[[Home, date], Report]) -> Report:
+def perform(home: Home, stage: str, week: date, work: Work) -> Report:
     """Run one stage for one week, and leave its receipt."""
-    if not home.raw_files(week):
-        return Report(skipped="no events")
-    with home.lock(f"{stage}-{week}"):
+    with home.week_lock(week):
+        if week in home.expired_weeks():
+            return Report(skipped="its raw events have expired, so its tables stay as they are")
+        if not home.raw_files(week):
+            return Report(skipped="no events")
+        if home.unfinished_erasure.exists():
+            raise UserError("An erasure was interrupted. Finish it with `feedback-pipeline forget --resume`.")
         require_upstream(home, stage, week)
         fingerprint = _fingerprint(home, stage, week)  # taken first: what arrives meanwhile leaves it stale
         report = work(home, week)
-        write_text(_path(home, stage, week), json.dumps({"fingerprint": fingerprint, **vars(report)}))
+        _write(home, stage, week, Receipt(fingerprint, report))
     return report
+
+
+def catch_up(home: Home, week: date, stages: Mapping[str, Work]) -> None:
+    """Run these stages where they are stale in the weeks before. That lets a backfill run its weeks in any order."""
+    for earlier in (other for other in home.window(week) if other < week):
+        for stage, work in stages.items():
+            if staleness(home)(stage, earlier):
+                with home.week_lock(earlier):
+                    if staleness(home)(stage, earlier):  # or else its own run has just done it
+                        perform(home, stage, earlier, work)
+
+
+def amend(home: Home, stage: str, week: date, **summary: Any) -> None:
+    if receipt := read(home, stage, week):
+        report = replace(receipt.report, summary=receipt.report.summary | summary)
+        _write(home, stage, week, replace(receipt, report=report))

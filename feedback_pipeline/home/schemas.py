@@ -231,7 +231,7 @@ VERSION = Table(
     | EDITS.pick("event_id", "timestamp", "agent_id", "language")
     | {
         "event_ids": (TEXTS, "Every event that the sample was made from."),
-        "kind": (TEXT, "sft, preference, unpaired, critique, prompt_rewrite or off_topic."),
+        "kind": (TEXT, "sft, preference, unpaired, critique, prompt_rewrite, off_topic or anchor."),
         "split": (TEXT, "train, validation or test."),
         "weight": (NUMBER, "How much the sample counts in the loss."),
         "prompt": (TEXT, "The chat messages to answer, as JSON."),
@@ -260,6 +260,17 @@ SAMPLES = Table(
     "samples",
     _WEEK | {"dataset_version": (TEXT, "The version's id, a hash of its rows.")} | VERSION.columns,
     required=("week", "dataset_version", *VERSION.required),
+)
+
+# A rerun replaces a week's `samples`. These two keep the lineage of every version and run, without the text.
+VERSION_MEMBERS = Table(
+    "version_members",
+    SAMPLES.pick("dataset_version", "agent_id", "sample_id", "event_id", "event_ids", "kind", "split", "language"),
+)
+TRAINED_SAMPLES = Table(
+    "trained_samples",
+    {"run_id": (TEXT, "The run. It has the samples of the runs that it started from too.")}
+    | {name: column for name, column in VERSION_MEMBERS.columns.items() if name != "split"},
 )
 
 RUNS = Table(

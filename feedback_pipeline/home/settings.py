@@ -202,6 +202,8 @@ class Datasets(Section):
     """With fewer, training is skipped."""
     min_held_out: Count = 20
     """With fewer replies in validation or test, there are too few to judge a model."""
+    anchor_share: Amount = 0.5
+    """How many accepted replies are trained on for each edit, so that a model keeps what it does well."""
     general_fact_users: int = Field(3, ge=2)
     """A value that the context lacks becomes a target once this many users bring it in."""
 

@@ -17,6 +17,8 @@ CREATE TABLE IF NOT EXISTS exclusions (
     number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, subject TEXT NOT NULL, actor TEXT NOT NULL,
     reason TEXT, made_at TEXT NOT NULL, undone_by TEXT);
 CREATE TABLE IF NOT EXISTS forgotten (pseudonym TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS forgotten_replies (agent TEXT, message TEXT, PRIMARY KEY (agent, message));
+CREATE TABLE IF NOT EXISTS replaced_versions (old TEXT PRIMARY KEY, new TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS reviews (
     content_hash TEXT PRIMARY KEY, week TEXT NOT NULL, reviewer TEXT NOT NULL, reviewed_at TEXT NOT NULL,
     keep INTEGER, kind TEXT, reward REAL);

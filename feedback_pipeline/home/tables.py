@@ -1,6 +1,8 @@
 """Reading and replacing the weekly Parquet tables."""
 
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
@@ -11,14 +13,35 @@ from feedback_pipeline.home.files import replacing
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.schemas import Table
 
+Frame = pl.DataFrame | pl.LazyFrame
 
-def write_parquet(frame: pl.DataFrame, path: Path, mode: int | None = None) -> None:
+CHUNK_ROWS = 200_000
+"""The most events whose texts a stage holds in memory at once."""
+_GROUP_ROWS = 25_000
+
+
+def write_parquet(frame: Frame, path: Path, mode: int | None = None) -> None:
     with replacing(path, mode) as scratch:
-        frame.write_parquet(scratch)
+        frame.lazy().sink_parquet(scratch, row_group_size=_GROUP_ROWS)
 
 
-def write(home: Home, table: Table, week: date, frame: pl.DataFrame) -> None:
+def write(home: Home, table: Table, week: date, frame: Frame) -> None:
     write_parquet(frame.select(*table.columns), home.table_file(table.name, week))
+
+
+@contextmanager
+def spilled(home: Home, week: date, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.LazyFrame]:
+    """The chunks as one frame that lies on disk. It is in the raw store, since no check has passed it yet."""
+    folder, files = home.scratch / str(week), []
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    try:
+        for chunk in chunks:
+            files.append(folder / f"{len(files)}.parquet")
+            chunk.write_parquet(files[-1], compression="lz4", row_group_size=_GROUP_ROWS)
+        yield pl.scan_parquet(files, glob=False, hive_partitioning=False)
+    finally:
+        shutil.rmtree(folder)
 
 
 def write_snapshot(home: Home, table: Table, frame: pl.DataFrame) -> None:
@@ -44,10 +67,22 @@ def scan_existing(home: Home, table: Table, weeks: Iterable[date]) -> pl.LazyFra
     return scan(home, table, [week for week in weeks if home.table_file(table.name, week).exists()])
 
 
+def files_of(home: Home, table: Table) -> list[Path]:
+    return sorted(home.table_folder(table.name).glob("*.parquet"))
+
+
+def scan_all(home: Home, table: Table) -> pl.LazyFrame:
+    return scan_files(table, files_of(home, table))
+
+
 def read(home: Home, table: Table, week: date) -> pl.DataFrame:
     return scan(home, table, [week]).collect()
 
 
-def counts(frame: pl.DataFrame, column: str) -> dict[str, int]:
+def counts(frame: Frame, column: str) -> dict[str, int]:
     """How many rows have each value, nulls aside."""
-    return dict(sorted(frame.get_column(column).drop_nulls().value_counts().rows()))
+    return dict(sorted(frame.lazy().drop_nulls(column).group_by(column).len().collect().rows()))
+
+
+def column(frame: Frame, name: str) -> pl.Series:
+    return frame.lazy().select(name).collect().to_series()

@@ -74,6 +74,8 @@ def _definitions(home: Home) -> dict[str, str]:
         schemas.RULES,
         schemas.REVIEWS,
         schemas.RUNS,
+        schemas.VERSION_MEMBERS,
+        schemas.TRAINED_SAMPLES,
         schemas.DECISIONS,
         schemas.RELEASES,
     )

@@ -167,7 +167,7 @@ def _of_tool_calls(event: Mapping[str, Any]) -> Change:
             if old and new and names[0] == names[1] and all(isinstance(c.arguments, dict) for c in (old, new)):
                 keys = sorted(k for k in old.arguments | new.arguments if old.arguments.get(k) != new.arguments.get(k))
                 names = [f"{old.name}({', '.join(keys)})"] * 2
-            return Change("form", f"tool {names[0]} → {names[1]}", *names, setting=str(step))
+            return Change("form", f"tool {names[0]} → {names[1]}", names[0], names[1], str(step))
     return Change("form", "tool  → ", "", "")
 
 

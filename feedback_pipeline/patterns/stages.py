@@ -57,9 +57,7 @@ def _with_strays(home: Home, week: date, agent: str) -> pl.DataFrame:
 
 def _known(home: Home, agent: str) -> list[Group]:
     with state.transaction(home) as db:
-        query = (
-            "SELECT family, centre, 'p' || number FROM patterns WHERE agent_id = ? AND encoder = ? AND centre != x''"
-        )
+        query = "SELECT family, centre, 'p' || number FROM patterns WHERE agent_id = ? AND encoder = ?"
         rows = db.execute(query, (agent, home.settings.patterns.encoder)).fetchall()
     return [Group(family, np.frombuffer(centre, dtype=np.float32), name) for family, centre, name in rows]
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 import polars as pl
 from scipy.stats import binomtest
 
+from feedback_pipeline.edits.detect import PLACEHOLDER
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.edits.prepare import masker_for
 from feedback_pipeline.events.store import agents
@@ -23,15 +24,20 @@ _BURST_P = 1e-4
 _MAX_EDITS = 20_000
 
 
+def _changes(original: str, edited: str) -> dict[str, list[str]]:
+    """Each change's two sides, by a hash. Long numbers are blanked: one wrong template has a different id in each."""
+    spans = diff(original, edited).spans[:8]
+    pairs = ([re.sub(r"\d{5,}", "#", side.strip()) for side in (span.removed, span.added)] for span in spans)
+    return {digest([side.lower() for side in pair]): pair for pair in pairs if any(pair)}
+
+
 def _mistakes(replies: pl.DataFrame) -> pl.DataFrame:
-    """Each user's distinct changes. Long numbers are blanked: one wrong template has a different id in each."""
+    """Each distinct change, with an example and its number of users."""
     rows = []
     edits = replies.filter("edited").tail(_MAX_EDITS)
     for user, texts in edits.select(pl.coalesce("user_id", "reply_id"), "texts").iter_rows():
         if texts and None not in texts.values():
-            spans = diff(texts["original"], texts["edited"]).spans
-            changes = (re.sub(r"\d{5,}", "#", f"{s.removed.strip()}\0{s.added.strip()}".lower()) for s in spans[:8])
-            rows += [(user, digest(change), texts["original"], texts["edited"]) for change in changes if change != "\0"]
+            rows += [(user, key, *texts.values()) for key in _changes(texts["original"], texts["edited"])]
     frame = pl.DataFrame(rows, dict.fromkeys(("user", "change", "original", "edited"), pl.String), orient="row")
     return frame.group_by("change").agg(pl.first("original", "edited"), users=pl.n_unique("user"))
 
@@ -70,8 +76,10 @@ def watch(home: Home, agent: str) -> None:
     bursts = _bursts(fresh, before)
     # One wrong sentence is several changes made together, and one incident.
     for burst in bursts.unique(["original", "edited"], keep="first", maintain_order=True).head(5).iter_rows(named=True):
-        spans = diff(*masker_for(home.settings).mask([burst["original"], burst["edited"]])).spans
-        example = "; ".join(f"“{span.removed.strip()[:60]}” → “{span.added.strip()[:60]}”" for span in spans[:3])
+        # An alert can't be erased, so it quotes only what many users wrote, and placeholders.
+        made = _changes(*masker_for(home.settings).mask([burst["original"], burst["edited"]])).items()
+        shared = [pair for key, pair in made if key in bursts["change"] or not PLACEHOLDER.sub("", "".join(pair))]
+        example = "; ".join(f"“{old[:60]}” → “{new[:60]}”" for old, new in shared[:3]) or "a personal detail"
         message = f"In the last {hours:g} hours {burst['users']} users of {agent} made one fix, as in {example}."
         alerts.raise_alert(home, "mistake_burst", burst["change"], message, agent, traffic.now)
 

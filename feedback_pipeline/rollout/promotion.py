@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from feedback_pipeline.contract.release import Test
 from feedback_pipeline.datasets.stages import verified_version
+from feedback_pipeline.datasets.versions import surviving
 from feedback_pipeline.edits import audit
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home import receipts
@@ -40,7 +41,7 @@ def _unsound(home: Home, candidate: Candidate) -> str | None:
         try:
             receipts.require_upstream(home, "sft_adapter", candidate.week)
             audit.require_passed(home, candidate.week)
-            verified_version(home, candidate.dataset_version)
+            verified_version(home, surviving(home, candidate.dataset_version))
         except UserError as error:
             return f"Its data doesn't pass the checks: {error}"
     return None

@@ -24,19 +24,21 @@ def request_of(event: Event) -> str:
     return chat.request_of(chat.messages_of(event["context"]))
 
 
-def _members(home: Home, pattern_id: str | None, weeks: list[date]) -> pl.LazyFrame:
+def _members(home: Home, pattern_id: str | None, weeks: list[date], limit: int) -> pl.LazyFrame:
     own = tables.scan_existing(home, PATTERN_MEMBERS, weeks).filter(pl.col("pattern_id") == (pattern_id or ""))
     hashes = own.select("content_hash").collect().to_series().implode()
-    return tables.scan_existing(home, EDITS, weeks).filter(pl.col("content_hash").is_in(hashes))
+    edits = tables.scan_existing(home, EDITS, weeks)
+    newest = tables.column(edits.filter(pl.col("content_hash").is_in(hashes)), "content_hash").tail(limit)
+    return edits.filter(pl.col("content_hash").is_in(newest.implode()))
 
 
 def newest_members(home: Home, pattern_id: str, week: date, limit: int) -> list[Event]:
     """Oldest first."""
-    return _members(home, pattern_id, home.window(week)).select(_COLUMNS).tail(limit).collect().to_dicts()
+    return _members(home, pattern_id, home.window(week), limit).select(_COLUMNS).collect().to_dicts()
 
 
 def newest_time(home: Home, pattern_id: str | None) -> datetime | None:
-    newest: datetime | None = _members(home, pattern_id, home.weeks()).select(pl.max("timestamp")).collect().item()
+    newest: datetime | None = _members(home, pattern_id, home.weeks(), 1).select(pl.max("timestamp")).collect().item()
     return newest
 
 
@@ -47,8 +49,9 @@ def events(home: Home, event_ids: list[str]) -> list[Event]:
 
 def traffic(home: Home, agent: str, week: date, limit: int) -> list[Event]:
     """The week's latest distinct requests, each with a reply that stood or was put right."""
-    rows = tables.scan_existing(home, EDITS, [week]).filter(agent_id=agent).drop_nulls(["context", "original"])
-    latest = rows.select(*_COLUMNS, "drop_reason").tail(20 * limit).collect()
+    rows = tables.scan_existing(home, EDITS, [week]).filter(agent_id=agent)
+    is_recent = pl.col("content_hash").is_in(tables.column(rows, "content_hash").tail(100 * limit).implode())
+    latest = rows.filter(is_recent).drop_nulls(["context", "original"]).select(*_COLUMNS, "drop_reason").collect()
     usable = latest.filter(pl.col("drop_reason").is_null()).unique("context", keep="last", maintain_order=True)
     return usable.tail(limit).to_dicts()
 

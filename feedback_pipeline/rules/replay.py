@@ -8,7 +8,7 @@ from rapidfuzz.distance import Levenshtein
 from scipy.stats import binomtest
 
 from feedback_pipeline.client.injection import with_rules
-from feedback_pipeline.client.vectors import Index
+from feedback_pipeline.client.vectors import MAX_TOKENS, Index
 from feedback_pipeline.contract import chat
 from feedback_pipeline.datasets.conversation import prompt_of
 from feedback_pipeline.hashing import digest
@@ -59,7 +59,8 @@ class Replayer:
         if not rule.scopes or not cases:
             return [True] * len(cases)
         index = Index([rule.released()])
-        return [bool(index.matches(v)) for v in embed(rule.encoder, [chat.request_of(case.turns) for case in cases])]
+        vectors = embed(rule.encoder, [chat.request_of(case.turns) for case in cases], MAX_TOKENS)
+        return [bool(index.matches(vector)) for vector in vectors]
 
     def _cases(self, rule: Record) -> dict[str, list[Case]]:
         home, count = self._home, self._home.settings.rules.replay_requests

@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
-from feedback_pipeline.client.vectors import pack
+from feedback_pipeline.client.vectors import MAX_TOKENS, pack
 from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.home.models import Vectors, embed
 
 DEFAULT_THRESHOLD = 0.7
-MAX_REQUESTS = 200
+MAX_REQUESTS, MAX_OTHERS = 100, 400
 _ANCHORS = 8
 _MIN_TO_CALIBRATE = 6
 _FEW_FLOOR = 0.45
@@ -77,11 +77,11 @@ def calibrate(encoder: str, requests: list[str], others: list[str], threshold: f
     """
     known = dict.fromkeys(requests)
     requests, others = list(known)[:MAX_REQUESTS], [text for text in dict.fromkeys(others) if text not in known]
-    inside, more, how = embed(encoder, requests), {}, "as set" if threshold else "the default"
+    inside, more, how = embed(encoder, requests, MAX_TOKENS), {}, "as set" if threshold else "the default"
     if threshold is None and len(requests) >= _MIN_TO_CALIBRATE:
         fitted, held_out = _split(inside)
         threshold = round(float(np.quantile((held_out @ _anchors(fitted).T).max(axis=1), 0.1)) - _REWORDING, 2)
-        more = _discriminant(inside, embed(encoder, others[: 2 * MAX_REQUESTS]))
+        more = _discriminant(inside, embed(encoder, others[:MAX_OTHERS], MAX_TOKENS))
         if threshold < _EVERYWHERE and not more:
             return Calibration(None, "every request: the mistake isn't tied to a kind of request")
         how = f"calibrated on {len(held_out)} held-out requests"

@@ -20,7 +20,7 @@ _MAX_HELD_OUT = 40
 
 
 def _draft(home: Home, week: date, pattern: dict[str, Any], drafter: Drafter, traffic: list[str]) -> Record:
-    members = evidence.newest_members(home, pattern["pattern_id"], week, 2 * scope.MAX_REQUESTS)
+    members = evidence.newest_members(home, pattern["pattern_id"], week, 4 * scope.MAX_REQUESTS)
     newest = members[len(members) - min(_MAX_HELD_OUT, len(members) // 4) :]
     held_out = [event["event_id"] for event in newest if event["event_id"] not in pattern["example_event_ids"]]
     requests = [evidence.request_of(event) for event in reversed(members) if event["event_id"] not in held_out]
@@ -72,7 +72,7 @@ def draft_week(home: Home, week: date) -> Report:
     with home.lock("drafts"):
         for agent in tables.read(home, PATTERNS, week)["agent_id"].unique(maintain_order=True):
             if patterns := _wanting_rules(home, week, agent):
-                traffic = [evidence.request_of(e) for e in evidence.traffic(home, agent, week, 2 * scope.MAX_REQUESTS)]
+                traffic = [evidence.request_of(e) for e in evidence.traffic(home, agent, week, scope.MAX_OTHERS)]
                 drafts = [_draft(home, week, pattern, drafter, traffic) for pattern in patterns]
                 with home.lock("releases"):
                     drafted += [rule.rule_id for rule in store.save(home, *drafts)]

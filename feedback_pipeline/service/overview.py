@@ -20,7 +20,7 @@ _EDIT_RATES = """
 def edit_rates(home: Home) -> list[dict[str, Any]]:
     """Without a record of unedited replies there is no rate."""
     with views.connect(home) as db:
-        weeks = db.sql(_EDIT_RATES).pl()
+        weeks: pl.DataFrame = db.sql(_EDIT_RATES).pl()
     return weeks.with_columns(rate=pl.when("is_measured").then(pl.col("edited") / pl.col("replies"))).to_dicts()
 
 

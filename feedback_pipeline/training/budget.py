@@ -11,6 +11,7 @@ import polars as pl
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.settings import Training
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded
+from feedback_pipeline.training.job import Job
 
 _ENTITY_UPSAMPLING = 2
 _SORTED_BATCHES = 16
@@ -30,6 +31,11 @@ class Selection:
     draws: list[Draw]
     counts: dict[str, int]
     """samples = samples_used + samples_too_long + samples_unused"""
+
+    def report(self, job: Job) -> dict[str, int]:
+        """Records which samples were used, and returns the counts."""
+        job.record_used(draw.sample["sample_id"] for draw in self.draws)
+        return self.counts
 
 
 def select(

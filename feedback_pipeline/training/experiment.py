@@ -22,7 +22,6 @@ from feedback_pipeline.progress import say
 FOLDER = Path("experiment")
 SAMPLES = FOLDER / "samples.parquet"
 MODELS = FOLDER / "models"
-_STAGES = ("sft", "dpo", "reward_model", "ppo")
 
 
 def _settings(params: dict[str, Any]) -> Settings:
@@ -57,7 +56,7 @@ def train(params: dict[str, Any]) -> None:
     settings, dataset = _settings(params), pl.read_parquet(SAMPLES)
     done: dict[str, Path] = {}
     metrics = {}
-    for stage in (stage for stage in _STAGES if stage in settings.training.recipe):
+    for stage in (stage for stage in recipe.ASSETS if stage in settings.training.recipe):
         plan, inputs = recipe.plan(stage, dataset, settings, _regression_file(settings)), recipe.inputs(stage, done)
         if isinstance(plan, str) or isinstance(inputs, str):
             raise UserError(f"Can't train {stage}: {plan if isinstance(plan, str) else inputs}.")

@@ -1,6 +1,6 @@
 """One piece of training, described completely, so that another process can do it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ import torch
 from pydantic import BaseModel
 from transformers import PrinterCallback, TrainerCallback
 
+from feedback_pipeline.home.files import write_text
 from feedback_pipeline.home.settings import Training
 from feedback_pipeline.progress import track
 from feedback_pipeline.training import base_model
@@ -32,6 +33,12 @@ class Job(BaseModel, frozen=True):
     @property
     def samples_file(self) -> Path:
         return self.folder / "samples.parquet"
+
+    def record_used(self, sample_ids: Iterable[str]) -> None:
+        write_text(self.folder / "used.txt", "\n".join(sorted(set(sample_ids))))
+
+    def used(self) -> list[str]:
+        return (self.folder / "used.txt").read_text().split()
 
 
 def trainer_arguments(job: Job, learning_rate: float) -> dict[str, Any]:

@@ -207,4 +207,4 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, score
     if accelerator.is_main_process:
         learner.policy.save_pretrained(str(job.output), selected_adapters=["default"])
     outcome = {"steps": len(state["rewards"]), "diverged": float(diverged), "seconds": time.monotonic() - started}
-    return outcome | selection.counts
+    return outcome | selection.report(job)

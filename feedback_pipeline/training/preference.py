@@ -49,7 +49,7 @@ def train_dpo(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -
     )
     model = base_model.load_to_train(job.settings, job.start)
     trainer = _DPO(model, args=config, train_dataset=Dataset.from_list(rows), processing_class=encoder.tokenizer)
-    return run_trainer(trainer, job, log) | selection.counts
+    return run_trainer(trainer, job, log) | selection.report(job)
 
 
 def train_kto(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Metrics:
@@ -71,4 +71,4 @@ def train_kto(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -
     )
     model = base_model.load_to_train(job.settings, job.start)
     trainer = _KTO(model, args=config, train_dataset=Dataset.from_list(rows), processing_class=encoder.tokenizer)
-    return run_trainer(trainer, job, log) | selection.counts
+    return run_trainer(trainer, job, log) | selection.report(job)

@@ -14,6 +14,8 @@ from feedback_pipeline.training.job import Method
 from feedback_pipeline.training.regression import regression_cases
 
 T = TypeVar("T")
+ASSETS = {"sft": "sft_adapter", "dpo": "dpo_adapter", "reward_model": "reward_model", "ppo": "ppo_adapter"}
+"""The stages in the order that they run, each with its asset."""
 
 
 class Plan(NamedTuple):
@@ -35,9 +37,12 @@ def plan(stage: str, dataset: pl.DataFrame, settings: Settings, regression_file:
     imitated = train.filter(pl.col("kind").is_in(IMITATED))
     pairs, votes = train.filter(kind="preference"), train.filter(kind="unpaired")
     needed = settings.datasets.min_train_samples
-    if imitated.height < needed:  # a team without edits still has the replies that its users chose or praised
+    if (
+        imitated.filter(pl.col("kind") != "anchor").height < needed
+    ):  # a team without edits still has the replies that its users chose or praised
         imitated = train.filter(
-            pl.col("kind") != "prompt_rewrite", pl.coalesce("chosen", "chosen_tool_calls").is_not_null()
+            ~pl.col("kind").is_in(["prompt_rewrite", "anchor"]),
+            pl.coalesce("chosen", "chosen_tool_calls").is_not_null(),
         )
         # An edit is both an SFT sample and a pair, and counts once.
         imitated = imitated.sort(pl.col("kind") != "sft", maintain_order=True)

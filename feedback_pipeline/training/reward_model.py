@@ -147,7 +147,7 @@ def _logistic(features: Any, labels: Any, weights: Any, seed: int) -> Matrix:
 
 
 def fit(samples: pl.DataFrame, seed: int) -> RewardModel:
-    comparisons = _comparisons(samples.sort("timestamp", "sample_id").tail(MAX_SAMPLES).to_dicts())
+    comparisons = _comparisons(samples.sort("timestamp", "sample_id").to_dicts())
     replies = dict.fromkeys((c.prompt, side) for c in comparisons for side in (c.better, c.worse) if side is not None)
     position = {reply: index for index, reply in enumerate(replies)}
     real = _features(*map(list, zip(*replies, strict=True)))

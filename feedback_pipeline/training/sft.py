@@ -92,4 +92,4 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Me
         processing_class=encoder.tokenizer,
     )
     trainer.model_accepts_loss_kwargs = False  # the loss is already scaled
-    return run_trainer(trainer, job, log) | selection.counts
+    return run_trainer(trainer, job, log) | selection.report(job)

@@ -12,9 +12,10 @@ from feedback_pipeline.contract.release import Release
 from feedback_pipeline.datasets.stages import verified_version
 from feedback_pipeline.edits import audit
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.home import receipts
+from feedback_pipeline.home import receipts, tables
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.receipts import Report
+from feedback_pipeline.home.schemas import TRAINED_SAMPLES
 from feedback_pipeline.home.settings import Training
 from feedback_pipeline.training import base_model, comparison, recipe, reward_model, worker
 from feedback_pipeline.training.card import model_card
@@ -25,7 +26,6 @@ from feedback_pipeline.training.tracking import Tracker, tracking_uri
 
 Trained = dict[str, Any]
 
-_ASSETS = {"sft": "sft_adapter", "dpo": "dpo_adapter", "reward_model": "reward_model", "ppo": "ppo_adapter"}
 _RECEIPT_MEASURES = ("loss", "edit_distance")
 
 
@@ -37,7 +37,8 @@ def _regression_file(home: Home) -> Path | None:
 def _trained(home: Home, week: date, agent: str, version: str) -> dict[str, Trained]:
     """What each stage has made of this dataset version so far."""
     found = {
-        stage: receipts.summary(home, asset, week).get("agents", {}).get(agent, {}) for stage, asset in _ASSETS.items()
+        stage: receipts.summary(home, asset, week).get("agents", {}).get(agent, {})
+        for stage, asset in recipe.ASSETS.items()
     }
     wanted = home.settings.training.recipe
     return {stage: run for stage, run in found.items() if run.get("dataset_version") == version and stage in wanted}
@@ -107,6 +108,8 @@ def _train(
         status = "FAILED"
         try:
             _run(tracker, job, plan.samples, dataset, params | {"run_id": run_id})
+            used = dataset.filter(pl.col("sample_id").is_in(job.used())).with_columns(dataset_version=pl.lit(version))
+            _record_samples(home, run_id, used, [earlier["run_id"] for earlier in inputs.values()])
             status = "FINISHED"
         finally:
             tracker.client.set_terminated(run_id, status)
@@ -128,6 +131,13 @@ def _train(
         "metrics": {name: round(value, 3) for name, value in run.data.metrics.items() if name.startswith(shown)},
         "warning": "; ".join(filter(None, warnings)),
     }
+
+
+def _record_samples(home: Home, run_id: str, used: pl.DataFrame, builds_on: list[str]) -> None:
+    folder, columns = home.table_folder(TRAINED_SAMPLES.name), list(TRAINED_SAMPLES.columns)
+    inherited = tables.scan_files(TRAINED_SAMPLES, [folder / f"{earlier}.parquet" for earlier in builds_on])
+    rows = pl.concat([used.lazy().select(columns[1:]), inherited.select(columns[1:])]).unique("sample_id")
+    tables.write_parquet(rows.with_columns(run_id=pl.lit(run_id)).select(columns), folder / f"{run_id}.parquet")
 
 
 def _run(tracker: Tracker, job: Job, samples: pl.DataFrame, dataset: pl.DataFrame, params: dict[str, Any]) -> None:
@@ -171,8 +181,7 @@ def evaluate_week(live_release: Callable[[Home, str], Release | None], home: Hom
             tracker.describe(run["run_id"], run["model_version"], card)
             tracker.log_metrics(run["run_id"], result.metrics())
             for split, replies in result.replies.items():
-                table = {"columns": replies.columns, "data": replies.rows()}
-                tracker.client.log_dict(run["run_id"], table, f"replies/{split}.json")
+                tracker.log_replies(run["run_id"], split, replies)
         tracker.snapshot()
 
         summary = {

@@ -100,6 +100,14 @@ class Tracker:
         self.client.log_text(run_id, card, "model/README.md")
         self.client.update_model_version(*model_version.split("/"), description=card.rpartition("\n---\n")[2][:5000])
 
+    def log_replies(self, run_id: str, split: str, replies: pl.DataFrame) -> None:
+        self.client.log_dict(run_id, {"columns": replies.columns, "data": replies.rows()}, f"replies/{split}.json")
+
+    def erase_replies(self, run_id: str) -> None:
+        """They are overwritten, which every artifact store allows."""
+        for file in self.client.list_artifacts(run_id, "replies"):
+            self.log_replies(run_id, Path(file.path).stem, pl.DataFrame())
+
     def point_live_alias(self, model_version: str | None) -> None:
         if model_version:
             self.client.set_registered_model_alias(self.name, LIVE_ALIAS, model_version.split("/")[1])

@@ -21,8 +21,10 @@ _TRAINERS = {"sft": sft.train, "dpo": preference.train_dpo, "kto": preference.tr
 def _work(job: Job) -> Metrics:
     samples, settings = pl.read_parquet(job.samples_file, glob=False), job.settings
     if job.method == "reward_model":
-        reward_model.fit(samples, settings.seed).save(job.output)
-        used = min(samples.height, reward_model.MAX_SAMPLES)
+        newest = samples.sort("timestamp", "sample_id").tail(reward_model.MAX_SAMPLES)
+        reward_model.fit(newest, settings.seed).save(job.output)
+        job.record_used(newest["sample_id"])
+        used = newest.height
         return {"samples": samples.height, "samples_used": used, "samples_unused": samples.height - used}
     encoder = ChatEncoder(base_model.load_tokenizer(settings.base_model, settings.base_revision), settings.max_length)
     return _TRAINERS[job.method](job, samples, encoder, curve_logger(job.tracking))

@@ -131,7 +131,7 @@ def test_a_late_event_makes_a_new_version_and_the_old_one_still_opens(home, tmp_
     assert versions.open_version(home, old).height == 30
     dvc = Path(sys.executable).with_name("dvc")
     subprocess.run(
-        [dvc, "get", versions.repository(home), "default/samples.parquet", "--rev", old], cwd=tmp_path, check=True
+        [dvc, "get", home.root / "datasets", "default/samples.parquet", "--rev", old], cwd=tmp_path, check=True
     )
     assert versions.version_id(pl.read_parquet(tmp_path / "samples.parquet")) == old
 

@@ -13,7 +13,8 @@ def trace(home, name):
 def test_the_live_model_and_an_edit_lead_to_each_other_and_a_held_out_edit_leads_to_no_model(own_home):
     cli("release", "approve", "--override", "--reason", "To have it live.", home=own_home)
     text = "select any_value(event_id) as id from current_samples where kind = 'sft' and split = '{}'"
-    trained, held_out = (query(own_home, text.format(split))[0]["id"] for split in ("train", "test"))
+    held_out = query(own_home, text.format("test"))[0]["id"]
+    trained = query(own_home, "from trained_samples join releases using (run_id) limit 1")[0]["event_id"]
     live = trace(own_home, "live")
     assert list(live["came_from"]) == ["model", "run", "dataset version", "sample", "event"]
     assert (trained in live["came_from"]["event"]["ids"], held_out in live["came_from"]["event"]["ids"]) == (

@@ -1,0 +1,48 @@
+"""`versions`: the dataset versions, and their DVC remote."""
+
+from typing import Annotated
+
+import typer
+
+from feedback_pipeline.cli.options import HomeOption, existing_home
+
+app = typer.Typer(help="List dataset versions, and push or pull them.", no_args_is_help=True, rich_markup_mode=None)
+Names = Annotated[list[str] | None, typer.Argument(help="Dataset versions. Else all.")]
+
+
+@app.command("list")
+def list_versions(home: HomeOption = None) -> None:
+    """Every version, and those that an erasure replaced."""
+    from feedback_pipeline.datasets import versions
+    from feedback_pipeline.datasets.stages import newest_versions
+
+    folder = existing_home(home)
+    newest = newest_versions(folder).values()
+    lines = [
+        f"{name}  {agent}{'  newest' * (name in newest)}" for name, agent in versions.known_versions(folder).items()
+    ]
+    lines += [f"{old}  erased, and replaced by {new}" for old, new in versions.replacements(folder).items()]
+    print("\n".join(lines) or "There is no dataset version yet. `feedback-pipeline run` makes one.")
+
+
+def _transfer(names: list[str] | None, home: HomeOption, upload: bool) -> None:
+    from feedback_pipeline.datasets import versions
+    from feedback_pipeline.errors import UserError
+
+    folder = existing_home(home)
+    if not (names := names or list(versions.known_versions(folder))):
+        raise UserError("There is no dataset version yet. `feedback-pipeline run` makes one.")
+    moved = versions.transfer(folder, names, upload)
+    print(f"{moved} {'pushed' if upload else 'pulled'}, {len(set(names)) - moved} there already.")
+
+
+@app.command()
+def push(names: Names = None, home: HomeOption = None) -> None:
+    """Copy versions to `storage.remote`. A run pushes the ones that it makes."""
+    _transfer(names, home, upload=True)
+
+
+@app.command()
+def pull(names: Names = None, home: HomeOption = None) -> None:
+    """Copy versions from `storage.remote`. Training and export pull the one that they need."""
+    _transfer(names, home, upload=False)

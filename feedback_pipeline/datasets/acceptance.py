@@ -1,0 +1,56 @@
+"""What the replies that users accepted add to a dataset.
+
+Edits show only what went wrong. A model that is trained on them alone unlearns what it did well, and on a subject
+that it answers correctly, its only lessons are users' slips and one user's lies.
+"""
+
+from datetime import date
+
+import polars as pl
+
+from feedback_pipeline.edits.settle import KEPT, VOTER
+from feedback_pipeline.home.settings import Datasets
+
+_REPEATS = 3
+_OUTNUMBERED = 5
+_ACCEPTED = pl.col("feedback_type") == "accepted"
+
+
+def text_keys(labelled: pl.LazyFrame) -> pl.DataFrame:
+    """For each acceptance and edit, numbers that are equal for equal texts."""
+    rows = labelled.filter(_ACCEPTED | pl.col("signal").is_not_null()).drop_nulls(["context", "original"])
+    return rows.select(
+        "content_hash", "session_id", said=pl.col("original").hash(), fix=pl.col("edited").hash()
+    ).collect()
+
+
+def _outcomes(settled: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    kept = settled.filter(KEPT).select("content_hash", "week", "feedback_type", "signal", "source", voter=VOTER)
+    return kept.join(keys, on="content_hash", maintain_order="left")
+
+
+def _voters(where: pl.Expr) -> pl.Expr:
+    return pl.col("voter").filter(where).n_unique()
+
+
+def lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:
+    """The hashes of factual edits that a user or two keep making to a reply that far more users accept."""
+    outcomes = _outcomes(settled, keys)
+    accepting = outcomes.filter(_ACCEPTED).group_by("said").agg(accepting=pl.n_unique("voter"))
+    claims = outcomes.filter(pl.col("signal").is_in(["hard_error", "coverage_gap"]), source="human")
+    claiming = pl.n_unique("voter").over("said", "fix")
+    return claims.join(accepting, on="said").filter(
+        claiming < settings.general_fact_users,
+        pl.len().over("said", "voter") >= _REPEATS,
+        pl.col("accepting") >= _OUTNUMBERED * claiming,
+    )["content_hash"]
+
+
+def anchors(training: pl.DataFrame, keys: pl.DataFrame, week: date, held_out: pl.DataFrame, count: int) -> pl.DataFrame:
+    """The newest accepted replies. Only the week's own count, since what users wanted before may have changed."""
+    outcomes = _outcomes(training.filter(week=week), keys)
+    standing = outcomes.group_by("said").agg(stands=_voters(_ACCEPTED) > _voters(~_ACCEPTED)).filter("stands")
+    # A session on both sides of the boundary would cost the held-out splits their samples.
+    later = keys.join(held_out, on="content_hash", how="semi").select("session_id")
+    chosen = outcomes.filter(_ACCEPTED).join(standing, on="said", how="semi").join(later, on="session_id", how="anti")
+    return training.filter(pl.col("content_hash").is_in(chosen["content_hash"].implode())).tail(count)

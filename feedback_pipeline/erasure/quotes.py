@@ -1,0 +1,94 @@
+"""Taking a person's words out of the patterns and rules that quote them. What others wrote too stays."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from feedback_pipeline.contract import chat
+from feedback_pipeline.edits.prepare import TEXT_COLUMNS
+from feedback_pipeline.erasure.plan import Plan
+from feedback_pipeline.home import tables
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.schemas import EVENTS, PATTERNS
+from feedback_pipeline.patterns.changes import gist
+from feedback_pipeline.rollout import log
+from feedback_pipeline.rules import store
+
+ERASED = "[erased]"
+# What stands between quotation marks, or is a whole example. Then single words, which an LLM may have worked in.
+_PIECES = (re.compile(r"[^“”…]+"), re.compile(r"[A-Za-z0-9_-]{4,}|[^\W\x00-\u2e7f]{2,}"))
+_PATTERN_TEXTS = ("name", "intent", "tool_step", "examples")
+_RULE_TEXTS = ("description", "intent", "fix_in", "scope", "changes")
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().replace("_", " ").split())
+
+
+class Redactor:
+    def __init__(self, home: Home, plan: Plan, texts: Iterable[str]) -> None:
+        """`texts` are all that it will be asked to redact, so that the others' events are searched once."""
+        events = tables.scan_all(home, EVENTS).select(
+            "content_hash",
+            "context",
+            "comment",
+            said=pl.concat_str(*TEXT_COLUMNS, pl.col("tags").list.join(", "), separator="\n", ignore_nulls=True),
+        )
+        theirs = "\n".join(
+            _plain(text)
+            for _, context, comment, said in events.filter(plan.is_theirs).collect().iter_rows()
+            for text in (said, gist(comment or ""), *map(chat.text_of, chat.messages_of(context)))
+        )
+        pieces = {_plain(piece) for text in set(texts) for pattern in _PIECES for piece in pattern.findall(text)}
+        self._own = {piece for piece in pieces if len(piece) > 1 and piece in theirs}
+        if self._own:
+            said = pl.col("said").str.to_lowercase().str.replace_all(r"[\s_]+", " ")
+            shared = said.str.extract_many(sorted(self._own), overlapping=True).explode().unique()
+            self._own -= set(events.filter(~plan.is_theirs).select(shared).collect().to_series())
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        for pattern in _PIECES if value else ():
+            value = pattern.sub(lambda match: ERASED if _plain(match[0]) in self._own else match[0], value)
+        return value
+
+
+def _texts(rows: Iterable[dict[str, Any]], names: Iterable[str]) -> list[str]:
+    values = [row[name] for row in rows for name in names if row[name]]
+    return [text for value in values for text in (value if isinstance(value, list) else [value])]
+
+
+def _without_examples(row: dict[str, Any], ids: str, texts: str, plan: Plan) -> dict[str, Any]:
+    kept = [pair for pair in zip(row[ids], row[texts], strict=True) if pair[0] not in plan.event_ids]
+    return row | {ids: [event_id for event_id, _ in kept], texts: [text for _, text in kept]}
+
+
+def erase_quotes(home: Home, plan: Plan) -> list[str]:
+    """Returns the released rules that quote them. The release log, which holds their text, can't be changed."""
+    touched = pl.col("pattern_id").is_in(plan.patterns)
+    rules = [rule for rule in store.read(home) if rule.rule_id in plan.rules]
+    texts = _texts(tables.scan_all(home, PATTERNS).filter(touched).collect().to_dicts(), _PATTERN_TEXTS)
+    redact = Redactor(home, plan, texts + _texts(map(dict, rules), ("text", *_RULE_TEXTS)))
+
+    for file in tables.files_of(home, PATTERNS):
+        rows = pl.read_parquet(file, glob=False).to_dicts()
+        for row in (row for row in rows if row["pattern_id"] in plan.patterns):
+            row.update(_without_examples(row, "example_event_ids", "examples", plan))
+            row.update({name: redact(row[name]) for name in _PATTERN_TEXTS})
+        tables.write_parquet(pl.from_dicts(rows, schema=PATTERNS.schema), file)
+
+    changes = (change for agent in log.agents(home) for change in log.read(home, agent).changes)
+    released = {rule.rule_id for change in changes for rule in change.candidate.release.rules}
+    for rule in rules:
+        own = _without_examples(dict(rule), "evidence", "changes", plan)
+        own |= {name: redact(own[name]) for name in _RULE_TEXTS}
+        own["held_out"] = [event_id for event_id in rule.held_out if event_id not in plan.event_ids]
+        cleaned = rule.model_copy(update=own)
+        if rule.rule_id not in released and (text := redact(rule.text)) != rule.text:
+            status = "draft" if rule.status == "approved" else rule.status
+            cleaned = cleaned.moved(status, "erasure", "It quoted someone who was forgotten.", text=text)
+        store.save(home, cleaned)
+    return [rule.rule_id for rule in rules if rule.rule_id in released and redact(rule.text) != rule.text]
