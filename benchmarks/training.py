@@ -8,55 +8,19 @@ their stage, from one SFT adapter that had the other 70%. Every model is scored 
 """
 
 import argparse
-import random
 import shutil
 from pathlib import Path
 
 import polars as pl
-from datasets import Dataset
 from homes import SETS, last_dataset
-from transformers import PrinterCallback
-from trl import SFTConfig, SFTTrainer
+from plain import plain_sft
 
-from feedback_pipeline.datasets.conversation import prompt_of, reply_of
 from feedback_pipeline.home.settings import Evaluation, Settings, Training
-from feedback_pipeline.training import base_model, comparison, evaluation, recipe, worker
-from feedback_pipeline.training.encoding import ChatEncoder
+from feedback_pipeline.training import comparison, evaluation, recipe, worker
 from feedback_pipeline.training.job import Job, Metrics
 from feedback_pipeline.training.regression import regression_cases
 
 LATER_SHARE = 0.3
-
-
-def plain_sft(samples: pl.DataFrame, settings: Training, output: Path) -> Metrics:
-    tokenizer = base_model.load_tokenizer(settings.base_model, None)
-    encoder, rows, tokens = ChatEncoder(tokenizer, settings.max_length), [], 0
-    for sample in random.Random(0).sample(samples.to_dicts(), samples.height):
-        if ids := encoder.encode(sample):
-            if tokens + len(ids.prompt + ids.chosen) > settings.token_budget:
-                break
-            tokens += len(ids.prompt + ids.chosen)
-            rows.append({"prompt": prompt_of(sample), "completion": [reply_of(sample, "chosen")]})
-    config = SFTConfig(
-        str(output),
-        num_train_epochs=1,
-        learning_rate=settings.learning_rate,
-        bf16=str(base_model.dtype()) == "torch.bfloat16",
-        use_cpu=not base_model.on_gpu(),
-        save_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
-    )
-    trainer = SFTTrainer(
-        base_model.load_to_train(settings, None),
-        config,
-        train_dataset=Dataset.from_list(rows),
-        processing_class=tokenizer,
-    )
-    trainer.remove_callback(PrinterCallback)
-    seconds = trainer.train().metrics["train_runtime"]
-    trainer.model.save_pretrained(str(output))
-    return {"tokens": tokens, "seconds": seconds}
 
 
 def train_all(dataset: pl.DataFrame, tokens: int, folder: Path) -> dict[str, Metrics]:

@@ -86,3 +86,24 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_p
         assert (drafter := Drafter(home)).draft(pattern, [])[1] == "evidence"
         assert "weren't valid drafts" in drafter.notes[0]
         assert replayer_for(home, None).replay(store.get(home, "r1")).model == release.base_model
+
+
+def test_training_and_promotion_go_through_an_mlflow_server(own_home, tmp_path, monkeypatch):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    stores = [
+        "--backend-store-uri",
+        f"sqlite:///{tmp_path}/server.db",
+        "--artifacts-destination",
+        tmp_path / "artifacts",
+    ]
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    with running(
+        "mlflow", "server", *stores, "--workers", 1, "--host", "127.0.0.1", "--port", port, ready=[f"{url}/health"]
+    ):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        cli("run", home=(home := with_settings(own_home, training={"recipe": ["sft"]})))
+        cli("release", "approve", "--override", "--reason", "To have it live.", home=home)
+        alias = f"{url}/api/2.0/mlflow/registered-models/alias?name=feedback-pipeline-desk&alias=live"
+        [run] = query(home, "from runs")
+        assert json.load(LOCAL.open(alias))["model_version"]["run_id"] == run["run_id"]
+    assert list((tmp_path / "artifacts").glob(f"*/{run['run_id']}/artifacts/model/adapter_model.safetensors"))

@@ -26,7 +26,9 @@ def _draft(home: Home, week: date, pattern: dict[str, Any], drafter: Drafter, tr
     requests = [evidence.request_of(event) for event in reversed(members) if event["event_id"] not in held_out]
     settings, found = home.settings, scope.Calibration(None, "every request: its feedback names no request")
     if requests := list(filter(None, requests)):
-        found = scope.calibrate(settings.patterns.encoder, requests, traffic, settings.rules.threshold)
+        own = {evidence.request_of(event) for event in members}  # the held-out ones are no counter-examples
+        others = [request for request in traffic if request not in own]
+        found = scope.calibrate(settings.patterns.encoder, requests, others, settings.rules.threshold)
     draft, author = drafter.draft(pattern, evidence.events(home, pattern["example_event_ids"]))
     return Record(
         **draft.model_dump(exclude={"rule"}),

@@ -10,11 +10,13 @@ from typing import Any
 
 from feedback_pipeline.simulation.desk import Request, draw_request, scripted_reply
 from feedback_pipeline.simulation.details import personal_detail
-from feedback_pipeline.simulation.users import User, react
+from feedback_pipeline.simulation.users import Reaction, User, react
 
 Event = dict[str, Any]
 # Given the user and the session: the request, its reply, and any columns that say what served it.
 Exchange = Callable[[random.Random, User, str], tuple[Request, str, Event]]
+
+React = Callable[[random.Random, User, Request, str], list[Reaction]]
 
 AGENT = "desk"
 _TOOL_SESSIONS = 0.01
@@ -49,7 +51,11 @@ def _tool_step(rng: random.Random, user: User) -> Event:
 
 
 def simulate(
-    users: list[User], stretch: Stretch, seed: int = 0, exchange: Exchange = scripted_exchange
+    users: list[User],
+    stretch: Stretch,
+    seed: int = 0,
+    exchange: Exchange = scripted_exchange,
+    reactions_of: React = react,
 ) -> Iterator[Event]:
     """The same arguments give the same events. Only a reply's first event carries its text."""
     rng = random.Random(f"{seed}-{stretch.start}")
@@ -64,7 +70,7 @@ def simulate(
             about = who | {"message_id": f"{session}m{turn}"}
             texts = {"context": request.context, "retrieved": request.passage, "original": reply}
             yield about | {"timestamp": now, "feedback_type": "shown"} | texts | served
-            reactions = react(rng, user, request, reply)
+            reactions = reactions_of(rng, user, request, reply)
             for reaction in reactions:
                 now += timedelta(seconds=rng.uniform(5, 90))
                 yield about | {"timestamp": now} | reaction

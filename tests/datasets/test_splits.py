@@ -12,6 +12,7 @@ from support import (
     at,
     build_data,
     cli,
+    desk_events,
     edit,
     make_home,
     numbered,
@@ -183,3 +184,15 @@ def test_near_copies_are_found_among_thousands_from_one_template():
         )
 
     assert leakage.seen_in(frame(2000, ""), frame(100, "x")).sum() >= 98
+
+
+def test_a_week_in_chunks_gives_the_version_that_it_gives_whole(tmp_path, monkeypatch):
+    file = desk_events(tmp_path / "desk.jsonl", [MONDAY], sessions=60)
+    homes = [make_home(tmp_path / name) for name in ("whole", "chunks")]
+    for home, rows in zip(homes, (10_000, 25), strict=True):
+        monkeypatch.setattr(tables, "CHUNK_ROWS", rows)
+        cli("ingest", file, home=home)
+        build_data(home)
+    assert stages.newest_versions(homes[0])["desk"] == stages.newest_versions(homes[1])["desk"]
+    whole, chunks = (query(home, "select * exclude (user_id) from edits order by content_hash") for home in homes)
+    assert whole == chunks

@@ -1,0 +1,11 @@
+import multiprocessing
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def processes():
+    """Real processes that start at once: a server imports the libraries, and each is forked from it."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["victims", "sentence_transformers", "feedback_pipeline.training.stages"])
+    return context

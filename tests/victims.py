@@ -1,0 +1,73 @@
+"""What the fault tests run in processes of their own."""
+
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import dagster as dg
+from feedback_pipeline.jobs import launch
+from support import cli
+
+from feedback_pipeline import definitions
+from feedback_pipeline.cli import main
+from feedback_pipeline.datasets import versions
+
+
+def command(home, *arguments):
+    cli(*arguments, home=home)
+
+
+def killed_while_writing(home, target, *arguments):
+    """SIGKILL, with half of the first file that matches `target` written."""
+    rename = Path.replace
+
+    def replace(scratch, path):
+        if Path(path).match(target):
+            os.truncate(scratch, scratch.stat().st_size // 2)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rename(scratch, path)
+
+    Path.replace = replace
+    cli(*arguments, home=home)
+
+
+def killed_inside_git(home, *arguments):
+    def git(home, *given):
+        if given[0] == "commit":
+            (home.root / "datasets" / ".git" / "index.lock").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(home, *given)
+
+    real, versions.git = versions.git, git
+    cli(*arguments, home=home)
+
+
+def out_of_space(home, table, messages, *arguments):
+    """From when `table` is about to be written, the kernel refuses every write past 2,000 bytes of a file."""
+    from feedback_pipeline.home import tables
+
+    write, limits = tables.write_parquet, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def limited(frame, path, mode=None):
+        if table in path.parts:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+        try:
+            write(frame, path, mode)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    tables.write_parquet, sys.argv = limited, ["feedback-pipeline", *map(str, arguments), "--home", str(home.root)]
+    try:
+        main()
+    except SystemExit as stop:
+        messages.put(str(stop.code))
+
+
+def backfill(home, week):
+    with dg.DagsterInstance.from_config(launch.instance_folder(home)) as instance:
+        job = definitions.build(home).resolve_job_def("refresh_data")
+        quiet = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
+        job.execute_in_process(quiet, instance=instance, partition_key=str(week))
