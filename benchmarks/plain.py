@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 import polars as pl
-from datasets import Dataset
+from datasets import Dataset, disable_progress_bars
 from transformers import PrinterCallback
 from trl import SFTConfig, SFTTrainer
 
@@ -24,6 +24,7 @@ def plain_sft(samples: pl.DataFrame, settings: Training, output: Path, batch_siz
                 break
             tokens += len(ids.prompt + ids.chosen)
             rows.append({"prompt": prompt_of(sample), "completion": [reply_of(sample, "chosen")]})
+    disable_progress_bars()
     config = SFTConfig(
         str(output),
         num_train_epochs=1,

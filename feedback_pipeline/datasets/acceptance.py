@@ -1,4 +1,4 @@
-"""What the replies that users accepted add to a dataset.
+"""What users' reactions to one and the same reply add to a dataset.
 
 Edits show only what went wrong. A model that is trained on them alone unlearns what it did well, and on a subject
 that it answers correctly, its only lessons are users' slips and one user's lies.
@@ -13,6 +13,7 @@ from feedback_pipeline.home.settings import Datasets
 
 _REPEATS = 3
 _OUTNUMBERED = 5
+_AGREEMENT = 2 / 3
 _ACCEPTED = pl.col("feedback_type") == "accepted"
 
 
@@ -33,7 +34,7 @@ def _voters(where: pl.Expr) -> pl.Expr:
     return pl.col("voter").filter(where).n_unique()
 
 
-def lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:
+def _lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:
     """The hashes of factual edits that a user or two keep making to a reply that far more users accept."""
     outcomes = _outcomes(settled, keys)
     accepting = outcomes.filter(_ACCEPTED).group_by("said").agg(accepting=pl.n_unique("voter"))
@@ -44,6 +45,25 @@ def lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -
         pl.len().over("said", "voter") >= _REPEATS,
         pl.col("accepting") >= _OUTNUMBERED * claiming,
     )["content_hash"]
+
+
+def _overtaken(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:
+    """The hashes of fixes that were served in a later week, when most users agreed on correcting them in turn."""
+    outcomes = _outcomes(settled, keys)
+    latest = outcomes.filter(pl.col("week") == pl.max("week").over("said"))
+    tally = latest.group_by("said", "week", fix=pl.when(~_ACCEPTED).then("fix")).agg(users=pl.n_unique("voter"))
+    agreed = (pl.col("users") >= settings.general_fact_users) & (
+        pl.col("users") >= _AGREEMENT * pl.sum("users").over("said")
+    )
+    outdated = tally.filter(agreed, pl.col("fix").is_not_null()).select(fix="said", since="week")
+    return outcomes.filter(~_ACCEPTED).join(outdated, on="fix").filter(pl.col("week") < pl.col("since"))["content_hash"]
+
+
+def objections(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.DataFrame:
+    """The `content_hash` and `objection` of each edit that other users' reactions speak against."""
+    found = {"lone_claim": _lone_claims(settled, keys, settings), "overtaken": _overtaken(settled, keys, settings)}
+    rows = pl.concat(hashes.to_frame().with_columns(objection=pl.lit(name)) for name, hashes in found.items())
+    return rows.unique("content_hash", keep="first")
 
 
 def anchors(training: pl.DataFrame, keys: pl.DataFrame, week: date, held_out: pl.DataFrame, count: int) -> pl.DataFrame:

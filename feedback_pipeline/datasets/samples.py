@@ -33,6 +33,7 @@ _COPIED = (
     *("event_id", "timestamp", "agent_id", "language", "weight", "signal", "reward", "user_role"),
     *("content_hash", "reply_id", "session_id"),
 )
+_CLAIM = ("content_hash", "week", "agent_id", "user_id", "reply_id", "trust", "fact_key", "question_key", "new_values")
 _AGREEMENT = 2 / 3
 
 
@@ -83,7 +84,7 @@ def _with_retrieval_gaps(rows: pl.DataFrame, earlier: list[pl.DataFrame], settin
     Delivery dates differ from customer to customer, so they never get there. A returns period does.
     """
     adds_values = pl.col("signal").is_in(["hard_error", "coverage_gap"]) & (pl.col("new_values").list.len() > 0)
-    claims = pl.concat(part.filter(adds_values) for part in [*earlier, rows])
+    claims = pl.concat(part.filter(adds_values).select(_CLAIM) for part in [*earlier, rows])
     claims = claims.with_columns(values=pl.col("new_values").list.join("|"))
     general = [pl.Series(dtype=pl.String)]
     for key in ("fact_key", "question_key"):
@@ -106,10 +107,11 @@ def _with_retrieval_gaps(rows: pl.DataFrame, earlier: list[pl.DataFrame], settin
 
 
 def _good_replies(rows: pl.DataFrame) -> dict[tuple[str, str], list[tuple[str, str]]]:
-    """For each agent and request, the latest replies that someone praised or wrote, with their events."""
+    """For each request with a bad vote, the latest replies that someone praised or wrote, with their events."""
     written = pl.col("signal").is_not_null() & ~pl.col("retrieval_gap")
     praised = (pl.col("feedback_type") == "exemplar") | ((pl.col("feedback_type") == "rating") & (pl.col("reward") > 0))
-    good = rows.filter(written | praised, pl.col("weight") > 0).select(
+    blamed = rows.filter(pl.col("signal").is_null(), pl.col("reward") < 0)["request_key"].implode()
+    good = rows.filter(written | praised, pl.col("weight") > 0, pl.col("request_key").is_in(blamed)).select(
         "agent_id", "request_key", pl.coalesce("edited", "original"), "event_id"
     )
     replies: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)

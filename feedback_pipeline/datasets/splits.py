@@ -16,6 +16,10 @@ _USABLE = pl.col("feedback_type").is_in(samples.FEEDBACK_TYPES) & (
     pl.col("drop_reason").is_null() | (pl.col("drop_reason") == "off_topic")
 )
 _MAX_ANCHORED = 20_000  # edits. Past this, more anchors would only push edits over the cap.
+_SETTLED = (
+    *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "feedback_type"),
+    *("preferred", "signal", "entity_changes", "off_topic", "question_key", "reward", "weight"),
+)
 _TEXT = (
     *("content_hash", "session_id", "user_role", "language", "context", "retrieved", "original", "edited"),
     *("comment", "tools", "original_tool_calls", "corrected_tool_calls", "alternative", "suggested_prompt"),
@@ -58,54 +62,56 @@ def _among(hashes: pl.Series) -> pl.Expr:
     return pl.col("content_hash").is_in(hashes.implode())
 
 
-def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split:
-    """The samples of one agent's window of labelled events."""
-    light = settle.inputs(labelled)
+def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict[str, pl.DataFrame], int]:
+    """Each split's settled events, without their texts, and the number that the cap left out."""
+    light, keys, limits = settle.inputs(labelled), acceptance.text_keys(labelled), settings.datasets
     settled = settle.settle(light, settings)
-    usable = settled.filter(_USABLE)
-    validation_start, test_start = _boundaries(usable, week, settings.datasets)
+    validation_start, test_start = _boundaries(settled.filter(_USABLE), week, limits)
 
+    def usable(rows: pl.DataFrame) -> pl.DataFrame:
+        objections = acceptance.objections(rows, keys, limits)
+        return (
+            rows.filter(_USABLE).select(_SETTLED).join(objections, on="content_hash", how="left", maintain_order="left")
+        )
+
+    held_out = usable(settled).filter(_since(validation_start))
+    replaced = settled.filter(drop_reason="superseded")["content_hash"]
+    del settled
     # Training is settled again without the held-out events, so that none of them moves a label or a
     # weight. An outcome that one of them replaced is left out all the same.
-    replaced = settled.filter(drop_reason="superseded")["content_hash"]
-    training = settle.settle(light.filter(~_since(validation_start)), settings)
-    training, keys = training.filter(~_among(replaced)), acceptance.text_keys(labelled)
-    lone = pl.concat(
-        [
-            acceptance.lone_claims(training, keys, settings.datasets),
-            usable.filter(_since(validation_start), _among(acceptance.lone_claims(settled, keys, settings.datasets)))[
-                "content_hash"
-            ],
-        ]
-    )
-    feedback = training.filter(_USABLE)
+    training = settle.settle(light.filter(~_since(validation_start)), settings).filter(~_among(replaced))
+    feedback = usable(training)
     # An edit makes two samples. With some to spare for those that are set aside, this many fill the cap.
     to_come = (1 + pl.col("signal").is_not_null()).cum_sum(reverse=True)
-    taught = feedback.filter(to_come <= settings.datasets.max_train_samples * 5 // 4 + 2)
-    count = int(settings.datasets.anchor_share * min(taught["signal"].count(), _MAX_ANCHORED))
-    anchors = acceptance.anchors(training, keys, week, usable.filter(_since(validation_start)), count)
+    taught = feedback.filter(to_come <= limits.max_train_samples * 9 // 8 + 2)
+    count = int(limits.anchor_share * min(taught["signal"].count(), _MAX_ANCHORED))
+    anchors = acceptance.anchors(training, keys, week, held_out, count).select(_SETTLED)
     parts = {
-        "train": pl.concat([taught, anchors]).sort(ORDER),
-        "validation": usable.filter(_since(validation_start), ~_since(test_start)),
-        "test": usable.filter(_since(test_start)),
+        "train": pl.concat([taught, anchors], how="diagonal").sort(ORDER),
+        "validation": held_out.filter(~_since(test_start)),
+        "test": held_out.filter(_since(test_start)),
     }
-    wanted = pl.concat(part["content_hash"] for part in parts.values())
-    texts = labelled.select(_TEXT).filter(_among(wanted)).collect()
+    return parts, feedback.height - taught.height
+
+
+def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split:
+    """The samples of one agent's window of labelled events."""
+    parts, beyond_cap = _parts(labelled, week, settings)
     frames = []
     earlier: list[pl.DataFrame] = []
     for name, part in parts.items():
+        texts = labelled.select(_TEXT).filter(_among(part["content_hash"])).collect()
         rows = part.join(texts, on="content_hash", maintain_order="left")
-        rows = rows.with_columns(weight=pl.when(_among(lone)).then(0.0).otherwise("weight"))
-        frames.append(samples.build(rows, earlier, settings.datasets).with_columns(split=pl.lit(name)))
-        earlier.append(rows)
+        rows = rows.with_columns(weight=pl.when(pl.col("objection").is_null()).then("weight").otherwise(0.0))
+        made = samples.build(rows, earlier, settings.datasets).join(
+            part.select("content_hash", "objection"), on="content_hash", maintain_order="left"
+        )
+        frames.append(made.with_columns(split=pl.lit(name), drop_reason=pl.coalesce("objection", "drop_reason")))
+        earlier.append(rows.drop("context", "retrieved", "original", "edited", "spans"))
     # Joining passages into a prompt can put a number behind a word that names it as personal.
     made = masked_rows(pl.concat(frames), Masker(settings.masking), samples.TEXT_COLUMNS)
-    made = made.with_columns(drop_reason=pl.when(_among(lone)).then(pl.lit("lone_claim")).otherwise("drop_reason"))
-    return Split(
-        _set_aside(made, settings.datasets).with_columns(week=pl.lit(week)),
-        wanted,
-        feedback.height - taught.height,
-    )
+    sources = pl.concat(part["content_hash"] for part in parts.values())
+    return Split(_set_aside(made, settings.datasets).with_columns(week=pl.lit(week)), sources, beyond_cap)
 
 
 def _set_aside(rows: pl.DataFrame, settings: Datasets) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from feedback_pipeline.datasets.splits import split_agent
 from feedback_pipeline.edits.mask import no_personal_details
 from feedback_pipeline.edits.stages import scan_labelled
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.home import checks, receipts, tables
+from feedback_pipeline.home import checks, models, receipts, tables
 from feedback_pipeline.home.checks import Check
 from feedback_pipeline.home.folder import Home, slug
 from feedback_pipeline.home.receipts import Report
@@ -43,6 +43,8 @@ def _summary(home: Home, rows: pl.DataFrame) -> dict[str, Any]:
 
 def split_week(home: Home, week: date) -> Report:
     window = scan_labelled(home, home.window(week))
+    if window.select(pl.len()).collect().item() > tables.CHUNK_ROWS:
+        models.unload()
     agents = tables.scan(home, EVENTS, [week]).select(pl.col("agent_id").unique().sort()).collect().to_series()
     splits = {agent: split_agent(window.filter(agent_id=agent), week, home.settings) for agent in agents}
     rows = pl.concat(split.samples for split in splits.values())

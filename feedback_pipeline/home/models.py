@@ -1,5 +1,6 @@
 """Loading pretrained models by name or folder, with one clear message when that fails."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -39,6 +40,12 @@ def sentence_transformer(model: str) -> Any:
     logging.disable_progress_bar()
     with loading(model, "patterns.encoder"):
         return SentenceTransformer(model)
+
+
+def unload() -> None:
+    """Give the encoder's memory back, before a stage that needs it more."""
+    sentence_transformer.cache_clear()
+    gc.collect()
 
 
 _remembered: dict[tuple[str, int | None, str], Vectors] = {}

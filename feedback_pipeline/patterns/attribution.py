@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from feedback_pipeline.edits.diff import changed_sentences
+from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.features import read_context
 from feedback_pipeline.edits.text import has_han, words_only
 from feedback_pipeline.home.settings import Patterns
@@ -16,6 +17,7 @@ Cause = Literal["system_prompt", "tool_use", "retrieval", "reasoning", "misread_
 
 _READ = 40  # cases that are read for the cause
 _AGREEMENT = 0.6
+_NEGATION_BYTES = 8
 
 # A form's name, and the instruction that prevents it.
 _FORMS = {
@@ -90,11 +92,18 @@ def _said_instead(case: Case) -> str:
     return written if 0 < len(written) <= 160 else case.change.added
 
 
+def _is_negation(change: Change) -> bool:
+    return change.size <= _NEGATION_BYTES and any(e.kind == "negation" for e in entities(change.removed + change.added))
+
+
 def _of_wording(typical: list[tuple[Case, int]], is_given: bool, settings: Patterns) -> tuple[str, str]:
     (case, _), change = typical[0], typical[0][0].change
     # Only what several users wrote alike is quoted as right, in each language that they wrote it in.
     agreed = {has_han(c.event["edited"]): c for c, users in reversed(typical) if users >= settings.min_users}
     shown = [agreed[key] for key in sorted(agreed)]
+    if change.family in ("insert", "delete") and _is_negation(change):
+        said = " / ".join(_quoted(_said_instead(c), 160) for c in shown or [case])
+        return f"Says the opposite of {_quoted(_said_instead(case))}", f"The correct answer is: {said}"
     if change.family == "delete":
         examples = " or ".join(_quoted(c.change.removed, 100) for c in shown or [c for c, _ in typical[:2]])
         return f"Says {_quoted(change.removed)}", f"Leave out remarks such as {examples}."
@@ -154,7 +163,9 @@ def _cause(cases: Sequence[Case], complaint: str | None) -> tuple[Cause, str]:
         and not _mostly(cases, lambda c: c.event["retrieved"])
     ):
         return "misread_context", "A glossary of names in the prompt, or training."
-    if complaint in ("omission", "wrong") or (is_about_facts and change.family in ("value", "insert", "replace")):
+    if complaint in ("omission", "wrong") or (
+        is_about_facts and (change.family in ("value", "insert", "replace") or _is_negation(change))
+    ):
         return "retrieval", "The knowledge base: the assistant wasn't given this. A rule can state it meanwhile."
     return "system_prompt", "A rule: nothing in the prompt asks for this."
 

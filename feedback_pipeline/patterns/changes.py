@@ -13,12 +13,13 @@ from rapidfuzz.distance import OSA
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import calls_of
 from feedback_pipeline.edits.diff import Span
-from feedback_pipeline.edits.entities import entities
+from feedback_pipeline.edits.entities import Entity, entities
 from feedback_pipeline.edits.features import read_context
 from feedback_pipeline.edits.text import SENTENCE_END, TOKEN, has_han, without_spaces, words_only
 
 MAX_PER_EDIT = 4
 MAX_CHARS = 160
+GIVEN = "as given"
 _MAX_SPANS = 40
 _WORDED = ("insert", "delete", "replace", "comment")
 _EMOJI = re.compile("[\u2600-\u27bf\u2b50\ufe0f\u200d\U0001f000-\U0001faff]+")
@@ -181,6 +182,17 @@ def _of_unsupported(change: Change, event: Mapping[str, Any]) -> list[Change]:
     return [Change("fact", f"unsupported {kind}", change.removed, change.added)]
 
 
+def _if_given(change: Change, event: Mapping[str, Any]) -> Change:
+    """Not using the value that the context gave is one mistake, whichever value that was."""
+    if change.family != "value":
+        return change
+    kind, swap = change.form.split(" ", 1)
+    context = read_context(event["context"], event["retrieved"])
+    lost, gained = ([Entity(kind, value) for value in side.split()] for side in swap.split(" → ", 1))
+    is_given = all(map(context.supports, gained)) and not any(map(context.supports, lost))
+    return change._replace(form=f"{kind} {GIVEN}") if is_given else change
+
+
 def _kind_of_request(event: Mapping[str, Any]) -> str:
     if event["retrieved"] or event["tools"]:
         return "look-up"
@@ -209,4 +221,6 @@ def changes_of(event: Mapping[str, Any]) -> list[Change]:
     elif event["signal"] == "hard_error" and event["entity_changes"] and found:
         found += _of_unsupported(found[0], event)
     asked = _kind_of_request(event)
-    return [change._replace(setting=asked) if change.family in _WORDED else change for change in found]
+    return [
+        change._replace(setting=asked) if change.family in _WORDED else _if_given(change, event) for change in found
+    ]

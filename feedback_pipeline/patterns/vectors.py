@@ -12,7 +12,7 @@ from scipy.special import softmax
 from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.models import Vectors, embed
-from feedback_pipeline.patterns.changes import Change, blanked
+from feedback_pipeline.patterns.changes import GIVEN, Change, blanked
 
 COMPLAINTS: dict[str, dict[str, Any]] = tomllib.loads(
     files(__package__).joinpath("complaints.toml").read_text(encoding="utf-8")
@@ -66,7 +66,9 @@ def _of_values(encoder: str, changes: list[Change], counts: list[int]) -> Vector
         of_form[change.form] += count
         of_kind[kind] += count
     values = [
-        change.form if of_form[change.form] >= max(4, _SETTLED * of_kind[kind]) else f"any {kind}"
+        change.form
+        if of_form[change.form] >= max(4, _SETTLED * of_kind[kind]) and GIVEN not in change.form
+        else f"any {kind}"
         for change, kind in zip(changes, kinds, strict=True)
     ]
     # A wrong name is one mistake in any sentence. A wrong number may be a fee, a date or a size.

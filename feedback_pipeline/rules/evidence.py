@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.contract import chat
+from feedback_pipeline.edits.settle import KEPT, VOTER
 from feedback_pipeline.home import tables
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.home.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
@@ -14,6 +15,7 @@ from feedback_pipeline.rules.store import Record
 
 Event = dict[str, Any]
 
+_COMPARED, _OUTNUMBERED, _DISTINCTIVE_BYTES = 300, 3, 12
 _COLUMNS = (
     *("event_id", "timestamp", "context", "retrieved", "original", "edited", "comment", "spans"),
     *("original_tool_calls", "corrected_tool_calls", "tags", "rating", "suggested_prompt", "alternative"),
@@ -35,6 +37,21 @@ def _members(home: Home, pattern_id: str | None, weeks: list[date], limit: int) 
 def newest_members(home: Home, pattern_id: str, week: date, limit: int) -> list[Event]:
     """Oldest first."""
     return _members(home, pattern_id, home.window(week), limit).select(_COLUMNS).collect().to_dicts()
+
+
+def is_minority_view(home: Home, pattern_id: str, week: date) -> bool:
+    """Whether, for most of its edits, far more users accepted that very reply or agreed on another fix of it."""
+    own = _members(home, pattern_id, [week], _COMPARED).select("original", "edited").drop_nulls().collect()
+    # A bare "Yes." answers many questions, so what others made of it says nothing.
+    replies = own.filter(pl.col("original").str.len_bytes() >= _DISTINCTIVE_BYTES)["original"].implode()
+    outcomes = tables.scan_existing(home, EDITS, [week]).filter(
+        KEPT,
+        pl.col("signal").is_not_null() | (pl.col("feedback_type") == "accepted"),
+        pl.col("original").is_in(replies),
+    )
+    tally = outcomes.group_by("original", pl.coalesce("edited", "original")).agg(users=VOTER.n_unique()).collect()
+    outnumbered = tally.filter(pl.max("users").over("original") >= _OUTNUMBERED * pl.col("users"))
+    return 2 * own.join(outnumbered, on=["original", "edited"], how="semi").height > own.height
 
 
 def newest_time(home: Home, pattern_id: str | None) -> datetime | None:

@@ -1,6 +1,7 @@
 """The stages that draft rules for a week's patterns, and that replay the approved ones."""
 
 from datetime import date
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -66,7 +67,8 @@ def _wanting_rules(home: Home, week: date, agent: str) -> list[dict[str, Any]]:
             if rule.pattern_id == pattern["pattern_id"]
         )
     ]
-    return wanting[: max(0, home.settings.rules.max_drafts - sum(rule.status == "draft" for rule in rules))]
+    room = max(0, home.settings.rules.max_drafts - sum(rule.status == "draft" for rule in rules))
+    return list(islice((p for p in wanting if not evidence.is_minority_view(home, p["pattern_id"], week)), room))
 
 
 def draft_week(home: Home, week: date) -> Report:

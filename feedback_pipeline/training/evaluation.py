@@ -130,6 +130,9 @@ def evaluate(
     limit = settings.evaluation.max_samples or (1000 if base_model.on_gpu() else 64)
     samples = {split: held_out(dataset, split, limit) for split in ("validation", "test")}
     needed = min(settings.datasets.min_held_out, limit)
+    if len(candidates) == 1 and min(map(len, samples.values())) < needed:
+        # Nothing is chosen on validation, so its replies can stand in where test has too few.
+        samples["test"] = (samples["test"] + samples["validation"])[:limit]
     too_few = f"Too few held-out replies to judge: {needed} are needed in each of validation and test."
     if not all(samples.values()):
         return Evaluation(None, False, [too_few], {})
@@ -162,7 +165,7 @@ def evaluate(
     _examine(result, "test", samples["test"], live_scores["test"], own)
     gains = comparison.gains(result.differences["test"])
     reasons = list(result.faults)
-    if min(replies.height for replies in result.replies.values()) < needed:
+    if min(result.replies[split].height for split in (samples if len(candidates) > 1 else ["test"])) < needed:
         reasons.append(too_few)
     elif not gains:
         reasons.append("It isn't shown to be better than the live model on test.")

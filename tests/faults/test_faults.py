@@ -103,11 +103,11 @@ def test_four_weeks_backfill_in_parallel_while_an_analyst_holds_the_database(pro
     launch.fail_abandoned_runs(home)  # makes Dagster's tables, as `ui` does
     with duckdb.connect(home.root / "feedback.duckdb") as analyst:
         assert finish(processes, *((victims.backfill, home, week) for week in reversed(weeks))) == [0] * 4
-        assert analyst.sql("select count(*) from rules").fetchone()
+        assert analyst.sql("select count(*) from rejected").fetchall() == [(0,)]
     assert versions_of(home) == versions_of(build_data(calm))
     assert query(home, "select count(*) n from patterns where name like '%30%14%' group by pattern_id") == [{"n": 4}]
     with duckdb.connect(home.root / "feedback.duckdb", read_only=True) as analyst:
-        assert analyst.sql("select count(distinct week) from samples").fetchone() == (4,)
+        assert analyst.sql("select count(distinct week) from samples").fetchall() == [(4,)]
 
 
 def test_two_ingests_at_once_into_a_new_home_store_each_event_once(tmp_path):
@@ -140,7 +140,7 @@ def test_a_truncated_file_and_a_text_of_50_mb_are_refused_by_name_and_spoil_noth
 )
 def test_a_hostile_text_at_the_limit_is_labelled(unit):
     text = unit * (99_000 // len(unit))
-    [row] = label(edit(text, text[::-1] + " 2", context=text))
+    [row] = label(edit(text, text[::-1] + " 2", context=f"Hi {text}"))
     assert row["signal"]
 
 

@@ -1,0 +1,33 @@
+"""What is drafted without an LLM."""
+
+from support import build_rules, edit, numbered, query
+
+ITEMS = ["lamp", "kettle", "jacket", "chair", "blender", "tent", "watch", "printer"]
+
+
+def drafts(home, events):
+    return [row["text"] for row in query(build_rules(home, numbered(events)), "from rules order by text")]
+
+
+def test_a_flipped_negation_is_drafted_as_the_right_sentence(home):
+    events = [edit("We do not offer exchanges.", "We do offer exchanges.", f"Can I swap the {i}?") for i in ITEMS]
+    events += [edit("我们不支持换货。", "我们支持换货。", f"{item}能换吗？") for item in "灯壶衣椅伞表"]
+    assert drafts(home, events) == [
+        f"The correct answer is: “{text}”" for text in ("We do offer exchanges.", "我们支持换货。")
+    ]
+
+
+def test_ignoring_a_given_value_is_one_rule_whatever_the_value(home):
+    events = [
+        edit("It will arrive on Monday.", f"It will arrive on {day}.", f"Where is my {item}?", retrieved=f"Due: {day}.")
+        for day in ("Tuesday", "Friday")
+        for item in ITEMS
+    ]
+    assert drafts(home, events) == ["Take each date from the conversation or the sources. Never guess one."]
+
+
+def test_what_a_small_minority_wants_is_a_pattern_without_a_draft(home):
+    reply = "You can return it within 14 days."
+    events = [edit(reply, reply.replace("14", "21"), f"Can I return the {item}?") for item in ITEMS[:5]]
+    assert drafts(home, events + [edit(reply, reply, f"Can I return order {n}?") for n in range(15)]) == []
+    assert len(query(home, "from patterns")) == 1
