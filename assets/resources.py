@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from feedback_pipeline.errors import UserError
+from feedback_pipeline.errors import UserError, reporting_full_disk
 from feedback_pipeline.home.folder import Home, open_home
 from feedback_pipeline.home.weeks import current_week
 
@@ -20,7 +20,8 @@ class HomeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     @contextmanager
     def opened(self) -> Iterator[Home]:
         try:
-            yield open_home(Path(self.root))
+            with reporting_full_disk():
+                yield open_home(Path(self.root))
         except UserError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
 

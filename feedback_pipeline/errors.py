@@ -1,5 +1,25 @@
 """The one exception that commands show as a message instead of a traceback."""
 
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NO_ROOM = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "database or disk is full", "disk I/O error")
+
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause, and never quotes users' text."""
+
+
+@contextmanager
+def reporting_full_disk() -> Iterator[None]:
+    """polars, DuckDB, SQLite and DVC each report a full disk as an error of their own, and only its text tells."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        if cause := next((text for text in _NO_ROOM if text in f"{error} {error.__cause__}"), None):
+            raise UserError(f"Can't write: {cause}. Nothing was lost. Free some space, and run this again.") from None
+        raise

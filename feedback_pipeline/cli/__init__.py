@@ -4,7 +4,7 @@ import io
 import sys
 from importlib.util import find_spec
 
-from feedback_pipeline.errors import UserError
+from feedback_pipeline.errors import UserError, reporting_full_disk
 
 
 def main() -> None:
@@ -15,7 +15,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # results quote Chinese, whatever the terminal can show
     try:
-        app()
+        with reporting_full_disk():
+            app()
     except UserError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

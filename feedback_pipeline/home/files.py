@@ -30,6 +30,11 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
         sync_folder(path.parent)
+    except Exception:
+        # A library may hide that the disk is full. One more write finds out, and then its error is the one raised.
+        with scratch.open("ab") as file:
+            file.write(bytes(8192))
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -38,7 +38,7 @@ def spilled(home: Home, week: date, chunks: Iterable[pl.DataFrame]) -> Iterator[
     try:
         for chunk in chunks:
             files.append(folder / f"{len(files)}.parquet")
-            chunk.write_parquet(files[-1], compression="lz4", row_group_size=_GROUP_ROWS)
+            write_parquet(chunk, files[-1])
         yield pl.scan_parquet(files, glob=False, hive_partitioning=False)
     finally:
         shutil.rmtree(folder)

@@ -5,7 +5,6 @@ import signal
 from pathlib import Path
 
 import pytest
-from servers import free_port
 from support import MONDAY, build_data, cli, desk_events, make_home, query
 
 from feedback_pipeline.edits import label
@@ -19,7 +18,7 @@ def cluster(monkeypatch):
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100_000_000}
-    made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False, "port": free_port()})
+    made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     made.add_node(**node)
     yield made
     ray.shutdown()
