@@ -19,7 +19,7 @@ MEASURES = {
 
 def by_week(results: pl.DataFrame) -> pl.DataFrame:
     means = results.group_by("arm", "week").agg(
-        pl.mean("edited", "distance", "abandoned", "refund_right"),
+        pl.mean("edited", "distance", "abandoned"),
         pl.sum("harmful", "released", "lies"),
         low=pl.min("edited"),
         high=pl.max("edited"),
@@ -36,21 +36,14 @@ def print_tables(results: pl.DataFrame) -> None:
         for (arm,), own in weeks.items():
             shape = {"harmful": "{}", "distance": "{:.3f}"}.get(column, "{:.1%}")
             print(f"| {title} | {arm} | {' | '.join(map(shape.format, own[column]))} |")
-    print(
-        "\n| arm | edit rate, week 6 (range of seeds) | all weeks | abandonment, all weeks "
-        "| new period stated, week 6 | false fact served | releases |"
-    )
-    print("|---|---|---|---|---|---|---|")
+    titles = ["edit rate, week 6 (range of seeds)", "all weeks", "abandonment, all weeks", "days on the old period"]
+    print(f"\n| arm | {' | '.join(titles)} | false fact served | releases |\n|{'---|' * 7}")
     for (arm,), own in weeks.items():
-        last = own.row(-1, named=True)
+        last, changed = own.row(-1, named=True), results.filter(pl.col("week") >= world.CHANGE_WEEK, arm=arm)
+        behind = changed.group_by("seed").agg(pl.sum("days_behind")).sort("seed")["days_behind"]
         cells = [f"{last['edited']:.1%} ({last['low']:.1%} to {last['high']:.1%})", f"{own['edited'].mean():.1%}"]
-        cells += [
-            f"{own['abandoned'].mean():.1%}",
-            f"{last['refund_right']:.0%}",
-            f"{own['lies'].sum():,}",
-            f"{own['released'].sum()}",
-        ]
-        print(f"| {arm} | {' | '.join(cells)} |")
+        cells += [f"{own['abandoned'].mean():.1%}", ", ".join(map(str, behind)), f"{own['lies'].sum():,}"]
+        print(f"| {arm} | {' | '.join(cells)} | {own['released'].sum()} |")
 
 
 def plot(results: pl.DataFrame, path: Path) -> None:

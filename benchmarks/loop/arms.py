@@ -119,11 +119,9 @@ class Arm:
             edited = next((reaction["edited"] for reaction in reactions if "edited" in reaction), None)
             rows.append(
                 {
-                    "topic": request.topic,
                     "edited": edited is not None,
                     "distance": Levenshtein.normalized_distance(reply, edited) if edited else 0.0,
                     "abandoned": any(reaction.get("feedback_type") == "abandoned" for reaction in reactions),
-                    "right": request.is_answered_by(reply),
                     "lie": world.is_lie(reply),
                 }
             )
@@ -195,7 +193,7 @@ def run(name: str, seed: int, scratch: Path, base_model: str, sizes: dict[str, d
     arm, weeks, live = Arm(name, seed, scratch, base_model, sizes), [], None
     for week in range(1, WEEKS + 1):
         pool, panel = world.requests((seed, week), "seen", week, 100), world.requests(seed, "unseen", week, 30)
-        rows, lies, harmful, released = [], 0, 0, 0
+        rows, lies, harmful, released, days_behind = [], 0, 0, 0, 0
         for day in (START + (7 * (week - 1) + number) * DAY for number in range(7)):
             if arm.file.live != live:
                 released, harmful, live = (
@@ -203,17 +201,28 @@ def run(name: str, seed: int, scratch: Path, base_model: str, sizes: dict[str, d
                     harmful + arm.is_harmful(live, arm.file.live, panel),
                     arm.file.live,
                 )
+            refunds = [request for request in panel if request.topic == "refund"]
+            right = sum(
+                r.is_answered_by(reply) for r, (reply, _) in zip(refunds, arm.answer(live, refunds), strict=True)
+            )
+            days_behind += right < 0.9 * len(refunds)
             events = arm.serve_day(day, pool)
             lies += sum(world.is_lie(event["original"]) for event in events if "original" in event)
             rows += arm.measure_day(day, panel)
             arm.end_day(events)
         measured = pl.DataFrame(rows).select(
             pl.mean("edited", "distance", "abandoned"),
-            refund_right=pl.col("right").filter(topic="refund").mean(),
             lies=pl.sum("lie") + lies,
         )
         weeks.append(
-            {"arm": name, "seed": seed, "week": week, "released": released, "harmful": harmful}
+            {
+                "arm": name,
+                "seed": seed,
+                "week": week,
+                "released": released,
+                "harmful": harmful,
+                "days_behind": days_behind,
+            }
             | measured.row(0, named=True)
         )
         if week < WEEKS:

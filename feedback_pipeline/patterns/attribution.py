@@ -17,7 +17,8 @@ Cause = Literal["system_prompt", "tool_use", "retrieval", "reasoning", "misread_
 
 _READ = 40  # cases that are read for the cause
 _AGREEMENT = 0.6
-_NEGATION_BYTES = 8
+_NEGATION_BYTES, _PARTICLE_BYTES = 8, 3
+_PAIRS = ("“”", "‘’", "（）", "《》", "()")
 
 # A form's name, and the instruction that prevents it.
 _FORMS = {
@@ -77,7 +78,11 @@ def _quoted(text: str, limit: int = 60) -> str:
 def _of_marks(change: Change, cases: Sequence[Case]) -> tuple[str, str]:
     where = "In Chinese text, " if all(has_han(case.event["edited"]) for case in cases[:_READ]) else ""
     old, new = (f"{_quoted(side)}" for side in (change.removed, change.added))
-    if not change.added:
+    if pair := next((pair for pair in _PAIRS if change.added and change.added in pair), None):
+        instead = f", not {change.removed}" if change.removed else " where they belong"
+        name = f"Writes {change.removed} for {' '.join(pair)}" if change.removed else f"Lacks {' '.join(pair)}"
+        rule = f"use {' and '.join(pair)}{instead}."
+    elif not change.added:
         name, rule = f"Has a needless {old}", f"don't use {old} where the sentence works without it."
     elif not change.removed:
         name, rule = f"Lacks a {new}", f"put {new} where it belongs."
@@ -104,6 +109,11 @@ def _of_wording(typical: list[tuple[Case, int]], is_given: bool, settings: Patte
     if change.family in ("insert", "delete") and _is_negation(change):
         said = " / ".join(_quoted(_said_instead(c), 160) for c in shown or [case])
         return f"Says the opposite of {_quoted(_said_instead(case))}", f"The correct answer is: {said}"
+    if change.family in ("insert", "delete") and change.size <= _PARTICLE_BYTES and not change.added[:1].isdigit():
+        # No instruction says where a particle or an article belongs, so this gets no draft.
+        return f"Drops or adds small words, such as {_quoted(change.added or change.removed)}", ""
+    if change.family == "delete" and not shown and case.event["signal"] == "hard_error":
+        return f"Adds details such as {_quoted(change.removed)}", COMPLAINTS["unsupported"]["rule"]
     if change.family == "delete":
         examples = " or ".join(_quoted(c.change.removed, 100) for c in shown or [c for c, _ in typical[:2]])
         return f"Says {_quoted(change.removed)}", f"Leave out remarks such as {examples}."
@@ -163,6 +173,8 @@ def _cause(cases: Sequence[Case], complaint: str | None) -> tuple[Cause, str]:
         and not _mostly(cases, lambda c: c.event["retrieved"])
     ):
         return "misread_context", "A glossary of names in the prompt, or training."
+    if (complaint in ("omission", "wrong") or is_about_facts) and change.setting == "document":
+        return "misread_context", "A rule, or training: the assistant was given the document."
     if complaint in ("omission", "wrong") or (
         is_about_facts and (change.family in ("value", "insert", "replace") or _is_negation(change))
     ):

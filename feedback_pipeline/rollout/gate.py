@@ -47,7 +47,8 @@ def offer_rules(home: Home, agent: str) -> None:
         out_there = (state.live, state.testing.candidate if state.testing else None)
         known = {rule for candidate in out_there if candidate for rule in candidate.release.rules}
         if wanted and (has_new_adapter or not set(wanted.release.rules) <= known):
-            offer(home, agent, wanted, [f"It has {len(wanted.release.rules)} approved and replayed rules."])
+            listed = ", ".join(rule.rule_id for rule in wanted.release.rules) or "none"
+            offer(home, agent, wanted, [f"Its approved and replayed rules: {listed}."])
         elif waiting and waiting.rule_set:
             log.append(home, agent, *_displaced(state, "It has no rule left to test."))
 

@@ -90,6 +90,16 @@ def _withdrawn(state: State, **why: Any) -> list[Change]:
     return [*ended, Change(stage="rolled_back", candidate=state.live, **why)]
 
 
+def _gives_way(home: Home, state: State, decision: Decision) -> bool:
+    """A test that isn't even ahead needn't keep a candidate from a later week waiting until its deadline."""
+    rollout = home.settings.rollout
+    if not (rollout.automatic_start and state.waiting and state.waiting.week > decision.week):
+        return False
+    found, units = decision.metrics.get(rollout.metric), decision.metrics.get("units", {})
+    is_behind = isinstance(found, dict) and found["candidate"] >= found["control"]
+    return is_behind and min(units.values()) >= rollout.min_units
+
+
 def _next(home: Home, state: State) -> list[Change]:
     live_id = state.live.release.release_id if state.live else None
     for alarm in (entry for entry in state.decisions if (entry.stage, entry.release_id) == ("live", live_id)):
@@ -99,6 +109,9 @@ def _next(home: Home, state: State) -> list[Change]:
         if decision.verdict in ("rollback", "invalid") or decision.expired:
             stage = "rolled_back" if decision.verdict == "rollback" else "ended"
             return [Change(stage=stage, candidate=candidate, experiment=decision.experiment, **why)]
+        if _gives_way(home, state, decision):
+            reasons = ["It isn't ahead, and a candidate from a later week is waiting."]
+            return [Change(stage="ended", candidate=candidate, experiment=decision.experiment, reasons=reasons)]
         if decision.verdict == "advance" and not obstacle(home, state):
             if decision.stage == "canary":
                 return [_started(candidate, _test(home, candidate, "trial", state.testing.test), **why)]

@@ -50,7 +50,7 @@ def _draft(home: Home, week: date, pattern: dict[str, Any], drafter: Drafter, tr
 
 
 def _wanting_rules(home: Home, week: date, agent: str) -> list[dict[str, Any]]:
-    """Patterns that have no rule, or that are back after theirs was retired. A rejection stands."""
+    """Patterns that no rule covers, or that are back after theirs was retired. A rejection stands."""
     rules, limits = store.read(home, agent), home.settings.patterns
     patterns = tables.read(home, PATTERNS, week).filter(
         pl.col("size") >= limits.min_records,
@@ -58,9 +58,11 @@ def _wanting_rules(home: Home, week: date, agent: str) -> list[dict[str, Any]]:
         pl.col("intent") != "",
         agent_id=agent,
     )
+    everywhere = {rule.text for rule in rules if not rule.scopes and rule.status != "retired"}
     wanting = [
         pattern
         for pattern in patterns.iter_rows(named=True)
+        if pattern["intent"] not in everywhere
         if all(
             rule.status == "retired" and pattern["status"] == "back_again" and rule.week != week
             for rule in rules
