@@ -26,6 +26,12 @@ def _plots(home: Home, week: date | None = None) -> dict[str, Any]:
     return plots
 
 
+def _traces(home: Home) -> dict[str, Any]:
+    """The way back from what is live to the edits behind it."""
+    live = filter(None, (log.live_release(home, agent) for agent in log.agents(home)))
+    return {f"edits behind {release.release_id}": f"feedback-pipeline trace {release.release_id}" for release in live}
+
+
 def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
     weeks = weekly_partitions(loaded)
 
@@ -37,7 +43,7 @@ def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
     @dg.asset(group_name="gate", partitions_def=weeks, deps=["ab_gate"], kinds={"mlflow"})
     def promotion(context: dg.AssetExecutionContext, home: HomeResource) -> Results:
         """Acts on the recorded verdict, moving the release file and MLflow's alias. An old week changes nothing."""
-        yield from materialise(context, home, stages.promote_week)
+        yield from materialise(context, home, stages.promote_week, lambda folder, _: _traces(folder))
 
     latest = dg.AssetDep("promotion", partition_mapping=dg.LastPartitionMapping())
 
@@ -47,7 +53,7 @@ def gate_assets(loaded: Home) -> list[dg.AssetsDefinition | dg.AssetSpec]:
         with home.opened() as folder:
             report = stages.look_and_act(folder)
             views.publish(folder)
-            return dg.MaterializeResult(metadata=metadata_of(report) | _plots(folder))
+            return dg.MaterializeResult(metadata=metadata_of(report) | _plots(folder) | _traces(folder))
 
     alerts = dg.AssetSpec(
         "alerts",

@@ -4,7 +4,10 @@ import re
 import shlex
 
 import pytest
-from support import ROOT, cli, query
+from servers import collector
+from support import ROOT, cli, copy_home, query, stored
+
+from feedback_pipeline.home.settings import Section, Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -13,9 +16,16 @@ def blocks(language):
     return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
+@pytest.fixture(scope="module")
+def live_home(trained_home, tmp_path_factory):
+    home = copy_home(trained_home, tmp_path_factory.mktemp("live") / "home")
+    cli("release", "approve", "--override", "--reason", "To have something live.", home=home)
+    return home
+
+
 @pytest.mark.parametrize("text", blocks("sql"), ids=lambda text: text[:40])
-def test_each_query_finds_rows(trained_home, text):
-    assert query(trained_home, text)
+def test_each_query_finds_rows(live_home, text):
+    assert query(live_home, text)
 
 
 def test_the_commands_run_in_the_order_shown(own_home, tmp_path, monkeypatch):
@@ -25,16 +35,17 @@ def test_the_commands_run_in_the_order_shown(own_home, tmp_path, monkeypatch):
     commands = [shlex.split(line, comments=True)[1:] for line in lines]
     assert len(commands) >= 10
     for command in commands:
-        assert command == ["ui"] or cli(*command, home=own_home)
+        assert command in (["ui"], ["serve"]) or cli(*command, home=own_home)
 
 
-def test_the_python_examples_run(own_home, monkeypatch):
+def test_the_python_examples_run(live_home):
     import mlflow
 
-    cli("release", "approve", "--override", "--reason", "To have something live.", home=own_home)
     names = {}
-    for block in blocks("python"):
-        exec(block.replace("feedback-demo", str(own_home.root)), names)
+    with collector(live_home) as (url, _):
+        for block in blocks("python"):
+            exec(block.replace("feedback-demo", str(live_home.root)).replace("http://127.0.0.1:8400", url), names)
+    assert stored(live_home).filter(message_id=names["reply"].message_id).height == 2
     mlflow.set_tracking_uri(None)
     assert names["adapter"].sha256
     assert names["model"].peft_config
@@ -48,3 +59,15 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.+)$", path.read_text())
                 assert anchor in {heading.lower().replace(" ", "-") for heading in headings}, (page.name, anchor)
+
+
+def test_every_setting_is_read_and_every_section_is_documented():
+    def names(section):
+        for name, value in section:
+            yield from names(value) if isinstance(value, Section) and name != "values" else [name]
+
+    files = [file for folder in ("feedback_pipeline", "assets", "jobs") for file in (ROOT / folder).rglob("*.py")]
+    source = "".join(file.read_text() for file in files)
+    assert [name for name in names(Settings()) if not re.search(rf"\.{name}\b", source)] == []
+    page = (ROOT / "docs" / "settings.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in page] == []

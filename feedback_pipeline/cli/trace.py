@@ -30,6 +30,7 @@ def trace(
         name = live[one_agent(agent, live, "a live release")].release_id
     with views.connect(folder) as connection:
         found = lineage.trace(connection, name, limit)
+        texts = lineage.texts_of(connection, name)
     subject = found.pop("subject")
     if as_json:
         sides = {
@@ -39,6 +40,8 @@ def trace(
         print(json.dumps({"kind": subject.kind, "id": name, "about": subject.shown[0][1]} | sides, ensure_ascii=False))
         return
     print(f"{subject.kind} {name}: {subject.shown[0][1]}")
+    for part, text in texts.items():
+        print(f"  {part:<9} {text!r}")
     for side, steps in found.items():
         print(f"{side.replace('_', ' ').capitalize()}{'' if steps else ' nothing'}")
         for step in steps:

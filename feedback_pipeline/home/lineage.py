@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
+from feedback_pipeline.contract import chat
 from feedback_pipeline.errors import UserError
 
 # Each link is a query of (earlier id, later id). A sample leads only to the runs that drew it.
@@ -77,3 +78,12 @@ def trace(db: duckdb.DuckDBPyConnection, name: str, limit: int) -> dict[str, Any
         "No event, sample, pattern, rule, dataset version, run, model or release has that id. "
         "An event is traced once `feedback-pipeline run` has built its week."
     )
+
+
+def texts_of(db: duckdb.DuckDBPyConnection, event_id: str) -> dict[str, str]:
+    """What was asked, said and changed in an event. Nothing for any other id."""
+    query = "SELECT context, original, edited, comment FROM events WHERE event_id = ? ORDER BY timestamp DESC LIMIT 1"
+    for context, original, edited, comment in db.execute(query, [event_id]).fetchall():
+        parts = {"request": chat.request_of(chat.messages_of(context)), "original": original, "edited": edited}
+        return {name: text for name, text in (parts | {"comment": comment}).items() if text}
+    return {}

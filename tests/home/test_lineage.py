@@ -22,6 +22,9 @@ def test_the_live_model_and_an_edit_lead_to_each_other_and_a_held_out_edit_leads
         False,
     )
     assert live["id"] in trace(own_home, trained)["led_to"]["release"]["ids"]
+    assert query(own_home, f"from edits where event_id = '{held_out}'")[0]["edited"] in cli(
+        "trace", held_out, home=own_home
+    )
     assert "model" not in trace(own_home, held_out)["led_to"]
 
 
