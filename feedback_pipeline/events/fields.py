@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -54,8 +55,19 @@ def identifier(value: Any) -> str:
     return result
 
 
+def _without_separators(value: str) -> str:
+    """1,200.5 and 1.200,5 and 1 200,5 as 1200.5. A comma before three digits is never a decimal in these columns."""
+    value = "".join(unicodedata.normalize("NFKC", value).split())
+    if re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", value):
+        return value.replace(",", "")
+    if re.fullmatch(r"(\d+|\d{1,3}(\.\d{3})+),\d+", value):
+        return value.replace(".", "").replace(",", ".")
+    return value
+
+
 def number(value: Any) -> float:
     with suppress(TypeError, ValueError, OverflowError):
+        value = _without_separators(value) if isinstance(value, str) and len(value) < 64 else value
         if not isinstance(value, bool) and math.isfinite(result := float(value)):
             return result
     raise BadRow("must be a number")

@@ -17,6 +17,8 @@ from feedback_pipeline.home.schemas import CONTRACT
 Event = dict[str, Any]
 
 _REPLIES = ("original", "edited", "alternative")
+# How tools write an empty number or flag. In a text column these are text.
+_NOT_TEXT, _MISSING = {"dwell_ms", "rating", "submitted"}, {"nan", "na", "n/a", "#n/a", "null", "none", "\\n", "-"}
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(CONTRACT, fields.identifier),
     **dict.fromkeys((*_REPLIES, "comment", "suggested_prompt"), fields.text),
@@ -94,6 +96,9 @@ def normalise(
     Only the collector passes `now`, which stands in for a missing time.
     """
     known, extra = _sorted_out(row)
+    for column in _NOT_TEXT & known.keys():
+        if isinstance(known[column], str) and known[column].strip().lower() in _MISSING:
+            del known[column]
     if not extra and not any(value != "" for value in known.values()):
         return None
     if "timestamp" not in known and now is None:

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from dateutil import parser
@@ -14,7 +14,8 @@ from feedback_pipeline.events.options import DateOrder
 
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(2100, 1, 1, tzinfo=UTC)
-_EPOCH = re.compile(r"\d{9,}(\.\d+)?")
+_EPOCH = re.compile(r"(\d{5}|\d{9,})(\.\d+)?")
+_SPREADSHEET_DAYS, _DAY_ZERO = (36_526, 73_051), datetime(1899, 12, 30)  # noqa: DTZ001
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/.-] ?(\d\d?)[/.-] ?(?:\d{4}|\d\d)\b")
 _CHINESE = str.maketrans({"年": "-", "月": "-", "日": " ", "：": ":"})
 
@@ -62,9 +63,13 @@ def _of_text(text: str, order: DateOrder | None) -> datetime | float:
 
 
 def timestamp(value: Any, zone: tzinfo, order: DateOrder | None = None) -> datetime:
-    """Text, or an epoch in seconds, milli-, micro- or nanoseconds. A time without a zone is in `zone`."""
+    """Text, a spreadsheet's day number, or an epoch in seconds to nanoseconds. A time without a zone is in `zone`."""
     try:
         value = _of_text(value.strip(), order) if isinstance(value, str) else value
+        if (
+            isinstance(value, int | float) and _SPREADSHEET_DAYS[0] <= value < _SPREADSHEET_DAYS[1]
+        ):  # a date cell that lost its format
+            value = _DAY_ZERO + timedelta(seconds=round(value * 86_400))
         if isinstance(value, datetime):
             moment = (value if value.tzinfo else value.replace(tzinfo=zone)).astimezone(UTC)
         elif isinstance(value, date):

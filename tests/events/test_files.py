@@ -9,7 +9,7 @@ from datetime import datetime
 import openpyxl
 import polars as pl
 import pytest
-from support import at, build_data, cli, query, stored, write_events
+from support import at, build_data, cli, query, raw_frame, stored, write_events
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.load import file_source, load_source
@@ -130,3 +130,16 @@ def test_a_mistaken_option_is_named(home, tmp_path, option, message):
 
 def test_csv_output_holds_no_formula(home):
     assert cli("sql", "select '=1+1' as a, -1 as b", "--csv", home=home).splitlines() == ["a,b", "'=1+1,-1"]
+
+
+def test_day_numbers_are_times_and_a_missing_number_is_empty_however_it_is_written(home, tmp_path):
+    (tmp_path / "a.csv").write_text("timestamp,user_id,dwell_ms,rating,submitted\n46272.5,NA,NaN,#N/A,NULL\n")
+    cli("ingest", tmp_path / "a.csv", home=home)
+    assert stored(home).select("timestamp", "user_id", "dwell_ms", "rating", "submitted").rows() == [
+        (at(12), "NA", None, None, None)
+    ]
+
+
+@pytest.mark.parametrize("written", ["1,200.5", "1.200,5", "1 200,5", "1200,5", "１２００．５"])
+def test_a_number_is_read_with_its_separators(written):
+    assert raw_frame([{"timestamp": at(0), "dwell_ms": written}])["dwell_ms"].item() == 1200.5
