@@ -33,9 +33,9 @@ for command in (
         data.export,
         trace.trace,
         serve.serve,
-        ingest.exclude,
+        exclude.exclude,
         forget.forget,
-        pipeline.refit,
+        refit.refit,
     ),
 ):
     app.command()(command)

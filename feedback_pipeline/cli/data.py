@@ -8,8 +8,18 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from feedback_pipeline.cli.ingest import DateOrderOption, EncodingOption, MapOption, TimezoneOption, report_rejections
-from feedback_pipeline.cli.options import AgentOption, HomeOption, existing_home, home_if_any, one_agent
+from feedback_pipeline.cli.options import (
+    AgentOption,
+    DateOrderOption,
+    EncodingOption,
+    HomeOption,
+    MapOption,
+    TimezoneOption,
+    existing_home,
+    home_if_any,
+    one_agent,
+    report_rejections,
+)
 from feedback_pipeline.errors import UserError
 
 _SHOWN_ROWS = 200

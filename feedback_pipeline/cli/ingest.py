@@ -1,35 +1,25 @@
-"""`ingest` and `exclude`: what goes into the raw store, and what of it counts."""
+"""`ingest`: adding files to the raw store, or previewing them."""
 
-import getpass
-import sys
-from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from feedback_pipeline.cli.options import HomeOption, Person, existing_home, home_if_any
+from feedback_pipeline.cli.options import (
+    DateOrderOption,
+    EncodingOption,
+    HomeOption,
+    MapOption,
+    TimezoneOption,
+    home_if_any,
+    report_rejections,
+)
 from feedback_pipeline.errors import UserError
 
 if TYPE_CHECKING:
     from feedback_pipeline.events.load import Source
     from feedback_pipeline.home.folder import Home
     from feedback_pipeline.home.settings import Settings
-
-_SHOWN = 5
-
-MapOption = Annotated[list[str] | None, typer.Option("--map", help="YOURS=COLUMN: read your column as the contract's.")]
-EncodingOption = Annotated[str | None, typer.Option(help="A text file's encoding. Else UTF-8.")]
-TimezoneOption = Annotated[str | None, typer.Option(help="The zone of times that name none. Else the home's.")]
-DateOrderOption = Annotated[Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 03/04/2026.")]
-Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day of the period, in the home's zone.")]
-
-
-def report_rejections(name: str, rejections: list[tuple[int, str]]) -> None:
-    for row, reason in rejections[:_SHOWN]:
-        print(f"{name}, row {row}: {reason}", file=sys.stderr)
-    if len(rejections) > _SHOWN:
-        print(f"{name}: and {len(rejections) - _SHOWN:,} more rejected rows", file=sys.stderr)
 
 
 def _preview(source: "Source", settings: "Settings") -> None:
@@ -107,68 +97,3 @@ def ingest(
         views.publish(folder)
     if problems:
         raise UserError("\n".join(problems))
-
-
-def _import_id(home: "Home", given: str) -> str:
-    from feedback_pipeline.events import exclusions, store
-
-    found = [row[0] for row in exclusions.imports(home) if row[0] == given or row[1] == Path(given).name]
-    if len(found) != 1 and given != store.COLLECTOR:
-        raise UserError(
-            f"{len(found) or 'No'} imports are called {given}. `feedback-pipeline exclude` lists their ids."
-        )
-    return found[0] if found else given
-
-
-def _list(home: "Home") -> None:
-    from feedback_pipeline.events import exclusions
-
-    print(
-        "Imports",
-        *(f"  {key}  {at[:16]}  {count:>9,} events  {name}" for key, name, count, at in exclusions.imports(home)),
-        sep="\n",
-    )
-    made = [f"  {e.number}  {e.kind} {e.subject}, by {e.actor}. {e.reason or ''}" for e in exclusions.in_force(home)]
-    print("Excluded", *(made or ["  nothing"]), sep="\n")
-
-
-def exclude(
-    import_name: Annotated[str | None, typer.Option("--import", help="An import's id, or its file's name.")] = None,
-    user: Annotated[str | None, typer.Option(help="A user's id, or their pseudonym in the views.")] = None,
-    since: Day = None,
-    until: Day = None,
-    undo: Annotated[int | None, typer.Option(help="The number of an exclusion to take back.")] = None,
-    reason: Annotated[str | None, typer.Option(help="Recorded with your name.")] = None,
-    by: Person = None,
-    home: HomeOption = None,
-) -> None:
-    """Set aside an import, a user or a period, reversibly. Without options, list the imports and exclusions."""
-    import polars as pl
-
-    from feedback_pipeline.events import exclusions, store
-    from feedback_pipeline.home.weeks import start_of
-
-    folder, person = existing_home(home), by or getpass.getuser()
-    if (asked := sum(x is not None for x in (import_name, user, since or until, undo))) != 1:
-        if asked:
-            raise UserError("Give one of --import, --user, --undo, or --since with --until.")
-        return _list(folder)
-    if undo is not None:
-        exclusions.undo(folder, undo, person)
-    elif import_name is not None:
-        undo = exclusions.add(folder, "import", _import_id(folder, import_name), person, reason)
-    elif user is not None:
-        undo = exclusions.add(folder, "user", exclusions.pseudonym_of(folder, user), person, reason)
-    elif since and until and since <= until:
-        days = (
-            start_of(day.date(), folder.settings.timezone).isoformat() for day in (since, until + timedelta(days=1))
-        )
-        undo = exclusions.add(folder, "period", "/".join(days), person, reason)
-    else:
-        raise UserError("A period needs --since and --until, its first and last days.")
-    counts = [
-        scan(folder, folder.weeks()).select(pl.len()).collect().item() for scan in (store.scan_stored, store.scan_raw)
-    ]
-    back = f" `exclude --undo {undo}` takes this back." * any(e.number == undo for e in exclusions.in_force(folder))
-    print(f"{counts[0] - counts[1]:,} of {counts[0]:,} events are now excluded.{back} Next: feedback-pipeline run")
-    return None

@@ -1,9 +1,9 @@
-"""What several commands share: options, and finding the home and the agent."""
+"""What several commands share: options, finding the home and the agent, and reporting rejected rows."""
 
 import sys
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,6 +18,19 @@ HomeOption = Annotated[
 ]
 AgentOption = Annotated[str | None, typer.Option("--agent", help="Needed when the home has several.")]
 Person = Annotated[str | None, typer.Option("--by", help="Who is acting. Else your login name.")]
+
+MapOption = Annotated[list[str] | None, typer.Option("--map", help="YOURS=COLUMN: read your column as the contract's.")]
+EncodingOption = Annotated[str | None, typer.Option(help="A text file's encoding. Else UTF-8.")]
+TimezoneOption = Annotated[str | None, typer.Option(help="The zone of times that name none. Else the home's.")]
+DateOrderOption = Annotated[Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 03/04/2026.")]
+_SHOWN = 5
+
+
+def report_rejections(name: str, rejections: list[tuple[int, str]]) -> None:
+    for row, reason in rejections[:_SHOWN]:
+        print(f"{name}, row {row}: {reason}", file=sys.stderr)
+    if len(rejections) > _SHOWN:
+        print(f"{name}: and {len(rejections) - _SHOWN:,} more rejected rows", file=sys.stderr)
 
 
 def existing_home(option: Path | None) -> "Home":

@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from feedback_pipeline.cli.ingest import report_rejections
-from feedback_pipeline.cli.options import AgentOption, HomeOption, Person, existing_home, home_if_any, one_agent
+from feedback_pipeline.cli.options import (
+    AgentOption,
+    HomeOption,
+    Person,
+    existing_home,
+    home_if_any,
+    one_agent,
+    report_rejections,
+)
 from feedback_pipeline.errors import UserError
 
 if TYPE_CHECKING:

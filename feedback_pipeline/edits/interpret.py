@@ -59,6 +59,9 @@ def _contradicts_sources(reading: Reading, context: Context) -> bool:
 
 def interpret(reading: Reading, context: Context, probabilities: Matrix, is_answering_cut: bool) -> Meaning:
     chance = dict(zip(CLASSES, probabilities.tolist(), strict=True))
+    if any(entity.kind == "amount" for entity in reading.gained) and not reading.diff.removed:
+        # A sentence that brings a price is no matter of taste, however much it is placed like a sign-off.
+        chance |= {"coverage": chance["coverage"] + chance["personal"], "personal": 0.0}
     by_signal = {signal: sum(chance[c] for c in CLASSES if SIGNALS[c] == signal) for signal in SIGNALS.values()}
     if is_answering_cut and not reading.gained and not is_rewrite(reading):
         return Meaning("soft_preference", ["conciseness"], 1.0, "Cuts most of the reply, and it still answers.")

@@ -85,6 +85,15 @@ class Home:
         """A path from the settings."""
         return self.root / Path(path).expanduser()
 
+    def model_name(self, name: str) -> str:
+        """A folder's full path, whether it is given from the home or from here. Any other name as it is."""
+        return next((str(folder) for folder in (self.resolve(name), Path(name).resolve()) if folder.is_dir()), name)
+
+    @property
+    def regression_file(self) -> Path | None:
+        path = self.settings.evaluation.regression_file
+        return self.resolve(path) if path else None
+
     def lock(self, name: str) -> BaseFileLock:
         return FileLock(self.root / "locks" / f"{name}.lock", is_singleton=True)
 

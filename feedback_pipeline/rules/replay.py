@@ -69,10 +69,7 @@ class Replayer:
         others = [_case(event) for event in recent if event["event_id"] not in rule.evidence]
         applies = self._applies(rule, others)
         inside, outside = ([c for c, a in zip(others, applies, strict=True) if a == side] for side in (True, False))
-        file = home.settings.evaluation.regression_file
-        fixed = [
-            Case(prompt_of(case), case["chosen"]) for case in regression_cases(home.resolve(file) if file else None)
-        ]
+        fixed = [Case(prompt_of(case), case["chosen"]) for case in regression_cases(home.regression_file)]
         return {
             "Inside its scope": list({digest(case.turns): case for case in own or inside}.values())[-count:],
             "Outside its scope": outside[-count // 2 :],

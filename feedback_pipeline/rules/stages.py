@@ -98,8 +98,7 @@ def replayer_for(home: Home, live: Release | None) -> Replayer:
         return Replayer(home, live.release_id, llm.local(live.base_model, live.base_revision, live.adapter_folder))
     if not training.recipe:
         raise UserError("With training off, rules are replayed on your assistant. Set rules.assistant.url and .model.")
-    name = str(folder) if (folder := home.resolve(training.base_model)).is_dir() else training.base_model
-    return Replayer(home, training.base_model, llm.local(name, training.base_revision))
+    return Replayer(home, training.base_model, llm.local(home.model_name(training.base_model), training.base_revision))
 
 
 def replay_approved(home: Home, agent: str, live: Release | None) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -27,11 +26,6 @@ from feedback_pipeline.training.tracking import Tracker, tracking_uri
 Trained = dict[str, Any]
 
 _RECEIPT_MEASURES = ("loss", "edit_distance")
-
-
-def _regression_file(home: Home) -> Path | None:
-    path = home.settings.evaluation.regression_file
-    return home.resolve(path) if path else None
 
 
 def _trained(home: Home, week: date, agent: str, version: str) -> dict[str, Trained]:
@@ -58,7 +52,7 @@ def train_week(stage: str, home: Home, week: date) -> Report:
             return {"skipped": "not in training.recipe"}
         audit.require_passed(home, week)
         dataset = verified_version(home, version)
-        plan = recipe.plan(stage, dataset, home.settings, _regression_file(home))
+        plan = recipe.plan(stage, dataset, home.settings, home.regression_file)
         if isinstance(plan, str):
             return {"skipped": plan}
         inputs = recipe.inputs(stage, _trained(home, week, agent, version))
@@ -75,8 +69,7 @@ def train_week(stage: str, home: Home, week: date) -> Report:
 
 def _pinned(home: Home) -> Training:
     settings = home.settings.training
-    folders = (home.resolve(settings.base_model), Path(settings.base_model).resolve())
-    name = next((str(folder) for folder in folders if folder.is_dir()), settings.base_model)
+    name = home.model_name(settings.base_model)
     return settings.model_copy(
         update={"base_model": name, "base_revision": base_model.revision_of(name, settings.base_revision)}
     )
@@ -169,7 +162,7 @@ def evaluate_week(live_release: Callable[[Home, str], Release | None], home: Hom
             live = Contender(release.base_model, release.base_revision, release.adapter_folder)
         reward_folder = home.model_folder(reward_run["run_id"]) if reward_run else None
         evaluation = evaluate(
-            verified_version(home, version), candidates, live, home.settings, _regression_file(home), reward_folder
+            verified_version(home, version), candidates, live, home.settings, home.regression_file, reward_folder
         )
 
         tracker = Tracker(home, agent)

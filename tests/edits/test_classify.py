@@ -95,3 +95,8 @@ def test_a_team_refits_on_its_own_labels(home, tmp_path):
         "soft_preference",
         "hard_error",
     ]
+
+
+def test_a_short_closing_sentence_with_a_price_is_missing_information():
+    [row] = label(edit("运费5元。", "运费5元。满50元包邮。", "上个月买的，帐篷包邮吗？"))
+    assert row["signal"] == "coverage_gap"
