@@ -6,9 +6,11 @@ from feedback_pipeline.cli import (
     audit,
     data,
     demo,
+    exclude,
     forget,
     ingest,
     pipeline,
+    refit,
     release,
     rules,
     serve,
@@ -26,17 +28,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, pipeline.init, ingest.ingest, pipeline.run, ui.ui, data.sql, data.label),
-    *(
-        release.gate,
-        status.status,
-        data.export,
-        trace.trace,
-        serve.serve,
-        exclude.exclude,
-        forget.forget,
-        refit.refit,
-    ),
+    *(demo.demo, pipeline.init, ingest.ingest, pipeline.run, ui.ui, data.sql, data.label, release.gate),
+    *(status.status, data.export, trace.trace, serve.serve, exclude.exclude, forget.forget, refit.refit),
 ):
     app.command()(command)
 app.add_typer(audit.app, name="audit")

@@ -32,7 +32,8 @@ def write(home: Home, table: Table, week: date, frame: Frame) -> None:
 @contextmanager
 def spilled(home: Home, week: date, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.LazyFrame]:
     """The chunks as one frame that lies on disk. It is in the raw store, since no check has passed it yet."""
-    folder, files = home.scratch / str(week), []
+    folder = home.scratch / str(week)
+    files: list[Path] = []
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     try:
