@@ -1,19 +1,31 @@
 """The docs' `sh`, `sql`, `python` and `json` blocks are run. A `text` block needs more than a test has."""
 
+import random
 import re
 import shlex
+import shutil
 
+import polars as pl
 import pytest
 from servers import collector
-from support import ROOT, cli, copy_home, query, stored
+from support import ROOT, at, cli, copy_home, query, stored
 
+from feedback_pipeline.home.folder import open_home
 from feedback_pipeline.home.settings import Section, Settings
+from feedback_pipeline.simulation.desk import draw_request
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
-    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+def blocks(language, pages=PAGES):
+    return [block for page in pages for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+def commands(pages):
+    lines = [line for block in blocks("sh", pages) for line in block.splitlines()]
+    found = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("feedback-pipeline ")]
+    assert len(found) > 5
+    return [command for command in found if command not in (["ui"], ["serve"])]  # test_servers.py starts those
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +40,29 @@ def test_each_query_finds_rows(live_home, text):
     assert query(live_home, text)
 
 
-def test_the_commands_run_in_the_order_shown(own_home, tmp_path, monkeypatch):
+def test_the_readme_leads_from_a_csv_and_a_model_folder_to_an_adapter(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FEEDBACK_HOME")
+    shutil.copytree(tiny_model, "my-model")
+    rng, rows = random.Random(0), []
+    for number in range(300):
+        request = draw_request(rng, rng.choice(["en", "zh"]))
+        row = {"time": f"{at(number / 2):%Y/%m/%d %H:%M}", "user": f"{number % 60:03}", "question": request.text}
+        rows.append(row | {"reply": request.bad_reply, "fixed": request.good_reply})
+    pl.DataFrame(rows).write_csv("edits.csv", include_bom=True)
+
+    for command in commands(PAGES[:1]):
+        assert cli(*command)
+    home = open_home(tmp_path / "feedback-home")
+    assert query(home, "select method, status from runs") == [{"method": "sft", "status": "FINISHED"}]
+    assert query(home, "from rules where status = 'draft'")
+
+
+def test_the_manuals_commands_run_in_the_order_shown(own_home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "events.jsonl").write_text("".join(blocks("json")).replace('"m1"', '"m1", "agent_id": "desk"'))
-    lines = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("feedback-pipeline ")]
-    commands = [shlex.split(line, comments=True)[1:] for line in lines]
-    assert len(commands) >= 10
-    for command in commands:
-        assert command in (["ui"], ["serve"]) or cli(*command, home=own_home)
+    for command in commands(PAGES[1:]):
+        assert cli(*command, home=own_home)
 
 
 def test_the_python_examples_run(live_home):
