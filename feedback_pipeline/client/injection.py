@@ -53,7 +53,7 @@ class Selector:
 
     def select(self, request: str) -> list[Rule]:
         """By priority and then nearness, as far as the release's count and token budget go."""
-        cosines = self._everywhere | (self._index.matches(self._encode(request)) if self._index else {})
+        cosines = self._everywhere | (self._index.matches(self._encode(request), request) if self._index else {})
         ranked = sorted(map(self._rules.__getitem__, cosines), key=lambda r: (-r.priority, -cosines[r.rule_id]))
         chosen: list[Rule] = []
         room = self._release.rule_tokens

@@ -16,12 +16,13 @@ class Adapter(BaseModel, frozen=True):
 
 
 class Scope(BaseModel, frozen=True):
-    """A request is inside if its cosine to one of the vectors, and that to the direction, reach their thresholds."""
+    """A request is inside if its cosine to a vector, and its product with the direction, reach their thresholds."""
 
     threshold: float
     vectors: tuple[str, ...] = Field(min_length=1)
     """Each is base64 of signed bytes, to be scaled to unit length."""
     direction: str | None = None
+    """Packed likewise. It is longer, since it also weighs the request's words."""
     direction_threshold: float = -1
 
 

@@ -59,8 +59,8 @@ class Replayer:
         if not rule.scopes or not cases:
             return [True] * len(cases)
         index = Index([rule.released()])
-        vectors = embed(rule.encoder, [chat.request_of(case.turns) for case in cases], MAX_TOKENS)
-        return [bool(index.matches(vector)) for vector in vectors]
+        requests = [chat.request_of(case.turns) for case in cases]
+        return list(map(bool, map(index.matches, embed(rule.encoder, requests, MAX_TOKENS), requests)))
 
     def _cases(self, rule: Record) -> dict[str, list[Case]]:
         home, count = self._home, self._home.settings.rules.replay_requests

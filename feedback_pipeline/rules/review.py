@@ -1,13 +1,12 @@
 """What a person can do with a rule, and what they should know first."""
 
 import re
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
 from feedback_pipeline.client.injection import tokens_in
-from feedback_pipeline.client.vectors import Index, unpack
 from feedback_pipeline.edits.text import words_only
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import Home
@@ -137,10 +136,9 @@ def _meet(one: Record, other: Record) -> bool:
     """Whether some request would get both."""
     if not one.scopes or not other.scopes:
         return True
-    if one.encoder != other.encoder:
-        return False
-    index = Index([one.released()])
-    return any(index.matches(vector) for scope in other.scopes for vector in unpack(scope.vectors))
+    from feedback_pipeline.rules.scope import overlap  # here, since it loads scikit-learn
+
+    return one.encoder == other.encoder and any(overlap(*pair) for pair in product(one.scopes, other.scopes))
 
 
 def _undoes(one: Record, other: Record) -> bool:

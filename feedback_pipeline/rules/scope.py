@@ -1,7 +1,8 @@
 """Which requests a rule is for, learned from the requests that led to its pattern and from the agent's others.
 
 Nearness alone is a poor guide: "return the lamp" is nearer to "clean the lamp" than to "return the tent". So a
-request must also lie on the pattern's side of a linear discriminant, which ignores what all requests vary in.
+request must also lie on the pattern's side of a linear discriminant over meaning and words, which
+ignores what all requests vary in.
 """
 
 import warnings
@@ -11,7 +12,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
-from feedback_pipeline.client.vectors import MAX_TOKENS, pack
+from feedback_pipeline.client.vectors import MAX_TOKENS, pack, unpack, with_words
 from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.home.models import Vectors, embed
 
@@ -21,10 +22,12 @@ _ANCHORS = 8
 _MIN_TO_CALIBRATE = 6
 _FEW_FLOOR = 0.45
 _REWORDING = 0.3  # how much further off than the held-out requests a fresh wording may lie
+_NEW_SUBJECT = 0.1  # and how much more with a discriminant, which looks past the thing that is asked about
 _EVERYWHERE = 0.15  # a threshold under this keeps nothing out
 _SEPARABLE = 0.75  # the held-out AUC from which the mistake is tied to a kind of request
-_SHRINKAGE = 0.5
-_CUT = 0.6  # past halfway: a rule where it doesn't belong does more harm than one that is missing
+_SHRINKAGE = 1.0
+_CUT = 0.52  # past halfway: a rule where it doesn't belong does more harm than one that is missing
+_ALIKE = 0.3  # the cosine from which two directions pick out one kind of request
 
 
 class Calibration(NamedTuple):
@@ -47,6 +50,10 @@ def _direction(inside: Vectors, outside: Vectors) -> Vectors:
     spread += (_SHRINKAGE * np.trace(spread) / len(spread) + 1e-9) * np.eye(len(spread))
     direction = np.linalg.solve(spread, inside.mean(axis=0) - outside.mean(axis=0))
     return np.asarray(direction / np.linalg.norm(direction), dtype=np.float32)
+
+
+def _worded(encoder: str, requests: list[str]) -> Vectors:
+    return np.array(list(map(with_words, embed(encoder, requests, MAX_TOKENS), requests)))
 
 
 def _split(vectors: Vectors) -> tuple[Vectors, Vectors]:
@@ -81,9 +88,10 @@ def calibrate(encoder: str, requests: list[str], others: list[str], threshold: f
     if threshold is None and len(requests) >= _MIN_TO_CALIBRATE:
         fitted, held_out = _split(inside)
         threshold = round(float(np.quantile((held_out @ _anchors(fitted).T).max(axis=1), 0.1)) - _REWORDING, 2)
-        more = _discriminant(inside, embed(encoder, others[:MAX_OTHERS], MAX_TOKENS))
+        more = _discriminant(_worded(encoder, requests), _worded(encoder, others[:MAX_OTHERS]))
         if threshold < _EVERYWHERE and not more:
             return Calibration(None, "every request: the mistake isn't tied to a kind of request")
+        threshold = round(threshold - _NEW_SUBJECT, 2) if more else threshold
         how = f"calibrated on {len(held_out)} held-out requests"
     elif threshold is None and len(requests) > 2:  # too few to hold out, but each should have matched the others
         loneliest = float(np.sort(inside @ inside.T, axis=1)[:, -2].min())
@@ -92,3 +100,9 @@ def calibrate(encoder: str, requests: list[str], others: list[str], threshold: f
     scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
     example = " ".join(requests[int((inside @ inside.mean(axis=0)).argmax())].split())[:80]
     return Calibration(scope, f"requests like “{example}”, from a cosine of {threshold:.2f} ({how})")
+
+
+def overlap(one: Scope, other: Scope) -> bool:
+    if one.direction and other.direction and unpack([one.direction])[0] @ unpack([other.direction])[0] < _ALIKE:
+        return False
+    return bool((unpack(one.vectors) @ unpack(other.vectors).T).max() >= max(one.threshold, other.threshold))

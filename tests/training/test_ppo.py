@@ -65,7 +65,7 @@ def test_the_reward_of_a_tiny_model_really_rises(train):
 
 
 def test_it_stops_on_divergence_and_keeps_the_last_sound_policy(train, sft_adapter):
-    task, outcome, _ = train(says_friday, ppo_learning_rate=0.05, ppo_max_kl=0.1)
+    task, outcome, _ = train(short_and_evasive, ppo_learning_rate=0.05, ppo_max_kl=0.002)
     assert (outcome["diverged"], outcome["steps"]) == (1, 1)
     torch.testing.assert_close(
         *(load_file(folder / "adapter_model.safetensors") for folder in (task.output, sft_adapter))
