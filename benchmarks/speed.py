@@ -43,9 +43,11 @@ def cost_of(*commands: list[Any]) -> Cost:
         with psutil.Popen(list(map(str, command)), stdout=sys.stderr) as process:
             while process.poll() is None:
                 with suppress(psutil.Error):
-                    peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(True))))
+                    family = (process, *process.children(True))
+                    if sum(p.memory_info().rss for p in family) > peak:  # the exact figure is slow to read
+                        peak = max(peak, sum(p.memory_full_info().pss for p in family))
                 with suppress(psutil.TimeoutExpired):
-                    process.wait(0.5)
+                    process.wait(1)
         assert not process.returncode, command
     return Cost(time.perf_counter() - started, peak / 1e9)
 

@@ -6,9 +6,10 @@ The file is gzipped JSON holding LightGBM's text format and plain numbers. Loadi
 import gzip
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -46,6 +47,15 @@ class Classifier:
     comment_weights: Matrix
     """Maps a comment's embedding to evidence for each class, in log-odds."""
 
+    @cached_property
+    def _parts(self) -> tuple[Any, ...]:
+        trees = (self.kinds.model_to_string(), self.temperature, self.severity.model_to_string())
+        return *trees, self.direction_weights, self.comment_weights
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes to a worker with every batch, so each side converts the trees only once."""
+        return _assembled, self._parts
+
     def scores(self, features: list[Features]) -> Matrix:
         """Calibrated log-odds for each of `CLASSES`, from the edit alone."""
         raw = self.kinds.predict(matrix(features, self.kinds.feature_name()), raw_score=True, num_threads=1)
@@ -77,6 +87,15 @@ class Classifier:
         }
         with replacing(path) as scratch:
             scratch.write_bytes(gzip.compress(json.dumps(stored).encode(), mtime=0))
+
+
+@lru_cache(maxsize=2)
+def _trees(text: str) -> lightgbm.Booster:
+    return lightgbm.Booster(model_str=text)
+
+
+def _assembled(kinds: str, temperature: float, severity: str, *weights: Matrix) -> Classifier:
+    return Classifier(_trees(kinds), temperature, _trees(severity), *weights)
 
 
 def load(path: Path = SHIPPED) -> Classifier:
