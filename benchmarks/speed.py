@@ -1,6 +1,6 @@
 """Labelling against the usual method, a million events, the ninth week, and start-up. See docs/benchmarks.md.
 
-Every figure is the wall time of a command in a new process, start-up included.
+A figure is the wall time of a command in a new process, start-up included, unless its row says otherwise.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,6 +20,8 @@ from typing import Any, NamedTuple
 import polars as pl
 import psutil
 
+from feedback_pipeline.home import views
+from feedback_pipeline.home.folder import open_home
 from feedback_pipeline.home.weeks import WEEK
 from feedback_pipeline.simulation import desk
 from feedback_pipeline.simulation.details import personal_detail
@@ -125,6 +128,13 @@ def best_of_five(*command: Any) -> str:
     return f"{min(seconds() for _ in range(5)):.2f} s"
 
 
+def group_by(home: Path) -> None:
+    with views.connect(open_home(home)) as connection:
+        seconds = min(timeit.repeat(lambda: connection.sql(GROUP_BY).fetchall(), number=1))
+    row("A group-by over 1,000,000 rows of `edits`, on an open connection", "1 s", f"{seconds:.2f} s")
+    row("The same through `sql`", "1 s", best_of_five(COMMAND, "sql", GROUP_BY, "--home", home))
+
+
 def scale(data: Path, scratch: Path, parts: list[str]) -> None:
     small = one_week(data, scratch / "small", 0, 100_000)
     row("100,000 events, from `ingest` to a dataset version", "", f"{small.seconds:.0f} s, {small.gigabytes:.1f} GB")
@@ -132,8 +142,7 @@ def scale(data: Path, scratch: Path, parts: list[str]) -> None:
         large = one_week(data, scratch / "large", 0, 1_000_000)
         row("1,000,000 events", "600 s, 4 GB", f"{large.seconds:.0f} s, {large.gigabytes:.1f} GB")
         row("1,000,000 against 100,000", "12 times", f"{large.seconds / small.seconds:.1f} times")
-        seconds = best_of_five(COMMAND, "sql", GROUP_BY, "--home", scratch / "large")
-        row("`sql` with a group-by over 1,000,000 rows of `edits`", "1 s", seconds)
+        group_by(scratch / "large")
     if "weeks" in parts:
         ninth = [one_week(data, scratch / "small", week, 100_000) for week in range(1, 9)][-1]
         figure = f"{ninth.seconds / small.seconds:.2f} times: {ninth.seconds:.0f} s, {ninth.gigabytes:.1f} GB"
