@@ -35,16 +35,20 @@ def _voters(where: pl.Expr) -> pl.Expr:
 
 
 def _lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:
-    """The hashes of factual edits that a user or two keep making to a reply that far more users accept."""
+    """The hashes of factual edits that a user or two keep making to a reply that far more users accept.
+
+    The claim stays doubtful where they write it over another reply, which may well be a wrong one.
+    """
     outcomes = _outcomes(settled, keys)
     accepting = outcomes.filter(_ACCEPTED).group_by("said").agg(accepting=pl.n_unique("voter"))
     claims = outcomes.filter(pl.col("signal").is_in(["hard_error", "coverage_gap"]), source="human")
     claiming = pl.n_unique("voter").over("said", "fix")
-    return claims.join(accepting, on="said").filter(
+    lone = claims.join(accepting, on="said").filter(
         claiming < settings.general_fact_users,
         pl.len().over("said", "voter") >= _REPEATS,
         pl.col("accepting") >= _OUTNUMBERED * claiming,
-    )["content_hash"]
+    )
+    return claims.join(lone, on=["voter", "fix"], how="semi")["content_hash"]
 
 
 def _overtaken(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:

@@ -77,7 +77,7 @@ class Replayer:
         }
 
     def replay(self, rule: Record) -> Replay:
-        """It fails if the requests that would get it are shown to fare worse, by a sign test."""
+        """It fails if most of the requests that would get it fare worse, or a sign test shows that they do."""
         findings, passed = [], True
         for name, cases in self._cases(rule).items():
             if not cases:
@@ -87,9 +87,10 @@ class Replayer:
             gets_it = np.array(self._applies(rule, cases))
             better, worse = before - after > _NOTICEABLE, after - before > _NOTICEABLE
             gains, losses = int((better & gets_it).sum()), int((worse & gets_it).sum())
-            harms = losses > 0 and binomtest(losses, gains + losses, alternative="greater").pvalue < _P
+            is_shown = losses > 0 and binomtest(losses, gains + losses, alternative="greater").pvalue < _P
+            harms = bool(is_shown or 2 * losses > gets_it.sum())
             passed &= not harms
             moved = f"{better.sum()} of {len(cases)} replies are closer to the wanted one and {worse.sum()} further"
-            distance, shown = f"distance {before.mean():.2f} → {after.mean():.2f}", " That is shown to be worse."
-            findings.append(f"{name}: {moved} ({distance}); {gets_it.sum()} would get the rule.{shown * bool(harms)}")
+            distance, shown = f"distance {before.mean():.2f} → {after.mean():.2f}", " That is worse."
+            findings.append(f"{name}: {moved} ({distance}); {gets_it.sum()} would get the rule.{shown * harms}")
         return Replay(model=self._model, passed=passed, findings=findings)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from feedback_pipeline.jobs import launch
-from support import add, arm_events, at, build_rules, cli, edit, make_home, numbered, query
+from support import add, arm_events, at, build_rules, cli, edit, make_home, numbered, query, with_settings
 
 from feedback_pipeline import definitions
 from feedback_pipeline.client import Releases
@@ -81,7 +81,9 @@ def test_a_rule_that_loses_its_test_is_a_draft_again(hosted):
     assert (status(hosted), releases.current().live, releases.current().test) == ("draft", None, None)
 
 
-def test_a_rule_that_makes_replies_worse_fails_its_replay(hosted, endpoint):
+@pytest.mark.parametrize("requests", [12, 2])
+def test_a_rule_that_makes_replies_worse_fails_its_replay(hosted, endpoint, requests):
+    hosted = with_settings(hosted, rules={"replay_requests": requests})
     endpoint.answer = lambda turns: "No comment." if "rules" in turns[0]["content"] else NEW
     cli("rules", "approve", "r1", home=hosted)
     stages.release_rules(hosted)
