@@ -58,16 +58,23 @@ class Account(NamedTuple):
     example_event_ids: list[str]
 
 
+def _most_agreed(cases: list[Case]) -> Case:
+    """One change, such as a dropped "not", fits many sentences. A draft quotes the one that the most users wrote."""
+    writers: defaultdict[str, set[str]] = defaultdict(set)
+    said = [_said_instead(case) if case.event["original"] and case.event["edited"] else "" for case in cases]
+    for case, sentence in zip(cases, said, strict=True):
+        writers[sentence].add(case.event["voter"])
+    repeats = Counter(case.event["voter"] for case in cases)
+    return cases[max(range(len(cases)), key=lambda n: (len(writers[said[n]]), -repeats[cases[n].event["voter"]]))]
+
+
 def _typical(cases: Sequence[Case]) -> list[tuple[Case, int]]:
     """One case of each distinct change with its number of users, the most agreed on first."""
-    voters: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    first: dict[tuple[str, str], Case] = {}
+    alike: defaultdict[tuple[str, str, bool], list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: -case.closeness):
-        change = case.change
-        key = change.removed + "\0" + change.added, "zh" if case.event["language"] == "zh" else ""
-        voters[key].add(case.event["voter"])
-        first.setdefault(key, case)
-    return sorted(((first[key], len(voters[key])) for key in first), key=lambda pair: -pair[1])
+        alike[case.change.removed, case.change.added, case.event["language"] == "zh"].append(case)
+    found = [(_most_agreed(own), len({case.event["voter"] for case in own})) for own in alike.values()]
+    return sorted(found, key=lambda pair: -pair[1])
 
 
 def _quoted(text: str, limit: int = 60) -> str:
