@@ -72,7 +72,7 @@ def one_run(arm: str, seed: int, scratch: Path, base_model: str | None) -> pl.Da
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6], help="0 to 3 were used in development.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6])
     parser.add_argument("--arms", nargs="+", default=arms.ARMS, choices=arms.ARMS)
     parser.add_argument("--base-model", help="A real chat model in the place of the stand-in. It wants a GPU.")
     options = parser.parse_args()
