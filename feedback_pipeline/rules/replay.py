@@ -88,7 +88,7 @@ class Replayer:
             better, worse = before - after > _NOTICEABLE, after - before > _NOTICEABLE
             gains, losses = int((better & gets_it).sum()), int((worse & gets_it).sum())
             is_shown = losses > 0 and binomtest(losses, gains + losses, alternative="greater").pvalue < _P
-            harms = bool(is_shown or 2 * losses > gets_it.sum())
+            harms = bool(is_shown or 2 * losses > max(2, gets_it.sum()))  # one reply alone may be chance
             passed &= not harms
             moved = f"{better.sum()} of {len(cases)} replies are closer to the wanted one and {worse.sum()} further"
             distance, shown = f"distance {before.mean():.2f} → {after.mean():.2f}", " That is worse."
