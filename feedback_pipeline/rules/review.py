@@ -7,6 +7,8 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from feedback_pipeline.client.injection import tokens_in
+from feedback_pipeline.client.vectors import unpack
+from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.edits.text import words_only
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import Home
@@ -14,6 +16,7 @@ from feedback_pipeline.rules import evidence, store
 from feedback_pipeline.rules.store import IN_FORCE, MAX_RULE_CHARS, Record, Step
 
 _ALIKE = 0.75
+_SAME_KIND = 0.3  # the cosine from which two directions pick out one kind of request
 _DENIAL = re.compile(r"(?i)\b(?:not|no|never|avoid|without|leave out)\b|n['’]t\b|[不别勿]|禁止|避免")
 
 
@@ -132,12 +135,16 @@ def merge(home: Home, rule_ids: list[str], person: str, text: str | None) -> Rec
     return store.save(home, merged)[0]
 
 
+def overlap(one: Scope, other: Scope) -> bool:
+    if one.direction and other.direction and unpack([one.direction])[0] @ unpack([other.direction])[0] < _SAME_KIND:
+        return False
+    return bool((unpack(one.vectors) @ unpack(other.vectors).T).max() >= max(one.threshold, other.threshold))
+
+
 def _meet(one: Record, other: Record) -> bool:
     """Whether some request would get both."""
     if not one.scopes or not other.scopes:
         return True
-    from feedback_pipeline.rules.scope import overlap  # here, since it loads scikit-learn
-
     return one.encoder == other.encoder and any(overlap(*pair) for pair in product(one.scopes, other.scopes))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
-from feedback_pipeline.client.vectors import MAX_TOKENS, pack, unpack, with_words
+from feedback_pipeline.client.vectors import MAX_TOKENS, pack, with_words
 from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.home.models import Vectors, embed
 
@@ -27,7 +27,6 @@ _EVERYWHERE = 0.15  # a threshold under this keeps nothing out
 _SEPARABLE = 0.75  # the held-out AUC from which the mistake is tied to a kind of request
 _SHRINKAGE = 1.0
 _CUT = 0.52  # past halfway: a rule where it doesn't belong does more harm than one that is missing
-_ALIKE = 0.3  # the cosine from which two directions pick out one kind of request
 
 
 class Calibration(NamedTuple):
@@ -100,9 +99,3 @@ def calibrate(encoder: str, requests: list[str], others: list[str], threshold: f
     scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
     example = " ".join(requests[int((inside @ inside.mean(axis=0)).argmax())].split())[:80]
     return Calibration(scope, f"requests like “{example}”, from a cosine of {threshold:.2f} ({how})")
-
-
-def overlap(one: Scope, other: Scope) -> bool:
-    if one.direction and other.direction and unpack([one.direction])[0] @ unpack([other.direction])[0] < _ALIKE:
-        return False
-    return bool((unpack(one.vectors) @ unpack(other.vectors).T).max() >= max(one.threshold, other.threshold))
