@@ -43,7 +43,9 @@ def _export(model: Any, run: Callable[[Any, Any], Any], tokenizer: Any, target: 
     tokenizer.backend_tokenizer.save(str(target.with_name(TOKENIZER)))
     names = ["input_ids", "attention_mask"]
     example = tuple(torch.tensor([row], device=model.device) for row in ([0, 5, 6, 1], [1, 1, 1, 0]))
-    logging.disable(logging.WARNING)  # the quantiser gives advice through the root logger
+    # The quantiser gives advice through the root logger. Without a handler there, that would install one for good.
+    logging.root.addHandler(quiet := logging.NullHandler())
+    logging.disable(logging.WARNING)
     try:
         with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             full, axes = f"{scratch}/full.onnx", {name: {1: "tokens"} for name in names}
@@ -51,6 +53,7 @@ def _export(model: Any, run: Callable[[Any, Any], Any], tokenizer: Any, target: 
             quantize_dynamic(full, target, per_channel=True, reduce_range=True)
     finally:
         logging.disable(logging.NOTSET)
+        logging.root.removeHandler(quiet)
 
 
 def _begin(name: str) -> None:
