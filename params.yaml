@@ -8,7 +8,7 @@ training:
   base_model: HuggingFaceTB/SmolLM2-135M-Instruct
   recipe: [sft]
   token_budget: 15000
-  learning_rate: 0.001
+  learning_rate: 0.005
   lora_rank: 16
   added_weight: 2
   removed_weight: 0.1

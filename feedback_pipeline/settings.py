@@ -293,7 +293,7 @@ class Training(Section):
     recipe: list[Literal["sft", "dpo", "reward_model", "ppo"]] = ["sft"]
     """The stages to train, of sft, dpo, reward_model and ppo. An empty list turns training off."""
     token_budget: Count | None = None
-    """Tokens that SFT may train on. When absent: 30,000 on a CPU and 20,000,000 on a GPU."""
+    """Tokens that SFT may train on. When absent: 60,000 on a CPU and 20,000,000 on a GPU."""
     later_stage_share: Positive = 0.5
     """The budget of DPO, and of PPO, as a share of SFT's."""
     max_epochs: Count = 3
@@ -303,14 +303,16 @@ class Training(Section):
     batch_size: Count = 4
     """Samples in a step, on each device. A small budget needs many steps; raise it on a GPU."""
     learning_rate: Positive | None = None
-    """SFT's. When absent: 0.001 on a CPU and 0.0005 on a GPU."""
+    """SFT's, for the Muon optimiser at AdamW's scale. When absent: 0.005 on a CPU and 0.0005 on a GPU."""
     lora_rank: Count = 16
     lora_alpha: Count = 32
+    lora_layers: Count | None = None
+    """How many layers learn, counted from the last. When absent: 10 on a CPU and all of them on a GPU."""
     seed: int = Field(0, ge=0, lt=2**32)
     added_weight: Amount = 2
-    """SFT's credit for a token that the user added, where a kept one gets 1."""
+    """SFT's credit for a token that the user added, where one that is only copied gets 1."""
     junction_weight: Amount = 12
-    """SFT's credit for the choice at a place where editors keep making a change, whichever way it went."""
+    """SFT's credit where editors keep making a change, and where a reply may end or make a statement."""
     removed_weight: Amount = 0.1
     """SFT's penalty on a token that the user removed."""
     replay_share: float = Field(1 / 3, ge=0, lt=1)

@@ -17,6 +17,7 @@ from feedback_pipeline.hashing import digest, file_digest
 from feedback_pipeline.settings import Training
 from feedback_pipeline.training.encoding import ChatEncoder
 
+CPU_LAYERS = 10
 _SETTING = "training.base_model"
 
 
@@ -45,13 +46,19 @@ def dtype() -> torch.dtype:
 
 
 def token_budget(settings: Training, method: str) -> int:
-    of_sft = settings.token_budget or (20_000_000 if on_gpu() else 30_000)
+    of_sft = settings.token_budget or (20_000_000 if on_gpu() else 60_000)
     return of_sft if method == "sft" else round(of_sft * settings.later_stage_share)
 
 
 def learning_rate(settings: Training) -> float:
-    """A CPU's budget allows about a hundred steps, which have to be long ones."""
-    return settings.learning_rate or (5e-4 if on_gpu() else 1e-3)
+    """A CPU's budget allows about 150 steps, which have to be long ones."""
+    return settings.learning_rate or (5e-4 if on_gpu() else 5e-3)
+
+
+def frozen_layers(settings: Training, config: Any) -> int:
+    """How many of the first layers get no LoRA weights. No gradient goes through them, which a CPU can ill afford."""
+    total = config.get_text_config().num_hidden_layers
+    return max(total - (settings.lora_layers or (total if on_gpu() else CPU_LAYERS)), 0)
 
 
 def revision_of(name: str, revision: str | None) -> str:
@@ -116,10 +123,12 @@ def load_to_train(settings: Training, adapter: Path | None) -> Any:
         return PeftModel.from_pretrained(model, str(adapter), is_trainable=True)
     torch.manual_seed(settings.seed)
     sees_images = _sees_images(model.config)
+    frozen = "|".join(map(str, range(frozen_layers(settings, model.config))))
     lora = LoraConfig(
         r=settings.lora_rank,
         lora_alpha=settings.lora_alpha,
         target_modules=_language_layers(model) if sees_images else "all-linear",
+        exclude_modules=rf".*?\.(layers|h)\.({frozen})\..*" if frozen else None,
         # Without a task, peft records the model's class, and its Auto classes load that one.
         task_type=None if sees_images else "CAUSAL_LM",
         revision=_pinned(settings.base_model, settings.base_revision),

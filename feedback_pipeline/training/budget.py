@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -37,8 +37,9 @@ class Selection:
     """samples = samples_used + samples_too_long + samples_refused + samples_unused"""
 
     def report(self, job: Job) -> dict[str, int]:
-        """Records which samples were used, and returns the counts."""
-        job.record_used(draw.sample["sample_id"] for draw in self.draws)
+        """Records which samples were used, whole or as part of a recombined one, and returns the counts."""
+        samples = (draw.sample for draw in self.draws)
+        job.record_used(key for sample in samples for key in sample.get("made_from") or [sample["sample_id"]])
         return self.counts
 
 
@@ -50,20 +51,19 @@ def select(
     settings: Training,
     epochs: int = 1,
     by_weight: bool = False,
-    repeats: Mapping[str, int] | None = None,
+    upsampled: Collection[str] = (),
 ) -> Selection:
     """Draw samples until the budget is spent: the newest week's first, but older ones for `replay_share`.
 
-    Entity fixes come round twice as often, and the sample ids in `repeats` as often as it says. With `by_weight`, for
-    trainers whose loss takes no weights, a sample's weight sets how soon it is drawn instead.
+    Entity fixes and the sample ids in `upsampled` come round twice as often. With `by_weight`, for trainers whose
+    loss takes no weights, a sample's weight sets how soon it is drawn instead.
     """
     rng = random.Random(settings.seed)
     rows = samples.sort("sample_id").with_columns(
         is_old=pl.col("timestamp") < pl.col("timestamp").max() - timedelta(weeks=1),
-        repeats=pl.max_horizontal(
-            pl.when("entity_fix").then(_UPSAMPLING).otherwise(1),
-            pl.col("sample_id").replace_strict(repeats or {}, default=1, return_dtype=pl.Int64),
-        ),
+        repeats=pl.when(pl.col("entity_fix") | pl.col("sample_id").is_in(list(upsampled)))
+        .then(_UPSAMPLING)
+        .otherwise(1),
     )
     queues: dict[bool, list[tuple[float, int]]] = {False: [], True: []}
     for row, (is_old, times, weight) in enumerate(rows.select("is_old", "repeats", "weight").iter_rows()):
@@ -85,7 +85,7 @@ def select(
                 encoded[row] = encoder.encode(sample)
             except (TooLong, Refused) as error:
                 encoded[row] = None
-                unfit.append(error.with_traceback(None))
+                unfit += [] if sample.get("made_from") else [error.with_traceback(None)]
         if (ids := encoded[row]) is not None:
             if drawn and sum(spent.values()) + cost(ids) > budget:
                 if (misfits := misfits + 1) > _MISFITS or budget - sum(spent.values()) < budget / 50:
@@ -99,9 +99,11 @@ def select(
         raise UserError(f"No sample can be trained on: {reasons}.")
     if unfit:
         say(f"Samples left out of training: {reasons}.")
-    used, too_long = len({row for row, _ in drawn}), sum(isinstance(error, TooLong) for error in unfit)
-    counts = {"samples": rows.height, "samples_used": used, "samples_too_long": too_long}
-    counts |= {"samples_refused": len(unfit) - too_long, "samples_unused": rows.height - used - len(unfit)}
+    real = rows["made_from"].null_count() if "made_from" in rows else rows.height
+    used = len({row for row, draw in drawn if not draw.sample.get("made_from")})
+    too_long = sum(isinstance(error, TooLong) for error in unfit)
+    counts = {"samples": real, "samples_used": used, "samples_too_long": too_long}
+    counts |= {"samples_refused": len(unfit) - too_long, "samples_unused": real - used - len(unfit)}
     counts["tokens"] = sum(spent.values())
     return Selection(_in_batches([draw for _, draw in drawn], settings.batch_size, rng), counts)
 

@@ -71,9 +71,9 @@ class ChatEncoder:
     def reply_text(self, reply: Message, tools: Tools) -> str:
         return self.template.reply(self._inert(reply), self._inert(tools))
 
-    def placed(self, sample: Sample) -> tuple[str, list[tuple[int, int]]]:
-        """The text of the chosen side as it is encoded, and where each of its tokens is in it."""
-        text = self.reply_text(reply_of(sample, "chosen") or {}, json.loads(sample["tools"] or "null"))
+    def placed(self, sample: Sample, side: str) -> tuple[str, list[tuple[int, int]]]:
+        """The text of a side as it is encoded, and where each of its tokens is in it."""
+        text = self.reply_text(reply_of(sample, side) or {}, json.loads(sample["tools"] or "null"))
         return text, self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
 
     def prompt_ids(self, turns: list[Message]) -> list[int]:

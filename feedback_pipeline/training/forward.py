@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -39,32 +40,65 @@ class ReplyTokens(NamedTuple):
     vocabulary: Tensor
     """The log-probability of every token that could have stood there."""
     hidden: Tensor
+    midway: "Midway | None"
 
 
-def reply_tokens(model: Any, batch: dict[str, Tensor]) -> ReplyTokens:
+class Midway(NamedTuple):
+    """The hidden states with which the tokens of a padded batch, all but each row's last, enter a layer."""
+
+    layer: int
+    states: Tensor
+
+
+@contextmanager
+def _starting_at(decoder: Any, layer: int) -> Iterator[None]:
+    layers, decoder.layers = decoder.layers, decoder.layers[layer:]
+    try:
+        yield
+    finally:
+        decoder.layers = layers
+
+
+def reply_tokens(
+    model: Any, batch: dict[str, Tensor], start: Midway | None = None, keep_before: int = 0
+) -> ReplyTokens:
     """Run the model, projecting onto the vocabulary only where a reply token is predicted.
 
     That projection is a large part of a small model's work, and prompts and padding don't need it.
     Padding is on the right, where causal attention never looks, so no attention mask is needed either.
+    What enters the layer `keep_before` is returned, and given as `start` it spares a later run the layers below.
     """
     ids, predicts = batch["input_ids"], batch["reply_mask"][:, 1:]
-    inner = getattr(model, "module", model)
-    inputs = {"input_ids": ids[:, :-1]}
-    wanted: tuple[Tensor, ...] = (predicts,)
+    inner, packed = getattr(model, "module", model), None
     if ids.device.type == "cpu" and packing.has_plain_attention(inner.config):
         lengths = (predicts * torch.arange(1, ids.shape[1])).amax(dim=1).tolist()
-        if packed := packing.pack(ids[:, :-1], lengths, inner.config.hidden_size):
-            inputs, wanted = packed.inputs, (torch.tensor(0), packed.places[predicts])
+        packed = packing.pack(ids[:, :-1], lengths, inner.config.hidden_size)
+    inputs = packed.inputs if packed else {"input_ids": ids[:, :-1]}
     hidden: list[Tensor] = []
+    kept: list[Midway] = []
+
+    def unpacked(states: Tensor, wanted: Tensor | slice) -> Tensor:
+        return states[0, packed.places[wanted]] if packed else states[wanted]
 
     def keep_replies(_module: Any, states: tuple[Tensor, ...]) -> Tensor:
-        hidden.append(states[0][wanted])
+        hidden.append(unpacked(states[0], predicts))
         return hidden[0][None]
 
-    with inner.get_output_embeddings().register_forward_pre_hook(keep_replies):
+    def keep_midway(_module: Any, states: tuple[Tensor, ...]) -> None:
+        kept.append(Midway(keep_before, unpacked(states[0], slice(None))))
+
+    with ExitStack() as stack:
+        stack.enter_context(inner.get_output_embeddings().register_forward_pre_hook(keep_replies))
+        if keep_before:
+            stack.enter_context(inner.get_decoder().layers[keep_before].register_forward_pre_hook(keep_midway))
+        if start:
+            stack.enter_context(_starting_at(inner.get_decoder(), start.layer))
+            del inputs["input_ids"]
+            inputs["inputs_embeds"] = start.states.flatten(0, 1)[None, packed.sources] if packed else start.states
         logits = model(**inputs, use_cache=False).logits[0]
     vocabulary = logits.float().log_softmax(dim=-1)
-    return ReplyTokens(vocabulary.gather(1, ids[:, 1:][predicts][:, None])[:, 0], vocabulary, hidden[0])
+    log_probs = vocabulary.gather(1, ids[:, 1:][predicts][:, None])[:, 0]
+    return ReplyTokens(log_probs, vocabulary, hidden[0], kept[0] if kept else None)
 
 
 def _by_length(lengths: list[int], extra: int, budget: int) -> Iterator[list[int]]:

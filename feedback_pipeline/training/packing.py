@@ -17,6 +17,8 @@ class Packed(NamedTuple):
     inputs: dict[str, Tensor]
     places: Tensor
     """For each token of the padded batch, where it is in the packed row."""
+    sources: Tensor
+    """For each token of the packed row, where it first is in the flattened batch."""
 
 
 def has_plain_attention(config: Any) -> bool:
@@ -32,14 +34,14 @@ def pack(ids: Tensor, lengths: list[int], width: int) -> Packed | None:
     """None where it would be more work: a mask saves no attention, so long samples with little in common stay apart."""
     tree: dict[tuple[int, int], int] = {}
     tokens: list[int] = []
-    positions, places = [], torch.zeros_like(ids)
+    sources, places = [], torch.zeros_like(ids)
     for row, (own, length) in enumerate(zip(ids.tolist(), lengths, strict=True)):
         path = [-1]
         for position, token in enumerate(own[:length]):
             if (path[-1], token) not in tree:
                 tree[path[-1], token] = len(tokens)
                 tokens.append(token)
-                positions.append(position)
+                sources.append(row * ids.shape[1] + position)
             path.append(tree[path[-1], token])
         places[row, :length] = torch.tensor(path[1:])
     if _work(len(tokens), len(tokens), width) >= _work(ids.numel(), ids.shape[1] / 2, width):
@@ -47,5 +49,5 @@ def pack(ids: Tensor, lengths: list[int], width: int) -> Packed | None:
     sees = torch.zeros(len(tokens), len(tokens), dtype=torch.bool)
     for own, length in zip(places, lengths, strict=True):
         sees[own[:length, None], own[:length]] = torch.ones(length, length, dtype=torch.bool).tril()
-    inputs = {"input_ids": torch.tensor([tokens]), "position_ids": torch.tensor([positions])}
-    return Packed(inputs | {"attention_mask": sees[None, None]}, places)
+    inputs = {"input_ids": torch.tensor([tokens]), "position_ids": torch.tensor([sources]) % ids.shape[1]}
+    return Packed(inputs | {"attention_mask": sees[None, None]}, places, torch.tensor(sources))

@@ -32,6 +32,8 @@ _BY_CHANCE = 0.01  # how seldom a phrase may be lost that often if editors chang
 _NEW = 0.7  # the share of a sentence that an editor must have written for it to be an addition
 _PARAPHRASE = 0.7  # the cosine from which two sentences say the same
 _NEIGHBOURS = 5
+_COMMON = 1 / 3  # of the uses of a statement's commonest wording
+_ON_TOPIC = 0.6  # the share of the requests with a word that must get a statement for the word to be its cue
 _TOKEN_OR_LINE_START = re.compile(rf"(?m:^(?=.))|{TOKEN.pattern}")  # list marks and openings are known by the start
 
 
@@ -113,6 +115,9 @@ class Statement:
     """Something that editors keep adding, in all of its wordings."""
 
     wordings: list[str]
+    """The commonest first."""
+    taught: list[str]
+    """The same, in the order in which a model is best taught them."""
 
     def is_in(self, text: str) -> bool:
         wanted = set(figures(self.wordings[0]))
@@ -120,7 +125,21 @@ class Statement:
         return bool(parts) and bool((sentence_vectors(parts) @ sentence_vectors(self.wordings).T).max() >= _PARAPHRASE)
 
 
-def _statements(added: Counter[str]) -> list[Statement]:
+def _teaching_order(wordings: list[str], added: Counter[str], sent: Counter[str]) -> list[str]:
+    """Of the common wordings, first the one whose first word least often starts any other sentence.
+
+    Making a statement is then one decision. After a "You" that two statements share, it would still be open.
+    """
+
+    def difficulty(wording: str) -> tuple[bool, int]:
+        first = TOKEN.findall(wording)[0]
+        others = sum(count for other, count in sent.items() if other.startswith(first) and other not in wordings)
+        return added[wording] < _COMMON * added[wordings[0]], others
+
+    return sorted(wordings, key=difficulty)
+
+
+def _statements(added: Counter[str], sent: Counter[str]) -> list[Statement]:
     wordings = sorted(added, key=lambda sentence: (-added[sentence], sentence))[:_MAX_WORDINGS]
     vectors, values = sentence_vectors(wordings), [set(figures(wording)) for wording in wordings]
     groups: list[list[int]] = []
@@ -130,12 +149,34 @@ def _statements(added: Counter[str]) -> list[Statement]:
             group.append(index)
         else:
             groups.append([index])
-    statements = (Statement([wordings[index] for index in group]) for group in groups)
-    return [statement for statement in statements if sum(map(added.__getitem__, statement.wordings)) >= MIN_EDITS]
+    grouped = ([wordings[index] for index in group] for group in groups)
+    common = (own for own in grouped if sum(map(added.__getitem__, own)) >= MIN_EDITS)
+    return [Statement(own, _teaching_order(own, added, sent)) for own in common]
+
+
+def _cues(requests: list[set[Phrase]], is_stated: list[bool]) -> set[Phrase]:
+    """The few words of a request after which editors usually make a statement."""
+    found, usual = set[Phrase](), sum(is_stated) / len(is_stated)
+    left = list(zip(requests, is_stated, strict=True))
+    while True:
+        met = Counter(phrase for phrases, _ in left for phrase in phrases)
+        stated = Counter(phrase for phrases, is_there in left if is_there for phrase in phrases)
+        often = [p for p, count in stated.items() if count >= max(MIN_EDITS, _ON_TOPIC * met[p])]
+        best = max(often, key=lambda p: (2 * stated[p] - met[p], -len(p), p), default=None)
+        if best is None or binom.sf(stated[best] - 1, met[best], usual) >= _BY_CHANCE:
+            return found
+        found.add(best)
+        left = [(phrases, is_there) for phrases, is_there in left if best not in phrases]
 
 
 def request_in(sample: Mapping[str, Any]) -> str:
     return chat.request_of(chat.messages_of(sample["prompt"]))
+
+
+def newest_replies(samples: pl.DataFrame) -> list[dict[str, Any]]:
+    """The training samples from which a team's changes are read."""
+    rows = samples.filter(pl.col("kind").is_in(["sft", "anchor"]), split="train").drop_nulls("chosen")
+    return rows.sort("timestamp", "sample_id").tail(_MAX_REPLIES).to_dicts()
 
 
 @dataclass(frozen=True)
@@ -156,18 +197,21 @@ class Needed:
 class TeamChanges:
     def __init__(self, samples: pl.DataFrame) -> None:
         """From training samples alone, so that nothing is fitted to the replies that it judges."""
-        rows = samples.filter(pl.col("kind").is_in(["sft", "anchor"]), split="train").drop_nulls("chosen")
-        newest = rows.sort("timestamp", "sample_id").tail(_MAX_REPLIES).to_dicts()
+        newest = newest_replies(samples)
         replies = [((row["rejected"] or row["chosen"])[:_MAX_CHARS], row["chosen"][:_MAX_CHARS]) for row in newest]
         requests = [request_in(row) for row in newest]
         self.unwanted = unwanted_phrases(replies)
         added = {row["sample_id"]: added_sentences(*reply) for row, reply in zip(newest, replies, strict=True)}
-        self.statements = _statements(Counter(sentence for own in added.values() for sentence in own))
-        self.adding = [
-            [key for key, own in added.items() if not wordings.isdisjoint(own)]
-            for wordings in (set(statement.wordings) for statement in self.statements)
-        ]
-        """For each statement, the ids of the samples that add it."""
+        self.statements = _statements(
+            Counter(sentence for own in added.values() for sentence in own),
+            Counter(sentence for _, sent in replies for sentence in _sentences(sent)),
+        )
+        wordings = {wording for statement in self.statements for wording in statement.wordings}
+        self.adding = [key for key, own in added.items() if not wordings.isdisjoint(own)]
+        """The ids of the samples that add a statement."""
+        asked = [phrases_of(request.lower()) for request in requests] if self.statements else []
+        stated = [{number for *_, number in self.statements_in(sent)} for _, sent in replies]
+        self.cues = [_cues(asked, [number in own for own in stated]) for number in range(len(self.statements))]
         self.vocabulary = {token.lower() for reply in replies for text in reply for token in TOKEN.findall(text)}
         self.figures = {value for _, sent in replies for value in figures(sent)}
         self._sent = dict(list(zip(requests, (sent for _, sent in replies), strict=True))[-_MAX_REQUESTS:])
@@ -176,10 +220,18 @@ class TeamChanges:
     def unwanted_in(self, text: str) -> list[tuple[int, int]]:
         return [(start, end) for phrase, start, end in _placed_phrases(text) if phrase in self.unwanted and start < end]
 
-    def statements_in(self, text: str) -> list[tuple[int, int]]:
-        """Where each statement starts that the text has in a known wording, with its number."""
+    def statements_in(self, text: str) -> list[tuple[int, int, int]]:
+        """The offsets of each statement that the text has in a known wording, with its number."""
         numbered = ((wording, n) for n, statement in enumerate(self.statements) for wording in statement.wordings)
-        return [(start, number) for wording, number in numbered if (start := text.find(wording)) >= 0]
+        return [(start, start + len(wording), n) for wording, n in numbered if (start := text.find(wording)) >= 0]
+
+    def cued(self, request: str) -> set[int]:
+        """The statements that the team usually makes to a request with such words."""
+        asked = phrases_of(request.lower()) if any(self.cues) else set()
+        return {number for number, cues in enumerate(self.cues) if not cues.isdisjoint(asked)}
+
+    def forgotten(self, sample: Mapping[str, Any]) -> set[int]:
+        return self.cued(request_in(sample)) - {number for *_, number in self.statements_in(sample["chosen"] or "")}
 
     def _is_on_topic(self, statement: Statement, request: str) -> bool:
         """Editors forget now and then, so the replies to the nearest requests have a say too."""

@@ -29,7 +29,7 @@ def encoder_of(family, **options):
 
 
 def job_of(folder, method="sft", start=None, reward_model=None):
-    settings = Training(base_model=str(folder / "base"), learning_rate=1e-2, max_epochs=1, later_stage_share=1)
+    settings = Training(base_model=str(folder / "base"), learning_rate=5e-2, max_epochs=1, later_stage_share=1)
     paths = {"folder": folder / f"{method}-work", "output": folder / method, "start": start}
     return Job(method=method, settings=settings, reward_model=reward_model, **paths)
 

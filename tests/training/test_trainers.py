@@ -1,5 +1,4 @@
 import math
-from collections import Counter
 
 import polars as pl
 import pytest
@@ -8,11 +7,9 @@ from safetensors.torch import load_file
 from support import sample, sample_frame, settings_of
 
 from feedback_pipeline.settings import Training
-from feedback_pipeline.training import base_model, budget, packing, preference, recipe, reward_model, sft, worker
-from feedback_pipeline.training.credit import NO_TOKEN, Junctions, Target, changed_runs
-from feedback_pipeline.training.encoding import Encoded
+from feedback_pipeline.training import base_model, packing, preference, reading, recipe, reward_model, sft, worker
+from feedback_pipeline.training.credit import Target
 from feedback_pipeline.training.forward import batch_of, log_likelihoods, reply_tokens
-from feedback_pipeline.training.team_changes import TeamChanges
 
 
 def likelihoods(job, encoder, *replies, adapter=None):
@@ -46,56 +43,34 @@ def test_a_packed_batch_gives_the_padded_ones_gradients(tiny_model, monkeypatch)
     torch.testing.assert_close(packed, gradients(), atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("fix", "original", "runs"),
-    [
-        ([1, 7, 8, 3, 5, 0], [1, 2, 3, 4, 5, 0], [(1, 3, 2), (4, 5, 4)]),  # 2 becomes 7 and 8, and 4 is deleted
-        ([6, 2, 9, 3, 4, 9, 0], [1, 2, 9, 0], [(0, 1, 1), (3, 6, 0)]),  # a sentence is added after the stop, 9
-    ],
-)
-def test_a_change_starts_where_the_model_would_part_ways(fix, original, runs):
-    assert list(changed_runs(Encoded([], fix, original))) == runs
+def test_starting_above_the_frozen_layers_gives_the_whole_runs_gradients(tiny_model):
+    model = base_model.load_to_train(Training(base_model=str(tiny_model), lora_layers=1), None).float()
+    learning = {name: value for name, value in model.named_parameters() if value.requires_grad}
+    assert all(".layers.1." in name for name in learning)
+    batch = batch_of([[5, 6, 7], [5, 6, 8, 9], [4]], [[9, 10, 0], [12], [6, 7]])
+    whole = reply_tokens(model, batch, keep_before=1)
+    resumed = reply_tokens(model, batch, whole.midway)
+    gradients = [torch.autograd.grad(tokens.log_probs.sum(), list(learning.values())) for tokens in (whole, resumed)]
+    assert any(gradient.any() for gradient in gradients[0])
+    torch.testing.assert_close(*gradients)
 
 
-def test_a_junction_counts_both_ways_and_an_overlooked_phrase_is_not_taught(encoder):
-    reply = "We do offer exchanges."
-    wordings = ["It is free on orders over $50.", "Shipping is free on orders over $50."]
-    rows = [sample("Fee?", f"{reply} {added}", reply, weight=3.0) for added in wordings * 3]
-    rows += [sample("Hi", reply, f"Sadly, {reply}") for _ in range(9)]
-    frame, settings = sample_frame([*rows, sample("Hi", f"Sadly, {reply}", kind="anchor")]), Training(max_epochs=1)
-    draws = sorted(budget.select(frame, encoder, lambda _: 1, 100, settings).draws, key=lambda d: d.sample["sample_id"])
-    junctions = Junctions(draws, TeamChanges(frame), encoder)
-    added, overlooked = (junctions.targets(draw, settings) for draw in (draws[0], draws[-1]))
-    fork, end = len(encoder.encode(sample("Hi", reply)).chosen) - 1, [encoder.end_of_turn]
-    openings = {draw.encoded.chosen[fork] for draw in draws[:2]}
-    assert [target.credit for target in added[fork - 1 : fork + 1]] == [3, 6]
-    assert (set(added[fork].preferred), added[fork].rivals) == (openings, (NO_TOKEN,))
-    assert set(overlooked[-1].avoided) == set(added[-1].avoided) == openings  # not off its topic, and not twice
-    assert added[fork].vote == overlooked[-1].penalty == settings.junction_weight
-    longer = sample_frame([sample("Fee?", f"{reply} {reply} {wordings[0]}", f"{reply} {reply}")])
-    [draw] = budget.select(longer, encoder, lambda _: 1, 100, settings).draws
-    assert junctions.targets(draw, settings)[fork].avoided == sorted([*end, *openings])  # neither, just yet
-    assert set(added[0].avoided) == {*end, *openings}  # not in place of the reply
-    assert overlooked[0].credit == 0 < max(target.penalty for target in overlooked[:-1])
-
-
-def test_a_rare_statement_is_drawn_more_often_at_the_same_weight_in_all(encoder):
-    added = ["It is free on orders over $50."] * 40 + ["Bring the receipt to any of our shops."] * 3
-    frame = sample_frame([sample("Hi", f"We do offer exchanges. {text}", "We do offer exchanges.") for text in added])
-    repeats = sft._repeats(TeamChanges(frame))
-    draws = budget.select(frame, encoder, lambda _: 1, 1000, Training(), repeats=repeats).draws
-    assert Counter(("receipt" in draw.sample["chosen"], draw.weight) for draw in draws) == {
-        (False, 1 / 2): 80,
-        (True, 1 / 4): 12,
-    }
+def test_the_base_model_reads_a_sample_once_unless_memory_is_short(job, encoder, monkeypatch):
+    frame, read = sample_frame([sample("Hi", day, "Sunday") for day in ("Monday", "Friday") * 8]), []
+    targets_of = sft.targets_of
+    monkeypatch.setattr(sft, "targets_of", lambda draw, *rest: read.append(draw) or targets_of(draw, *rest))
+    sft.train(job("sft", "kept", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
+    assert len(read) == 16
+    monkeypatch.setattr(reading, "_KEPT_BYTES", 0)
+    sft.train(job("sft", "again", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
+    assert len(read) == 16 + 32
 
 
 def test_the_edit_aware_loss_worked_by_hand():
     vocabulary = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.3, 0.6], [0.1, 0.2, 0.7]]).log()
-    junction, statement = Target(2.0, False, [2], 0.1, 4.0, [0, 1], [2]), Target(0.0, False, vote=3.0, preferred=[0, 1])
-    targets = sft.as_tensors([Target(1.0, True), junction, statement])
-    by_hand = 0.05 * math.log(2) + 2 * math.log(10) + 0.1 * math.log(2.5) + 4 * math.log(3) + 3 * math.log(5)
-    assert sft.edit_aware_loss(vocabulary[:, 0], vocabulary, targets).item() == pytest.approx(by_hand)
+    targets = [Target(5.0, {0: 0.5, 1: 0.25}), Target(2.0, {0: 1.0}, 2, 0.1), Target(3.0, {1: 0.4, 2: 0.0})]
+    by_hand = 0 + 2 * math.log(10) + 0.1 * math.log(2.5) + 3 * (0.4 * math.log(2) + 0.6 * math.log(6))
+    assert sft.edit_aware_loss(vocabulary, sft.as_tensors(targets)).item() == pytest.approx(by_hand, abs=1e-4)
 
 
 @pytest.mark.parametrize("heavy", ["Monday", "Friday"])
@@ -117,7 +92,9 @@ def test_the_penalty_pushes_a_removed_token_further_down(job, encoder):
 
 def test_an_interrupted_run_resumes_to_the_same_weights(job, encoder, dataset):
     samples = dataset.filter(kind="sft")
-    whole, resumed = (job("sft", name, token_budget=3000, checkpoint_steps=3) for name in ("whole", "resumed"))
+    whole, resumed = (
+        job("sft", name, token_budget=3000, checkpoint_steps=3, lora_layers=1) for name in ("whole", "resumed")
+    )
     sft.train(whole, samples, encoder, lambda step, metrics: None)
 
     def crash(step, metrics):
@@ -167,7 +144,9 @@ def test_too_few_samples_are_a_skip_and_regression_cases_are_never_trained_on():
 @pytest.mark.slow
 def test_several_processes_share_the_work_through_accelerate(job, dataset):
     samples = dataset.filter(kind="sft")
-    alone, shared = (worker.run(job("sft", str(count), token_budget=3000), samples, count) for count in (1, 2))
+    alone, shared = (
+        worker.run(job("sft", str(count), token_budget=3000, lora_layers=1), samples, count) for count in (1, 2)
+    )
     assert shared["tokens"] == alone["tokens"]
     assert shared["steps"] == math.ceil(alone["steps"] / 2)
 
