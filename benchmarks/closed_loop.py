@@ -3,7 +3,8 @@
     python benchmarks/closed_loop.py DATA SCRATCH [--weeks 4] [--lessons 3] [--arms ARM ...]
 
 The first week has 330 requests and each later one 100. An arm learns from its own replies after each of the first
-`--lessons` weeks. Whatever SCRATCH has already isn't made again. See docs/benchmarks.md.
+`--lessons` weeks, except that one whose name starts with + goes on from our SFT's adapter and learns from that arm's
+replies. Whatever SCRATCH has already isn't made again. See docs/benchmarks.md.
 """
 
 import argparse
@@ -40,7 +41,7 @@ def regression_loss(adapter: Path | None, scratch: Path) -> float:
 def run_arm(arm: str, weeks: list[list[str]], desk: Desk, options: argparse.Namespace) -> pl.DataFrame:
     """A row for each reply after the first week."""
     scratch, events, rows = options.scratch, [], []
-    lesson, adapter = None, None
+    lesson, adapter, author = None, None, None
     for number, requests in enumerate(weeks):
         is_fixed = lesson and arm == "fixes"
         replies = lesson.fixed(requests, scratch) if is_fixed else replies_of(adapter, requests, scratch)
@@ -50,13 +51,15 @@ def run_arm(arm: str, weeks: list[list[str]], desk: Desk, options: argparse.Name
             | desk.faults(request, reply)
             for request, reply in zip(requests, replies, strict=True)
         ]
-        events += week.events_of(number, requests, replies, desk, options.seed)
         if arm != "nothing" and number < min(options.lessons, len(weeks) - 1):
+            edited = replies_of(author, requests, scratch) if arm.startswith("+") else replies
+            events += week.events_of(number, requests, edited, desk, options.seed)
             lesson = arms.Lesson(list(events), scratch / digest(events), options.later_stage_share)
+            # The default recipe is held to its own evaluation. The others serve, so that their effect shows.
+            if (arm == "our SFT" or arm.startswith("+")) and lesson.passes(lesson.sft(), author):
+                author = lesson.sft()
             if arm in arms.ADAPTERS:
-                candidate = arms.ADAPTERS[arm](lesson)
-                # The default recipe is held to its own evaluation. The others serve, so that their effect shows.
-                adapter = candidate if arm != "our SFT" or lesson.passes(candidate, adapter) else adapter
+                adapter = author if arm == "our SFT" else arms.ADAPTERS[arm](lesson)
     return pl.DataFrame(rows).filter(pl.col("week") > 1).with_columns(needs_edit=pl.any_horizontal(TEAM_FAULTS))
 
 

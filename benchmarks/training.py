@@ -1,8 +1,9 @@
 """Tokens a CPU second, for our SFT and for TRL's `SFTTrainer` at its defaults, on the same samples in one run.
 
-    python benchmarks/training.py SAMPLES [--tokens 4000]
+    python benchmarks/training.py SAMPLES [--baseline-tokens 6000]
 
-SAMPLES is a dataset version as Parquet, such as the closed loop leaves in SCRATCH. Loading the model counts for both.
+SAMPLES is a dataset version as Parquet, such as the closed loop leaves in SCRATCH. Ours has its default budget,
+since its rate depends on how often a sample comes round again. TRL's doesn't. Loading the model counts for all.
 """
 
 import argparse
@@ -21,15 +22,17 @@ from feedback_pipeline.training.job import Job
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path)
-    parser.add_argument("--tokens", type=int, default=4000)
+    parser.add_argument("--baseline-tokens", type=int, default=6000)
     options = parser.parse_args()
     samples = pl.read_parquet(options.samples).filter(pl.col("kind").is_in(["sft", "anchor"]), split="train")
-    settings = Training(token_budget=options.tokens)
+    settings, short = Training(), Training(token_budget=options.baseline_tokens)
+    shaped = short.model_copy(update={"lora_layers": base_model.CPU_LAYERS})
     edits = [(prompt_of(sample), sample["chosen"]) for sample in samples.iter_rows(named=True)]
     with tempfile.TemporaryDirectory() as scratch:
         job = Job(method="sft", settings=settings, folder=Path(scratch), output=Path(scratch, "ours"))
         trainers = {
-            "TRL's defaults": lambda: plain_sft(edits, settings, Path(scratch, "plain")),
+            "TRL's defaults": lambda: plain_sft(edits, short, Path(scratch, "plain")),
+            "TRL's defaults, with LoRA on our layers alone": lambda: plain_sft(edits, shaped, Path(scratch, "shaped")),
             "ours": lambda: sft.train(job, samples, base_model.load_encoder(settings), lambda *_: None),
         }
         for name, train in trainers.items():

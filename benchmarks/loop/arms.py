@@ -13,11 +13,11 @@ from loop.serving import replies_of
 
 from feedback_pipeline.settings import Settings, Training
 from feedback_pipeline.training import base_model, evaluation, ppo, preference, recipe, reward_model, worker
-from feedback_pipeline.training.credit import changed_runs
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded, Sample
 from feedback_pipeline.training.job import Job
 from feedback_pipeline.training.summaries import ASSETS
 from feedback_pipeline.training.team_changes import TeamChanges
+from feedback_pipeline.training.turnings import changed_runs
 
 BASE = evaluation.Contender(Training().base_model, None, None)
 
@@ -64,8 +64,7 @@ class Lesson:
 
     def plain(self) -> Path:
         edits = [(event["context"], event["edited"]) for event in self.events]
-        # Recomputing activations changes the time, and not the result.
-        return self._once("plain", lambda output: plain_sft(edits, Training(), output, activation_checkpointing=False))
+        return self._once("plain", lambda output: plain_sft(edits, Training(), output, is_hurried=True))
 
     def dpo_on_changes(self) -> Path:
         def train(output: Path) -> object:
