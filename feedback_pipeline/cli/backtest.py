@@ -44,12 +44,14 @@ def _print_saving(home: "Home", sent: "pl.DataFrame", rules: "list[Record]") -> 
         print(f"  {rule.rule_id:<5}{figures}  {rule.text[:_SHOWN_CHARS]}")
     worse = sent.filter(pl.col("after") > pl.col("before")).sort(pl.col("before") - pl.col("after"), "event_id")
     if worse.height:
-        print(f"Made worse, the worst {min(worse.height, _SHOWN_WORSE)} of {worse.height}:")
+        print(
+            f"Made worse, the worst {min(worse.height, _SHOWN_WORSE)} of {worse.height}, in the sentences that differ:"
+        )
     masker = Masker(home.settings.masking)
     for row in worse.head(_SHOWN_WORSE).iter_rows(named=True):
         print(f"  {masker.mask_one(row['event_id'])!r} by {', '.join(row['rule_ids'])}")
         for name, text in zip(("sent", "fixed"), changed_sentences(row["sent"], row["fixed"]), strict=True):
-            print(f"    {name:<6}{masker.mask_one(text)[:_SHOWN_CHARS]!r}")
+            print(f"    {name:<6}{repr(masker.mask_one(text)[:_SHOWN_CHARS]) if text else '(none)'}")
 
 
 def backtest(

@@ -1,10 +1,12 @@
 """What each token of a fix teaches: the base model's own choices, turned wherever the team turns them.
 
-Copying the kept text would teach the model to say its commonest reply to everyone.
+Copying text that it wrote itself would teach the model to say its commonest reply to everyone. Another model's text,
+such as a hosted one's, is news to it, and is copied.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import mean
 
 from feedback_pipeline.settings import Training
 from feedback_pipeline.training.budget import Draw
@@ -12,6 +14,7 @@ from feedback_pipeline.training.team_changes import TeamChanges
 from feedback_pipeline.training.turnings import NO_TOKEN, Turnings, changed_runs
 
 _PLAUSIBLE = 0.1  # of the likeliest token's chance, below which a kept token isn't the base model's own
+_OWN = 0.8  # the share of kept tokens that are its first choice, from which the base model wrote the replies
 _HELD = 4  # the credit for staying like the base model, which keeps a statement's words out of other replies
 _STATED, _HABITUAL = 0.15, 0.25  # of a junction's credit: within a statement, and for what editors keep writing
 
@@ -38,13 +41,29 @@ def rerouted(usual: Chances, ways: Mapping[int, int], dead_ends: Collection[int]
     return {token: 0.0 if token in dead_ends else min(chance / left, 1) for token, chance in chances.items()}
 
 
+def keeps_text(draw: Draw) -> bool:
+    """A model wrote the chosen side, but for what an editor changed."""
+    return bool(draw.encoded.rejected) or draw.sample["kind"] == "anchor"
+
+
+def base_wrote(draws: Sequence[Draw], usual: Sequence[Sequence[Chances]], turnings: Turnings) -> bool:
+    """Whether the kept text is the base model's, or that of an adapter that differs by the team's changes alone."""
+    shares = []
+    for draw, chances in zip(draws, usual, strict=True):
+        ids, changes = draw.encoded.chosen, [*changed_runs(draw.encoded), *turnings.statements(draw.sample)]
+        teams = {position for change in changes for position in change.positions}
+        kept = [at for at in range(len(ids) - 1) if at not in teams and not turnings.is_teams_way(ids, at)]
+        shares += [mean(chances[at].get(ids[at]) == max(chances[at].values()) for at in kept)] if kept else []
+    return bool(shares) and mean(shares) >= _OWN
+
+
 def targets_of(
-    draw: Draw, usual: Sequence[Chances], turnings: Turnings, team: TeamChanges, settings: Training
+    draw: Draw, usual: Sequence[Chances], turnings: Turnings, team: TeamChanges, settings: Training, by_base: bool
 ) -> list[Target]:
-    """One for each token of the chosen side, given the base model's chances there."""
+    """One for each token of the chosen side, given the base model's chances there and whether it wrote the replies."""
     ids, said = draw.encoded.chosen, turnings.statements(draw.sample)
     vote = settings.junction_weight * min(draw.sample["weight"], 1)
-    is_own = bool(draw.encoded.rejected) or draw.sample["kind"] == "anchor"
+    is_own = by_base and keeps_text(draw)
     runs = list(changed_runs(draw.encoded))
     written = {position for run in runs for position in run.positions}
     instead_of = {run.start: run.removed[0] for run in runs if run.removed}
@@ -67,7 +86,7 @@ def targets_of(
             target = Target(0.0 if team.forgotten(draw.sample) else vote, {token: 1.0})
         elif position in overlooked and not could_end:
             target = Target(at_stake, chances)
-        elif instead_of.get(position) in usual[position]:
+        elif is_own and instead_of.get(position) in usual[position]:
             turned = rerouted(usual[position], ways | {instead_of[position]: token}, dead_ends - {token})
             target = Target(draw.weight * 2 * settings.added_weight + habit, turned)
         elif is_habit or position in written:

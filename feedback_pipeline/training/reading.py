@@ -9,7 +9,7 @@ from torch import Tensor
 from feedback_pipeline.training import packing
 from feedback_pipeline.training.budget import Draw
 from feedback_pipeline.training.credit import Chances, Target
-from feedback_pipeline.training.forward import batch_of, reply_tokens
+from feedback_pipeline.training.forward import Midway, batch_of, reply_tokens
 
 _LIKELIEST = 24  # the tokens at each position that are told apart
 _KEPT_BYTES, _TARGET_BYTES = 2**30, 2000
@@ -19,6 +19,17 @@ class Reading(NamedTuple):
     targets: list[Target]
     states: Tensor | None
     """What the frozen layers make of the sample."""
+
+
+@torch.no_grad()
+def chances_in(model: Any, draws: Sequence[Draw], layer: int = 0) -> tuple[list[list[Chances]], Midway | None]:
+    """The base model's chances at each token of each chosen side, and the states that enter `layer`."""
+    batch = batch_of([draw.encoded.prompt for draw in draws], [draw.encoded.chosen for draw in draws])
+    with model.disable_adapter():
+        tokens = reply_tokens(model, {name: value.to(model.device) for name, value in batch.items()}, keep_before=layer)
+    log_probs, likeliest = tokens.vocabulary.topk(_LIKELIEST)
+    usual = (dict(zip(*own, strict=True)) for own in zip(likeliest.tolist(), log_probs.exp().tolist(), strict=True))
+    return [[next(usual) for _ in draw.encoded.chosen] for draw in draws], tokens.midway
 
 
 class Reader:
@@ -45,18 +56,9 @@ class Reader:
             self._kept.update(zip((draw.sample["sample_id"] for draw in batch), self._read(batch), strict=True))
         return [self._kept[key] for key in keys]
 
-    @torch.no_grad()
     def _read(self, draws: Sequence[Draw]) -> list[Reading]:
-        batch = batch_of([draw.encoded.prompt for draw in draws], [draw.encoded.chosen for draw in draws])
-        batch = {name: value.to(self._model.device) for name, value in batch.items()}
-        with self._model.disable_adapter():
-            tokens = reply_tokens(self._model, batch, keep_before=self.layer)
-        log_probs, likeliest = tokens.vocabulary.topk(_LIKELIEST)
-        usual = (dict(zip(*own, strict=True)) for own in zip(likeliest.tolist(), log_probs.exp().tolist(), strict=True))
+        usual, midway = chances_in(self._model, draws, self.layer)
         return [
-            Reading(
-                self._targets_of(draw, [next(usual) for _ in draw.encoded.chosen]),
-                tokens.midway.states[row, : draw.tokens - 1].clone() if tokens.midway else None,
-            )
-            for row, draw in enumerate(draws)
+            Reading(self._targets_of(draw, own), midway.states[row, : draw.tokens - 1].clone() if midway else None)
+            for row, (draw, own) in enumerate(zip(draws, usual, strict=True))
         ]

@@ -1,5 +1,7 @@
 """Supervised fine-tuning with sample weights, and a loss that knows which tokens the user changed."""
 
+import random
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -10,17 +12,18 @@ from torch.nn.utils.rnn import pad_sequence
 from trl import SFTConfig, SFTTrainer
 
 from feedback_pipeline.training import base_model, budget
-from feedback_pipeline.training.credit import Target, targets_of
+from feedback_pipeline.training.credit import Target, base_wrote, keeps_text, targets_of
 from feedback_pipeline.training.encoding import ChatEncoder
 from feedback_pipeline.training.forward import Midway, batch_of, padded, reply_tokens
 from feedback_pipeline.training.job import Job, Log, Metrics, run_trainer, trainer_arguments
-from feedback_pipeline.training.reading import Reader
+from feedback_pipeline.training.reading import Reader, chances_in
 from feedback_pipeline.training.recombining import with_recombined
 from feedback_pipeline.training.team_changes import TeamChanges
 from feedback_pipeline.training.turnings import NO_TOKEN, Turnings
 
 # In a budget of 150 steps, AdamW learns the wording but not which topic a statement belongs to.
 _MUON = {"momentum": 0.9, "adjust_lr_fn": "match_rms_adamw"}
+_PROBED = 16  # the replies from which it is told who wrote them all
 
 
 def edit_aware_loss(vocabulary: Tensor, targets: dict[str, Tensor]) -> Tensor:
@@ -88,5 +91,10 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Me
     trainer.model_accepts_loss_kwargs = False  # the loss is already scaled
     frozen = 0 if job.start else base_model.frozen_layers(settings, model.config)
     # The trainer has put the model on its device by now.
-    reader = Reader(model, frozen, draws, lambda draw, usual: targets_of(draw, usual, turnings, team, settings))
-    return run_trainer(trainer, job, log) | selection.report(job)
+    real = [draw for draw in draws if keeps_text(draw) and not draw.sample["made_from"]]
+    probed = random.Random(settings.seed).sample(real, min(len(real), _PROBED))
+    by_base = base_wrote(probed, [chances_in(model, [draw])[0][0] for draw in probed], turnings)
+    reader = Reader(
+        model, frozen, draws, partial(targets_of, turnings=turnings, team=team, settings=settings, by_base=by_base)
+    )
+    return run_trainer(trainer, job, log) | selection.report(job) | {"base_wrote_replies": int(by_base)}

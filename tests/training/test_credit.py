@@ -7,7 +7,7 @@ from support import sample, sample_frame
 
 from feedback_pipeline.settings import Training
 from feedback_pipeline.training import budget
-from feedback_pipeline.training.credit import rerouted, targets_of
+from feedback_pipeline.training.credit import base_wrote, rerouted, targets_of
 from feedback_pipeline.training.encoding import Encoded
 from feedback_pipeline.training.recombining import with_recombined
 from feedback_pipeline.training.team_changes import TeamChanges, request_in
@@ -17,7 +17,7 @@ REPLY, FEE = "We do offer exchanges.", "Shipping is free on orders over $50."
 OTHER = 5  # a token that the base model likes everywhere
 
 
-def taught(encoder, rows, *wanted):
+def taught(encoder, rows, *wanted, by_base=True):
     """Each wanted row's tokens and targets, for a base model that would say the original, or else `OTHER`."""
     frame, settings = sample_frame(rows), Training()
     draws = budget.select(frame, encoder, lambda _: 1, 1000, settings).draws
@@ -28,7 +28,7 @@ def taught(encoder, rows, *wanted):
         ids = draw.encoded.chosen
         instead = {run.start: run.removed[0] for run in changed_runs(draw.encoded) if run.removed}
         usual = [{instead.get(position, token): 0.6, OTHER: 0.3} for position, token in enumerate(ids)]
-        yield ids, targets_of(draw, usual, turnings, team, settings)
+        yield ids, targets_of(draw, usual, turnings, team, settings, by_base)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,20 @@ def test_a_change_is_taught_even_where_it_was_overlooked_and_the_rest_stays_as_t
         assert first.credit > edited[2].credit
     assert (edited[0].avoided, edited[0].penalty) == (kept[0], Training().removed_weight)
     assert edited[2].chances == {ids[2]: 0.6, OTHER: 0.3}
+
+
+def test_another_models_reply_is_copied_even_where_the_base_model_might_have_said_it(encoder):
+    [(ids, targets)] = taught(encoder, [sample("Hi", REPLY, f"Sadly, {REPLY}")] * 9, 0, by_base=False)
+    assert [target.chances for target in targets] == [{token: 1} for token in ids]
+
+
+@pytest.mark.parametrize(("second_choices", "is_own"), [((), True), (range(0, 99, 2), False)])
+def test_the_base_model_wrote_the_replies_if_what_editors_kept_is_its_first_choice(encoder, second_choices, is_own):
+    frame = sample_frame([sample("Hi", f"{REPLY} {FEE}", REPLY), sample("Hi", f"{REPLY} {FEE}", kind="anchor")] * 4)
+    draws = budget.select(frame, encoder, lambda _: 1, 1000, Training()).draws
+    ids, own = draws[0].encoded.chosen, len(encoder.encode(sample("Hi", REPLY)).chosen) - 1
+    usual = [{token: 0.2 if at in second_choices or at >= own else 0.6, OTHER: 0.3} for at, token in enumerate(ids)]
+    assert base_wrote(draws, [usual] * len(draws), Turnings(draws, TeamChanges(frame), encoder)) == is_own
 
 
 def test_what_follows_a_shortened_phrase_is_taught_too(encoder):

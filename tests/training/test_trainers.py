@@ -58,7 +58,7 @@ def test_starting_above_the_frozen_layers_gives_the_whole_runs_gradients(tiny_mo
 def test_the_base_model_reads_a_sample_once_unless_memory_is_short(job, encoder, monkeypatch):
     frame, read = sample_frame([sample("Hi", day, "Sunday") for day in ("Monday", "Friday") * 8]), []
     targets_of = sft.targets_of
-    monkeypatch.setattr(sft, "targets_of", lambda draw, *rest: read.append(draw) or targets_of(draw, *rest))
+    monkeypatch.setattr(sft, "targets_of", lambda draw, *a, **k: read.append(draw) or targets_of(draw, *a, **k))
     sft.train(job("sft", "kept", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
     assert len(read) == 16
     monkeypatch.setattr(reading, "_KEPT_BYTES", 0)
