@@ -3,8 +3,9 @@
     python benchmarks/closed_loop.py DATA SCRATCH [--weeks 4] [--lessons 3] [--arms ARM ...]
 
 The first week has 330 requests and each later one 100. An arm learns from its own replies after each of the first
-`--lessons` weeks, except that one whose name starts with + goes on from our SFT's adapter and learns from that arm's
-replies. Whatever SCRATCH has already isn't made again. See docs/benchmarks.md.
+`--lessons` weeks. Our SFT's adapter is replaced only by one that passes offline evaluation, and an arm whose name
+starts with + goes on from that adapter, with its samples. Whatever SCRATCH has already isn't made again.
+See docs/benchmarks.md.
 """
 
 import argparse
@@ -55,11 +56,11 @@ def run_arm(arm: str, weeks: list[list[str]], desk: Desk, options: argparse.Name
             edited = replies_of(author, requests, scratch) if arm.startswith("+") else replies
             events += week.events_of(number, requests, edited, desk, options.seed)
             lesson = arms.Lesson(list(events), scratch / digest(events), options.later_stage_share)
-            # The default recipe is held to its own evaluation. The others serve, so that their effect shows.
-            if (arm == "our SFT" or arm.startswith("+")) and lesson.passes(lesson.sft(), author):
-                author = lesson.sft()
-            if arm in arms.ADAPTERS:
-                adapter = author if arm == "our SFT" else arms.ADAPTERS[arm](lesson)
+            is_judged = arm == "our SFT" or arm.startswith("+")
+            if is_judged and not lesson.passes(lesson.sft(), author):
+                continue
+            author = lesson.sft() if is_judged else None
+            adapter = arms.ADAPTERS[arm](lesson) if arm in arms.ADAPTERS else None
     return pl.DataFrame(rows).filter(pl.col("week") > 1).with_columns(needs_edit=pl.any_horizontal(TEAM_FAULTS))
 
 

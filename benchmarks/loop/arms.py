@@ -112,6 +112,7 @@ class Lesson:
 ADAPTERS: dict[str, Callable[[Lesson], Path]] = {
     "plain SFT": Lesson.plain,
     "our SFT": Lesson.sft,
+    "our SFT, unjudged": Lesson.sft,
     "+DPO": lambda lesson: lesson.trained("dpo"),
     "+PPO": lambda lesson: lesson.trained("ppo"),
     "+DPO, 4 times the rate": lambda lesson: lesson.trained("dpo", "dpo-faster", dpo_learning_rate=2e-4),
