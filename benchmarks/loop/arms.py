@@ -66,13 +66,13 @@ class Lesson:
         edits = [(event["context"], event["edited"]) for event in self.events]
         return self._once("plain", lambda output: plain_sft(edits, Training(), output, is_hurried=True))
 
-    def dpo_on_changes(self) -> Path:
+    def dpo_on_changes(self, sft_weight: float = 1.0) -> Path:
         def train(output: Path) -> object:
             job, samples = self._stage("dpo", output)
             encoder = _UpToTheChange(base_model.load_tokenizer(BASE.base_model, None), job.settings.max_length)
-            return preference.train_dpo(job, samples, encoder, lambda *_: None)
+            return preference.train_dpo(job, samples, encoder, lambda *_: None, sft_weight)
 
-        return self._once("dpo-on-changes", train)
+        return self._once("dpo-on-changes" if sft_weight else "dpo-alone-on-changes", train)
 
     def ppo_on_team_changes(self) -> Path:
         """The reward model can't tell which topic a statement belongs to, and the team's changes can."""
@@ -117,6 +117,7 @@ ADAPTERS: dict[str, Callable[[Lesson], Path]] = {
     "+PPO": lambda lesson: lesson.trained("ppo"),
     "+DPO, 4 times the rate": lambda lesson: lesson.trained("dpo", "dpo-faster", dpo_learning_rate=2e-4),
     "+DPO on the changed tokens": Lesson.dpo_on_changes,
+    "+DPO on the changed tokens, with no SFT loss": lambda lesson: lesson.dpo_on_changes(sft_weight=0),
     "+PPO on the team's changes": Lesson.ppo_on_team_changes,
 }
 ARMS = ("nothing", "fixes", *ADAPTERS)

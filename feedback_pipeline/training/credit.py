@@ -50,8 +50,8 @@ def base_wrote(draws: Sequence[Draw], usual: Sequence[Sequence[Chances]], turnin
     """Whether the kept text is the base model's, or that of an adapter that differs by the team's changes alone."""
     shares = []
     for draw, chances in zip(draws, usual, strict=True):
-        ids, changes = draw.encoded.chosen, [*changed_runs(draw.encoded), *turnings.statements(draw.sample)]
-        teams = {position for change in changes for position in change.positions}
+        ids, teams = draw.encoded.chosen, {at for run in changed_runs(draw.encoded) for at in run.positions}
+        teams |= {at for said in turnings.statements(draw.sample) for at in said.positions}
         kept = [at for at in range(len(ids) - 1) if at not in teams and not turnings.is_teams_way(ids, at)]
         shares += [mean(chances[at].get(ids[at]) == max(chances[at].values()) for at in kept)] if kept else []
     return bool(shares) and mean(shares) >= _OWN

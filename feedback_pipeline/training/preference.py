@@ -35,7 +35,7 @@ def _select(job: Job, samples: pl.DataFrame, encoder: ChatEncoder) -> budget.Sel
     )
 
 
-def train_dpo(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Metrics:
+def train_dpo(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, sft_weight: float = 1.0) -> Metrics:
     selection = _select(job, samples, encoder)
     rows = [
         {"prompt_ids": ids.prompt, "chosen_ids": ids.chosen, "rejected_ids": ids.rejected}
@@ -45,6 +45,7 @@ def train_dpo(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -
     config = DPOConfig(
         **trainer_arguments(job, job.settings.dpo_learning_rate),
         loss_type=["sigmoid", "sft"],
+        loss_weights=[1.0, sft_weight],
         beta=job.settings.dpo_beta,
     )
     model = base_model.load_to_train(job.settings, job.start)
