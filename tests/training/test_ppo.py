@@ -44,7 +44,7 @@ def train(job, encoder, dataset, sft_adapter):
     def run(scorer, name="ppo", log=None, **training):
         settings = {
             "later_stage_share": 1,
-            "ppo_learning_rate": 2e-3,
+            "ppo_learning_rate": 5e-4,
             "ppo_max_kl": 100,
             "ppo_kl_weight": 0.01,
         } | training
@@ -56,7 +56,7 @@ def train(job, encoder, dataset, sft_adapter):
 
 
 def test_the_reward_of_a_tiny_model_really_rises(train):
-    _, outcome, curve = train(says_friday, ppo_learning_rate=5e-4)
+    _, outcome, curve = train(says_friday)
     rewards = [point["reward"] for point in curve]
     assert sum(rewards[-3:]) / 3 > sum(rewards[:3]) / 3 + 0.3
     assert curve[0]["kl"] == pytest.approx(0, abs=1e-4)
