@@ -44,7 +44,7 @@ def train(job, encoder, dataset, sft_adapter):
     def run(scorer, name="ppo", log=None, **training):
         settings = {
             "later_stage_share": 1,
-            "ppo_learning_rate": 5e-4,
+            "ppo_learning_rate": 2e-3,
             "ppo_max_kl": 100,
             "ppo_kl_weight": 0.01,
         } | training
@@ -56,7 +56,7 @@ def train(job, encoder, dataset, sft_adapter):
 
 
 def test_the_reward_of_a_tiny_model_really_rises(train):
-    _, outcome, curve = train(says_friday)
+    _, outcome, curve = train(says_friday, ppo_learning_rate=5e-4)
     rewards = [point["reward"] for point in curve]
     assert sum(rewards[-3:]) / 3 > sum(rewards[:3]) / 3 + 0.3
     assert curve[0]["kl"] == pytest.approx(0, abs=1e-4)
@@ -109,7 +109,7 @@ def test_it_runs_in_several_processes(job, dataset, sft_adapter, trained_home):
 
 
 def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(train, dataset, sft_adapter, tiny_model):
-    task, _, curve = train(short_and_evasive)
+    task, _, curve = train(short_and_evasive, ppo_learning_rate=5e-4)
     assert curve[-1]["reward"] > curve[0]["reward"] + 1
     base = Contender(str(tiny_model), None, None)
     gamed, honest = (base._replace(adapter=folder) for folder in (task.output, sft_adapter))
