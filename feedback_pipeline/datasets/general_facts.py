@@ -67,7 +67,7 @@ def _agreed_in_other_words(claims: pl.DataFrame, doubted: pl.DataFrame, settings
 
     def is_agreed(index: int, agent: str, values: list[str]) -> bool:
         alike = stated.filter(vectors @ vectors[index] >= _SAME_POINT, agent_id=agent)
-        differs = pl.col("new_values").list.set_difference(values).list.len() > 0
+        differs = ~pl.col("new_values").list.eval(pl.element().is_in(values)).list.all()
         for value in values:
             has = pl.col("new_values").list.contains(value)
             if not _agreed(alike.filter(has | differs).with_columns(values=has), ["agent_id"], settings)[

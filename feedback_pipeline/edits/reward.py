@@ -29,6 +29,7 @@ _ACCEPTANCE = {
 }
 _EDITED, _FIX_CONFIRMED = -0.5, -1.0
 _UNSCORED = ("spam", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
+_TASTES = ["style", "personal_preference"]
 _SURE_MS, _UNSURE_MS = 3_000, 30_000
 
 
@@ -80,7 +81,7 @@ def _acceptance(settings: Reward) -> pl.Expr:
 def _weight(settings: Reward) -> pl.Expr:
     is_entity_fix = (pl.col("signal") == "hard_error") & (pl.col("entity_changes").list.len() > 0)
     types = pl.col("edit_types")
-    is_style = (types.list.len() > 0) & (types.list.set_difference(["style", "personal_preference"]).list.len() == 0)
+    is_style = (types.list.len() > 0) & types.list.eval(pl.element().is_in(_TASTES)).list.all()
     # From 1 for an edit begun at once to 0.5 for one begun after long reading, on a log scale.
     hesitation = (pl.col("dwell_ms").clip(_SURE_MS, _UNSURE_MS) / _SURE_MS).log(_UNSURE_MS / _SURE_MS)
     of_edit = (
