@@ -20,7 +20,7 @@ def add_dataset_assets(graph: WeeklyGraph) -> None:
         kinds={"polars"},
         ins={"masked_events": graph.window, "edit_labels": graph.window},
         deps={"edits": graph.window, "reviews": graph.window},
-        settings=("datasets", "cleaning", "reward", "masking"),
+        settings=("datasets", "cleaning", "reward", "masking", "patterns"),
         tables=[SPLITS],
         derived_from=("context", "original", "edited"),
         checks=("schema", "rows_conserved", "no_leakage", "no_personal_details"),

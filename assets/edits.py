@@ -79,7 +79,7 @@ def add_edit_assets(graph: WeeklyGraph) -> None:
         kinds={"polars", "duckdb"},
         ins={"masked_events": graph.window, "edit_labels": graph.window},
         deps={"reviews": graph.window},
-        settings=("cleaning", "reward", "datasets"),
+        settings=("cleaning", "reward", "patterns"),
         tables=[AMENDMENTS, EDITS],
         derived_from=("feedback_type", "signal", "severity"),
         checks=("schema", "rows_conserved"),

@@ -6,9 +6,8 @@ import dagster as dg
 import polars as pl
 
 from feedback_pipeline.home.assembly import deployment_of, feedback_of
-from feedback_pipeline.patterns.feedback import Window
 from feedback_pipeline.patterns.ids import PatternIds
-from feedback_pipeline.patterns.stages import cluster_week
+from feedback_pipeline.patterns.stages import Window, patterns_week
 from feedback_pipeline.patterns.trend import trends_png
 from feedback_pipeline.rollout.log import live_release
 from feedback_pipeline.rollout.stages import queue_rules
@@ -18,10 +17,11 @@ from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.replay import replayed, replayer_for
 from feedback_pipeline.rules.stages import draft_week
 from feedback_pipeline.schemas import AMENDMENTS, EDITS, PATTERN_MEMBERS, PATTERNS
-from feedback_pipeline.sql.records import PatternCentres
+from feedback_pipeline.sql.records import PatternId
 from feedback_pipeline.stage import ByAgent, Result
 from feedback_pipeline.storage.tables import Stored
 
+from .edits import labelled
 from .metadata import metadata_of, picture
 from .resources import HomeResource
 from .weekly import Step, WeeklyGraph
@@ -48,22 +48,20 @@ def rule_set(home: HomeResource) -> dg.MaterializeResult[None]:
 def add_pattern_assets(graph: WeeklyGraph) -> None:
     @graph.asset(
         group_name="patterns",
-        kinds={"huggingface", "scikitlearn"},
-        ins={"edits": graph.window, "patterns": graph.earlier},
-        settings=("patterns",),
+        kinds={"numpy", "polars"},
+        ins=dict.fromkeys(("masked_events", "edit_labels", "edits"), graph.window) | {"patterns": graph.earlier},
+        deps={"reviews": graph.window},
+        settings=("patterns", "reward"),
         tables=[PATTERN_MEMBERS, PATTERNS],
         derived_from=("changes", "comment"),
         checks=("schema",),
     )
-    def patterns(step: Step, edits: Stored, earlier: Stored) -> Result:
-        """One row is one recurring mistake in one week: a cluster of like changes by several users."""
-        home, settings = step.home, step.settings.patterns
+    def patterns(step: Step, masked_events: Stored, edit_labels: Stored, edits: Stored, earlier: Stored) -> Result:
+        """One row is one thing that the team keeps changing, in one week."""
+        home, ids = step.home, PatternIds(step.home.decisions.read(PatternId))
         frames = edits.scan(EDITS), edits.scan(AMENDMENTS), earlier.scan(PATTERNS), earlier.scan(PATTERN_MEMBERS)
-        window, ids = (
-            Window(step.week, *frames, settings.stray_weeks),
-            PatternIds(home.decisions.read(PatternCentres), settings.encoder),
-        )
-        result = cluster_week(window, home.tables.scan(PATTERN_MEMBERS, [step.week]), ids, settings)
+        window = Window(step.week, labelled(step, masked_events, edit_labels), *frames)
+        result = patterns_week(window, home.tables.scan(PATTERN_MEMBERS, [step.week]), ids, step.settings)
         home.decisions.save(*ids.changed)
         shown = pl.concat([window.patterns, result.frames[PATTERNS].lazy()]).collect()
         if shown.height and step.week >= home.calendar().current:

@@ -2,12 +2,11 @@
 
 import dagster as dg
 
-from feedback_pipeline.gaps.records import MAX_LINE_CHARS
 from feedback_pipeline.gaps.stages import announce_gaps, gaps_week
 from feedback_pipeline.home.assembly import alerts_of
 from feedback_pipeline.report import savings, stages
 from feedback_pipeline.rollout import log
-from feedback_pipeline.schemas import EVENTS, RELEASES
+from feedback_pipeline.schemas import EDITS, EVENTS, PATTERN_MEMBERS, PATTERNS, RELEASES
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS, REPLY_TOPICS, TOPICS
 from feedback_pipeline.sql import queries
@@ -20,17 +19,22 @@ from .weekly import Step, WeeklyGraph
 def add_report_assets(graph: WeeklyGraph) -> None:
     @graph.asset(
         group_name="report",
-        kinds={"onnx", "duckdb"},
-        ins={"edits": graph.window, "masked_events": graph.window, "knowledge_gaps": graph.lately},
-        settings=("report", "patterns"),
+        kinds={"onnx", "polars"},
+        ins={"edits": graph.window, "patterns": graph.window, "knowledge_gaps": graph.lately},
+        settings=("patterns",),
         tables=[KNOWLEDGE_GAPS],
         derived_from=("changes", "context", "retrieved"),
         checks=("schema",),
     )
-    def knowledge_gaps(step: Step, edits: Stored, masked_events: Stored, earlier: Stored) -> Result:
+    def knowledge_gaps(step: Step, edits: Stored, patterns: Stored, earlier: Stored) -> Result:
         """One row is one thing to fix in a source: a line that editors contradict, or a fact that only they have."""
-        changes = queries.corrections(edits, step.settings.timezone, MAX_LINE_CHARS)
-        result = gaps_week(changes, masked_events.scan(EVENTS), earlier.scan(KNOWLEDGE_GAPS), step.week, step.settings)
+        frames = (
+            patterns.scan(PATTERNS),
+            patterns.scan(PATTERN_MEMBERS),
+            edits.scan(EDITS),
+            earlier.scan(KNOWLEDGE_GAPS),
+        )
+        result = gaps_week(*frames, step.week, step.settings)
         if result.passed and step.week >= step.home.calendar().current:  # an older one may have closed since
             announce_gaps(alerts_of(step.home), result.frames[KNOWLEDGE_GAPS].lazy().collect())
         return result

@@ -24,9 +24,9 @@ from loop.serving import context_of
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.datasets.conversation import prompt_of
-from feedback_pipeline.edits.diff import sentences
 from feedback_pipeline.schemas import VERSION
 from feedback_pipeline.settings import Settings, Training
+from feedback_pipeline.text.sentences import sentences
 from feedback_pipeline.training import comparison
 from feedback_pipeline.training.evaluation import Examiner, scores_of, scores_of_sent
 from feedback_pipeline.training.team_changes import TeamChanges

@@ -54,7 +54,7 @@ def measure(name: str, events: pl.DataFrame, folder: Path) -> None:
     _command(home, "run", "--until", "patterns")
     _command(home, "rules", "backtest", last, "--drafts", "--output", output)
     tested = events[cut:].join(pl.read_parquet(output), on="event_id", validate="1:1")
-    rules = [rule for rule in store.read(open_home.decisions(home)) if rule.fixes and rule.status == "draft"]
+    rules = [rule for rule in store.read(open_home(home).decisions) if rule.fixes and rule.status == "draft"]
     ceiling = _figures(tested, "ideal") if "ideal" in events.columns else ""
     speed = f"{_milliseconds(rules, tested['original'], folder):.1f} ms"
     cells = name, MARKS.get(name, ""), _figures(tested, "fixed"), ceiling, str(len(rules)), speed

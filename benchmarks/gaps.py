@@ -7,6 +7,7 @@ translation sets have no article to mend, so they show how much else gets listed
 """
 
 import json
+import random
 import re
 import sys
 from pathlib import Path
@@ -45,7 +46,7 @@ def last_gaps(events: pl.DataFrame, root: Path) -> list[dict]:
     home = ensure_home(root)
     events.write_parquet(root / "events.parquet")
     ingest(home.events, root / "events.parquet", str)
-    build(home, "report")
+    build(home, "patterns")
     return query(home, "from knowledge_gaps qualify week = max(week) over () order by rank").to_dicts()
 
 
@@ -80,6 +81,13 @@ def unseen_desk(data: Path, name: str, scratch: Path) -> None:
         print(
             f"  {'+' if any(row) else '-'} {gap['kind']}, {gap['users']} editors: {gap['says']} → {gap['should_say']}"
         )
+    rng, edits = random.Random(0), query(ensure_home(scratch / name), "from edits where team_changes > 0").to_dicts()
+    fact_habits = [habits[number] for number in UNSEEN_FACTS[name]]
+    worded = [
+        edit for edit in edits if all(own.apply(edit["original"], rng) == edit["original"] for own in fact_habits)
+    ]
+    right = sum(edit["signal"] != "hard_error" for edit in worded)
+    print(f"  wording edits that aren't `hard_error`: {right} of {len(worded)}")
     print(f"  gaps that state such a fact: {sum(map(any, states))} of {len(gaps)}")
 
 

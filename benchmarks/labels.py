@@ -21,11 +21,11 @@ from sklearn.metrics import f1_score
 from feedback_pipeline.edits import classifier
 from feedback_pipeline.edits.fitting import corpus, fit
 from feedback_pipeline.edits.stages import label_alone
-from feedback_pipeline.edits.text import has_han
 from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.settings import Masking, Settings
 from feedback_pipeline.simulation.details import personal_detail
+from feedback_pipeline.text.scripts import has_han
 
 PLANTED_PER_FOLD = 60
 LABELLED = [name for name in corpus.SETS if not name.startswith(("translation", "expert"))]

@@ -21,11 +21,11 @@ from feedback_pipeline.client import Release, ReleaseFile, Releases
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.release import Rule
 from feedback_pipeline.edits.lexicon import ENCODER
-from feedback_pipeline.edits.text import has_han
 from feedback_pipeline.encoders.running import embed
 from feedback_pipeline.rules import encoder, llm, scope, store
 from feedback_pipeline.rules.replay import with_rule
 from feedback_pipeline.simulation import desk, traffic, users
+from feedback_pipeline.text.scripts import has_han
 from feedback_pipeline.weeks import WEEK
 
 START = datetime(2026, 9, 7, tzinfo=UTC)

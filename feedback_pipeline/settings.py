@@ -187,15 +187,11 @@ class Audit(Section):
 
 class Patterns(Section):
     encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    """The sentence-transformers model or folder that embeds changes."""
+    """The sentence-transformers model or folder that embeds requests and comments."""
     min_records: int = Field(5, ge=2)
-    """A pattern needs this many edits..."""
+    """A pattern needs this many edits for a draft..."""
     min_users: Count = 3
-    """...from this many users."""
-    looseness: float = Field(1, ge=0.1, le=1.5)
-    """Above 1, changes that are less alike share a pattern. Below 1, patterns are narrower and more."""
-    stray_weeks: int = Field(4, ge=0)
-    """How many weeks a change that fits no pattern waits for others like it."""
+    """...and this many editors and customers to be learned from, or to be a knowledge gap."""
 
 
 class Llm(Section):
@@ -234,9 +230,7 @@ class Judge(Llm):
 
 class Rules(Section):
     max_drafts: int = Field(10, ge=0)
-    """The most drafts that wait for review at once, the gravest first. As many again may wait that are only fixes."""
-    max_worse: Share = 0.07
-    """The share of replies that drafted fixes may make worse. Past it, those that save least are held back."""
+    """The most drafts that wait for review at once, the gravest first."""
     max_llm_calls: int = Field(20, ge=0)
     """The most calls that one run makes to the drafting LLM."""
     threshold: Share | None = None
@@ -256,8 +250,6 @@ class Rules(Section):
 class Report(Section):
     topic_column: str | None = None
     """Your own column that holds each reply's topic. When absent, one named topic or category, or else clusters."""
-    gap_users: int = Field(2, ge=2)
-    """A fact that no source has is a knowledge gap once this many editors write it, or one whose trust is above 1."""
 
 
 class Datasets(Section):
@@ -275,8 +267,6 @@ class Datasets(Section):
     """With fewer replies in validation or test, there are too few to judge a model."""
     anchor_share: Amount = 0.5
     """How many accepted replies are trained on for each edit, so that a model keeps what it does well."""
-    general_fact_users: int = Field(3, ge=2)
-    """A value that the context lacks becomes a target once this many users bring it in."""
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> Self:

@@ -11,6 +11,11 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.settings import Reading, Section, Settings
 from feedback_pipeline.storage.files import write_text
 
+_RETIRED = (
+    *(("patterns", "looseness"), ("patterns", "stray_weeks"), ("rules", "max_worse")),
+    *(("report", "gap_users"), ("datasets", "general_fact_users")),
+)
+
 
 def validate(values: dict[str, Any], source: str) -> Settings:
     try:
@@ -33,9 +38,18 @@ def _with_retention_in_place(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
+def _without_retired(values: dict[str, Any]) -> dict[str, Any]:
+    """A home's file lists every setting of the release that made it."""
+    for section, name in _RETIRED:
+        if isinstance(values.get(section), dict):
+            values[section].pop(name, None)
+    return values
+
+
 def read(path: Path) -> Settings:
     try:
-        return validate(_with_retention_in_place(tomllib.loads(path.read_text(encoding="utf-8-sig"))), str(path))
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return validate(_without_retired(_with_retention_in_place(values)), str(path))
     except (OSError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"Can't read {path} as TOML in UTF-8: {error}") from None
 

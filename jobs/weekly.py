@@ -7,7 +7,7 @@ import dagster as dg
 from feedback_pipeline.home.folder import Home, open_home
 from feedback_pipeline.weeks import WEEK, week_of
 
-# In order. `run --until` takes these names, and its `patterns` has the report too.
+# `run --until` takes these names, and its `patterns` has the report too.
 GROUPS = ("edits", "report", "patterns", "datasets", "training", "gate")
 PATTERN_GROUPS, DATA_GROUPS = GROUPS[:3], GROUPS[:4]
 

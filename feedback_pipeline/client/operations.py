@@ -4,14 +4,18 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from feedback_pipeline.client.phrases import any_of, clue_of, source_of
-from feedback_pipeline.client.sentences import HAN, KEPT, Sentence
-from feedback_pipeline.client.subjects import mentions, subject_words, topic
+from feedback_pipeline.client.phrases import any_of, clue_of, is_whole, source_of
+from feedback_pipeline.client.sentences import KEPT, Sentence
+from feedback_pipeline.client.subjects import mentions, topic
 from feedback_pipeline.contract.fix import NUMBER_SLOT, Add, Cut, Fix, Format, ListMarks, Replace, Style
+from feedback_pipeline.text.scripts import HAN
+from feedback_pipeline.text.words import EMPTY_WORDS, subjects
 
 _EMOJI = "\U0001f300-\U0001faff\U0001f1e6-\U0001f1ff\u2600-\u27bf\u2b50\u2b55\u231a\u231b\u23e9-\u23f3"
 CLAUSE_END = rf"(?=\s*(?:[,.;:!?，。；：！？、～~…)）{_EMOJI}]|$))"
 _WIDE_END = re.compile(f"[{HAN}。！？”）]$")
+_VOWEL_SOUND = re.compile(r"(?!one|once|eu|ewe|u[b-df-hj-mp-tv-z][aeiou]|uni(?![mn]|d[el]))[aeiou]|hour|hon[eo]|heir")
+_SHORT_LAST_WORD = re.compile(r"(?<![\w.,:])(\d{1,2}|[^\W\d]{1,3})\.$")
 _SAID_SHARE = 0.7  # a reply with this share of a sentence's subject words says it already
 
 
@@ -59,11 +63,9 @@ def _joined(before: str, new: str, after: str, old: str) -> str:
             before = before[:-1].removesuffix(",")
     elif re.search(r"[.!?] $", new) and not re.search(r"[.!?] $", old):
         after = _capitalised(after)
-    follows = (new or after)[:3].lower()
-    if (article := re.search(r"\b[Aa]n? $", before[-4:])) and follows.isascii() and follows[:1].isalpha():
-        is_vowel = follows[0] in "aeio" and not follows.startswith(("one", "eu"))
-        if follows[0] not in "uh" and (new or after)[0].islower():  # “a user”, “an hour” and “an FAQ” go by sound
-            before = before[: -len(article[0])] + article[0][0] + "n" * is_vowel + " "
+    follows = re.match("[a-z]*", new or after)
+    if (article := re.search(r"\b[Aa]n? $", before[-4:])) and follows and follows[0]:
+        before = before[: -len(article[0])] + article[0][0] + "n" * bool(_VOWEL_SOUND.match(follows[0])) + " "
     return before + new + after
 
 
@@ -74,7 +76,11 @@ class _Replacing(Operation):
 
     def _is_meant(self, text: str, found: re.Match[str]) -> bool:
         fix, (start, end) = self._fix, found.span()
-        if fix.exact_case and not any(found[0][0] == old[0] or old[0] == "{" for old in fix.old):
+        # Further into a sentence, a capital makes another word of “may”. A phrase is still itself.
+        is_name = found[0].isalpha() and text[:start].rstrip(" *")[-1:].isalnum()
+        if (fix.exact_case or is_name) and not any(found[0][0] == old[0] or old[0] == "{" for old in fix.old):
+            return False
+        if not is_whole(found):
             return False
         # Text that is right already may contain the old phrase, as “booking ID” contains “ID”.
         right = (fix.new,) if len(fix.new) > len(found[0]) and fix.new.lower() != found[0].lower() else ()
@@ -116,6 +122,12 @@ BRACKETS = re.compile(r" ?\(([^()]*)\)|（([^（）]*)）")
 CLAUSE = re.compile(r"(?:[^,;，；]|,(?=\S))+[,;，；]?\s*|.", re.DOTALL)
 
 
+def _may_go_on(sentence: Sentence) -> bool:
+    """Its full stop may be that of an abbreviation or an ordinal, and then a cut would leave a stub."""
+    last = _SHORT_LAST_WORD.search(sentence.text)
+    return not sentence.is_last and last is not None and last[1] not in EMPTY_WORDS
+
+
 class _Cutting(Operation):
     def __init__(self, fix: Cut) -> None:
         super().__init__()
@@ -145,7 +157,7 @@ class _Cutting(Operation):
             text = BRACKETS.sub(lambda found: "" if self._is_meant(found[1] or found[2] or "") else found[0], text)
         elif is_there and fix.part == "clause":
             text = self._without_clauses(text)
-        elif is_there and not sentence.mark and self._is_meant(text):
+        elif is_there and not sentence.mark and self._is_meant(text) and not _may_go_on(sentence):
             if not fix.instead or self._has_replaced:
                 self._cut.append(sentence)
                 return []
@@ -183,10 +195,10 @@ class _Adding(Operation):
         return [] if holds else [sentence]
 
     def _is_said(self) -> bool:
-        reply, own = " ".join(sentence.text for sentence in self._seen), subject_words(self._fix.text)
+        reply, own = " ".join(sentence.text for sentence in self._seen), subjects(self._fix.text)
         if any_of((self._fix.text, *self._fix.unless)).search(reply):
             return True
-        return bool(own) and len(own & subject_words(reply)) >= _SAID_SHARE * len(own)
+        return bool(own) and len(own & subjects(reply)) >= _SAID_SHARE * len(own)
 
     def close(self) -> list[Sentence]:
         fix, held = self._fix, self._held
@@ -231,7 +243,7 @@ def _substitution(pattern: str, new: str | Callable[[re.Match[str]], str]) -> Ca
 
 _FULL_WIDTH = dict(zip(",.;:!?", "，。；：！？", strict=True))
 _STYLES: dict[Style, Callable[[str], str]] = {
-    "no_bold": _substitution(r"(?<!\*)\*\*(?=[^\s*])(.{1,300}?)(?<=[^\s*])\*\*(?!\*)", r"\1"),
+    "no_bold": _substitution(r"(?<!\*)\*\*(?=[^\s*,.;，。；、])(.{1,300}?)(?<=[^\s*])\*\*(?!\*)", r"\1"),
     "no_italics": _substitution(r"(?<![*A-Za-z0-9])\*(?=[^\s*])([^*]{1,300}?)(?<=\S)\*(?![*A-Za-z0-9])", r"\1"),
     "no_emoji": _substitution(f"^[{_EMOJI}][{_EMOJI}\ufe0f\u200d]*+ ?| ?[{_EMOJI}][{_EMOJI}\ufe0f\u200d]*+", ""),
     "full_width_punctuation": _substitution(

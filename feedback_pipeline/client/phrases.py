@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from feedback_pipeline.contract.fix import NUMBER_SLOT
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import word_spans
 
 _LETTER = "A-Za-z0-9_À-ɏͰ-ӿ"  # of scripts that put spaces between words
 _IS_LETTER = re.compile(f"[{_LETTER}]")
+_WORD_REACH = 20  # characters around a match that are read for its words
 NUMBER = r"\d++(?:[.,:]\d++)*+"
 
 
 def _word_edges(phrase: str) -> tuple[str, str]:
     phrase = NUMBER_SLOT.sub("0", phrase)
     first, last = phrase[0], phrase[-1]
-    left = rf"(?<![{_LETTER}])(?<![{_LETTER}]['’])" if _IS_LETTER.match(first) else ""
-    right = rf"(?![{_LETTER}])(?!['’]t\b)" if _IS_LETTER.match(last) else ""
+    left = rf"(?<![{_LETTER}])(?<![{_LETTER}]['’-])" if _IS_LETTER.match(first) else ""
+    right = rf"(?![{_LETTER}])(?!['’]t\b|-[^\W\d])" if _IS_LETTER.match(last) else ""
     # A number isn't the end of a longer one, and a mark between two digits belongs to their number.
     left += r"(?<!\d[.,:])" if first.isdigit() else r"(?:(?<!\d)|(?!.\d))" if first in ".,:" else ""
     return left, right + r"(?![.,:]\d)" * last.isdigit()
@@ -38,6 +41,15 @@ def any_of(phrases: Sequence[str]) -> re.Pattern[str]:
     """In any letter case. With no phrases, it matches nothing."""
     sources = (re.sub(r"\(\?P<n\d>", "(?:", source_of(phrase)) for phrase in phrases)
     return re.compile("|".join(sources) or "(?!)", re.IGNORECASE)
+
+
+def is_whole(found: re.Match[str]) -> bool:
+    """Whether a match in Chinese, which has no spaces to go by, leaves the words at its ends whole."""
+    text, (start, end) = found.string, found.span()
+    inside = [at for at in (start, end) if has_han(text[at - 1 : at]) and has_han(text[at : at + 1])]
+    first = max(0, start - _WORD_REACH)
+    near = word_spans(text[first : end + _WORD_REACH]) if inside else ()
+    return not any(first + a < at < first + b for a, b in near for at in inside)
 
 
 def clue_of(phrase: str) -> str:

@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
-HAN = "\u3400-\u9fff"
+from feedback_pipeline.text.scripts import HAN
+from feedback_pipeline.text.sentences import sentence_ends
+
 KEPT = "\ufffc"
 """Stands in a sentence for something that no fix may touch."""
 
@@ -24,17 +26,13 @@ _UNTOUCHABLE = re.compile(
         )
     )
 )
-_MARK = re.compile(r"(?:[-*+•·–]|\d{1,2}[.)]|\(\d{1,2}\)|#{1,6})[ \t]+|\d{1,2}、[ \t]*|\d{1,2}\.(?=[\u3400-\u9fff])")
-_BOLD_OR_END = re.compile(
-    r"\*\*.{1,300}?\*\*|(?P<end>[。！？]++[”’」）]*+(?=\s*\S)|"
-    r"(?<![.!?])(?<!\b[A-Za-z])(?<!\b[MD][rs])(?<!\bMrs)(?<!\bSt)[.!?]++[\"”’)]*+(?=\s++[^a-z]|[\u3400-\u9fff])|"
-    r"(?<![.!?])[!?]++(?=\s++[^a-z]))"
-)
+_MARK = re.compile(rf"(?:[-*+•·–]|\d{{1,2}}[.)]|\(\d{{1,2}}\)|#{{1,6}})[ \t]+|\d{{1,2}}、[ \t]*|\d{{1,2}}\.(?=[{HAN}])")
+_BOLD = re.compile(r"\*\*.{1,300}?\*\*")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _TAG = re.compile(r"<(code|pre|script|style|think|tool_calls?|function_calls?|function|tool_use|invoke)\b")
 _JSON = re.compile(r"\{|\[\s*(?:[{\[\"]|$)")
 _JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_MAY_OPEN = re.compile(r"[`~<{\[*]|[A-Za-z0-9_.]\(")
+_MAY_OPEN = re.compile(r"[`~<{\[*(\"“‘（「『《【]|(?<!\w)'")
 _MAY_END = re.compile(r"[.!?。！？]")
 
 
@@ -153,7 +151,7 @@ def _sentences(line: str) -> list[tuple[str, str, tuple[str, ...]]]:
 
     line = _UNTOUCHABLE.sub(keep, line)
     pieces, start, used = [], 0, 0
-    for end in (*(found.end() for found in _BOLD_OR_END.finditer(line) if found["end"]), len(line)):
+    for end in (*sentence_ends(_BOLD.sub(lambda bold: "X" * len(bold[0]), line)), len(line)):
         text = line[start:end].lstrip()
         count = text.count(KEPT)
         pieces.append((line[start : end - len(text)], text, tuple(kept[used : used + count])))

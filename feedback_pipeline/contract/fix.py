@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints, model_validator
 NUMBER_SLOT = re.compile(r"\{([1-3])\}")
 """In a replacement, {1}, {2} and {3} each stand for a number."""
 
-Phrase = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\n\r\uFFFC]*$")]
+MAX_PHRASE_CHARS = 200
+Phrase = Annotated[str, StringConstraints(min_length=1, max_length=MAX_PHRASE_CHARS, pattern=r"^[^\n\r\uFFFC]*$")]
 Phrases = Annotated[tuple[Phrase, ...], Field(max_length=30)]
 Place = Literal["anywhere", "sentence_start", "clause_end", "reply_start", "reply_end"]
 CutPlace = Literal["anywhere", "first_sentence", "last_sentence", "first_clause", "last_clause"]

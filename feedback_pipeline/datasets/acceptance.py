@@ -9,7 +9,6 @@ from datetime import date
 import polars as pl
 
 from feedback_pipeline.edits.settle import KEPT, REVIEWERS_TEXT, VOTER
-from feedback_pipeline.settings import Datasets
 
 _REPEATS = 3
 _OUTNUMBERED = 5
@@ -33,7 +32,7 @@ def _voters(where: pl.Expr) -> pl.Expr:
     return pl.col("voter").filter(where).n_unique()
 
 
-def _lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.Series:
+def _lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, enough: int) -> pl.Series:
     """The hashes of factual edits that a user or two keep making to a reply that far more users accept.
 
     The claim stays doubtful where they write it over another reply, which may well be a wrong one.
@@ -44,16 +43,16 @@ def _lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) 
     claims = claims.join(settled.filter(REVIEWERS_TEXT), on="content_hash", how="anti")
     claiming = pl.n_unique("voter").over("said", "fix")
     lone = claims.join(accepting, on="said").filter(
-        claiming < settings.general_fact_users,
+        claiming < enough,
         pl.len().over("said", "voter") >= _REPEATS,
         pl.col("accepting") >= _OUTNUMBERED * claiming,
     )
     return claims.join(lone, on=["voter", "fix"], how="semi")["content_hash"]
 
 
-def objections(settled: pl.DataFrame, keys: pl.DataFrame, settings: Datasets) -> pl.DataFrame:
+def objections(settled: pl.DataFrame, keys: pl.DataFrame, enough: int) -> pl.DataFrame:
     """The `content_hash` and `objection` of each edit that other users' reactions speak against."""
-    return _lone_claims(settled, keys, settings).to_frame().with_columns(objection=pl.lit("lone_claim"))
+    return _lone_claims(settled, keys, enough).to_frame().with_columns(objection=pl.lit("lone_claim"))
 
 
 def anchors(settled: pl.DataFrame, keys: pl.DataFrame, week: date, others: pl.DataFrame, count: int) -> pl.DataFrame:

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import mode
 from typing import Any
 
 import polars as pl
@@ -12,15 +11,11 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.contract.tools import calls_of, tools_of
 from feedback_pipeline.datasets import tool_calls
-from feedback_pipeline.datasets.general_facts import with_retrieval_gaps
-from feedback_pipeline.edits import sources
-from feedback_pipeline.edits.changes import Change, as_seen, is_taught
+from feedback_pipeline.edits.changes import Change, as_seen
 from feedback_pipeline.edits.entities import entities
-from feedback_pipeline.edits.settle import VOTER
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.masking.detect import PLACEHOLDER
 from feedback_pipeline.schemas import SPLITS
-from feedback_pipeline.settings import Datasets
 
 Row = dict[str, Any]
 
@@ -38,38 +33,46 @@ _COPIED = (
     *("event_id", "timestamp", "agent_id", "language", "weight", "signal", "reward", "user_role"),
     *("content_hash", "reply_id", "session_id"),
 )
+_IS_DISPUTED = (pl.element().struct.field("source_verdict") == "open") & (pl.element().struct.field("owner") == "team")
 
 
-def build(rows: pl.DataFrame, earlier: list[pl.DataFrame], settings: Datasets) -> pl.DataFrame:
-    """The samples of one split's rows. One that mustn't be taught is there too, with its `drop_reason`.
-
-    The `earlier` splits only help to tell general facts.
-    """
-    rows = with_retrieval_gaps(rows, earlier, settings)
+def build(rows: pl.DataFrame) -> pl.DataFrame:
+    """The samples of one split's rows. One that mustn't be taught is there too, with its `drop_reason`."""
+    # A value from nowhere, or a lone word against a source, would teach a model to say what its context doesn't.
+    is_disputed = pl.col("changes").list.eval(_IS_DISPUTED).list.any()
+    rows = rows.with_columns(retrieval_gap=((pl.col("new_values").list.len() > 0) | is_disputed).fill_null(False))
     good_replies = _good_replies(rows)
     frames = [SPLITS.empty()]
     for batch in rows.iter_slices(10_000):
         samples = [sample for row in batch.iter_rows(named=True) for sample in _samples(row, good_replies)]
         frames.append(pl.from_dicts(samples, schema=SPLITS.schema))
-    return pl.concat([*frames, pl.from_dicts(_prompt_fixes(rows, settings), schema=SPLITS.schema)])
+    return pl.concat([*frames, pl.from_dicts(_prompt_fixes(rows), schema=SPLITS.schema)])
 
 
-def _prompt_fixes(rows: pl.DataFrame, settings: Datasets) -> list[Row]:
-    """A rewrite of the system prompt, where enough users correct what it says in the same way."""
+def _outdated_lines(changes: list[Change]) -> dict[str, Change]:
+    """By what they say, the lines of the sources that the team agrees are out of date."""
+    agreed = (change for change in changes if change["source_verdict"] == "outdated" and change["source_should_say"])
+    return {str(change["source_says"]): change for change in agreed}
+
+
+def _prompt_fixes(rows: pl.DataFrame) -> list[Row]:
+    """A rewrite of the system prompt for each of its lines that is out of date."""
     fixes: defaultdict[tuple[str, str], list[tuple[Row, Change]]] = defaultdict(list)
     is_against = pl.col("changes").list.eval(pl.element().struct.field("source") == "system_prompt").list.any()
-    for row in rows.filter(is_against).with_columns(voter=VOTER).iter_rows(named=True):
-        for claim, change in {change["claim_key"]: change for change in row["changes"] if is_taught(change)}.items():
-            if change["source"] == "system_prompt":
-                fixes[chat.system_prompt_of(chat.messages_of(row["context"])), claim].append((row, change))
+    for row in rows.filter(is_against).iter_rows(named=True):
+        prompt = chat.system_prompt_of(chat.messages_of(row["context"]))
+        for says, change in _outdated_lines(row["changes"]).items():
+            fixes[prompt, says] += [(row, change)] * (change["source"] == "system_prompt" and says in prompt)
     made = []
-    for (prompt, claim), own in fixes.items():
-        if len({row["voter"] for row, _ in own}) >= settings.general_fact_users:
-            says, should_say = mode((str(c["source_says"]), str(c["source_should_say"])) for _, c in own)
-            last = own[-1][0] | {"suggested_prompt": prompt.replace(says, should_say), "target_prompt_type": None}
-            sample = _from_prompt_rewrite(last | {"retrieval_gap": False}, chat.messages_of(last["context"]))
-            ids = {"sample_id": digest(sample["sample_id"], claim, length=20)}
-            made.append(sample | ids | {"event_ids": [row["event_id"] for row, _ in own]})
+    for (prompt, says), own in (pair for pair in fixes.items() if pair[1]):
+        row, change = own[-1]
+        last = row | {
+            "suggested_prompt": prompt.replace(says, str(change["source_should_say"])),
+            "target_prompt_type": None,
+        }
+        sample = _from_prompt_rewrite(last | {"retrieval_gap": False}, chat.messages_of(last["context"]))
+        ids = {"sample_id": digest(sample["sample_id"], says, length=20)}
+        made.append(sample | ids | {"event_ids": [row["event_id"] for row, _ in own]})
     return made
 
 
@@ -125,6 +128,8 @@ def _samples(row: Row, good_replies: dict[tuple[str, str], list[tuple[str, str]]
     original, edited = row["original"], row["edited"]
     if row["signal"]:
         yield from _from_edit(row, _with_sources_corrected(prompt, row["changes"]))
+    elif kind == "text_correction" and row["changes"]:
+        yield _sample(row, "sft", prompt, rejected=original, drop_reason="case")
     elif kind == "accepted":
         yield _sample(row, "anchor", prompt, chosen=original)
     elif kind == "exemplar":
@@ -160,11 +165,10 @@ def _with_sources_corrected(prompt: list[chat.Message], changes: list[Change]) -
 
     The system prompt's mere wording stays as it was served: a model that only learned to echo it would cure nothing.
     """
-    own = {change["source_says"] for change in changes if change["source"] == "system_prompt"}
     lines = {
-        says: should_say
-        for says, should_say in sources.corrections(changes).items()
-        if says not in own or _values(says) != _values(should_say)
+        says: str(change["source_should_say"])
+        for says, change in _outdated_lines(changes).items()
+        if change["source"] != "system_prompt" or _values(says) != _values(str(change["source_should_say"]))
     }
     if not lines:
         return prompt

@@ -25,7 +25,7 @@ _SETTLED = (
 _TEXT = (
     *("content_hash", "session_id", "user_role", "language", "context", "retrieved", "original", "edited"),
     *("comment", "tools", "original_tool_calls", "corrected_tool_calls", "alternative", "suggested_prompt"),
-    *("target_prompt_type", "request_key", "fact_key"),
+    *("target_prompt_type", "request_key"),
 )
 
 
@@ -67,11 +67,11 @@ def _among(hashes: pl.Series) -> pl.Expr:
 def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict[str, pl.DataFrame], int]:
     """Each split's settled events, without their texts, and the number that the cap left out."""
     light, keys, limits = settle.inputs(labelled), acceptance.text_keys(labelled), settings.datasets
-    settled = settle.settle(light, settings)
+    settled = settle.settle(light, labelled, settings)
     validation_start, test_start = _boundaries(settled.filter(_USABLE), week, limits)
 
     def usable(rows: pl.DataFrame) -> pl.DataFrame:
-        objections = acceptance.objections(rows, keys, limits)
+        objections = acceptance.objections(rows, keys, settings.patterns.min_users)
         return (
             rows.filter(_USABLE).select(_SETTLED).join(objections, on="content_hash", how="left", maintain_order="left")
         )
@@ -81,7 +81,7 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict
     settled = settled.filter(_since(validation_start))
     # Training is settled again without the held-out events, so that none of them moves a label or a
     # weight. An outcome that one of them replaced is left out all the same.
-    training = settle.settle(light.filter(~_since(validation_start)), settings).filter(~_among(replaced))
+    training = settle.settle(light.filter(~_since(validation_start)), labelled, settings).filter(~_among(replaced))
     feedback = usable(training)
     # An edit makes two samples. With some to spare for those that are set aside, this many fill the cap.
     to_come = (1 + pl.col("signal").is_not_null()).cum_sum(reverse=True)
@@ -105,16 +105,14 @@ def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split
     """The samples of one agent's window of labelled events."""
     parts, beyond_cap = _parts(labelled, week, settings)
     frames = []
-    earlier: list[pl.DataFrame] = []
     for name, part in parts.items():
         texts = labelled.select(_TEXT).filter(_among(part["content_hash"])).collect()
         rows = with_targets(part.join(texts, on="content_hash", maintain_order="left"))
         rows = rows.with_columns(weight=pl.when(pl.col("objection").is_null()).then("weight").otherwise(0.0))
-        made = samples.build(rows, earlier, settings.datasets).join(
+        made = samples.build(rows).join(
             part.select("content_hash", "objection"), on="content_hash", maintain_order="left"
         )
         frames.append(made.with_columns(split=pl.lit(name), drop_reason=pl.coalesce("objection", "drop_reason")))
-        earlier.append(rows.drop("context", "retrieved", "original", "edited", "target"))
     # Joining passages into a prompt can put a number behind a word that names it as personal.
     made = masked_rows(pl.concat(frames), Masker(settings.masking), samples.TEXT_COLUMNS)
     sources = pl.concat(part["content_hash"] for part in parts.values())

@@ -38,11 +38,8 @@ class Change(TypedDict):
     sentence_start: int
     sentence_end: int
     patches: list[Patch]
+    lesson: list[Patch] | None
     change_key: str
-    cue: str
-    setting_key: str | None
-    fact_chance: float | None
-    fact_key: str | None
     new_values: list[str]
     source: str | None
     source_says: str | None
@@ -55,6 +52,7 @@ SUMMED = ("changes", "team_changes", "signal", "edit_types", "confidence", "reas
 """The columns of an edit that follow from its changes, along with `screen_reason` and `target`."""
 
 NOISE_REASONS = ("noise", "introduced_error")
+_OWNERS = ("software", "personal", "case", "team")
 _GRAVITY = ("noise", "soft_preference", "coverage_gap", "upheld", "hard_error")
 
 
@@ -81,8 +79,8 @@ def _wording_type(change: Change) -> str:
 
 
 def labelled(change: Change, kind: str, by: str, confidence: float = 1.0, why: str | None = None) -> Change:
-    """The change as one of `kinds.CLASSES`, or as `software`. The kind decides the owner."""
-    owner = kind if kind in ("software", "personal") else "team"
+    """The change as one of `kinds.PHRASES`, or as `software`. The kind decides the owner."""
+    owner = kind if kind in ("software", "personal", "case") else "team"
     result = change.copy()
     result["owner"], result["kind"] = owner, None if kind == "software" else kind
     result["signal"] = SIGNALS[kind] if owner == "team" else None
@@ -102,13 +100,17 @@ def is_taught(change: Change) -> bool:
     return change["owner"] == "team" and change["signal"] != "noise"
 
 
-def applied(original: str, changes: Iterable[Change]) -> str:
+def _patched(original: str, patches: Iterable[Patch]) -> str:
     pieces, position = [], 0
-    places = sorted((p["start"], p["end"], p["edited_start"], p["text"]) for c in changes for p in c["patches"])
-    for start, end, _, text in places:
-        pieces += [original[position:start], text]
-        position = max(position, end)
+    for start, end, _, text in sorted((p["start"], p["end"], p["edited_start"], p["text"]) for p in patches):
+        if start >= position or end > position or start == end:  # or else it lies in what a lesson took out
+            pieces += [original[position:start], text]
+            position = max(position, end)
     return "".join(pieces) + original[position:]
+
+
+def applied(original: str, changes: Iterable[Change]) -> str:
+    return _patched(original, (patch for change in changes for patch in change["patches"]))
 
 
 def as_seen(original: str, changes: Iterable[Change] | None) -> str:
@@ -118,7 +120,8 @@ def as_seen(original: str, changes: Iterable[Change] | None) -> str:
 
 def target_of(original: str, changes: Iterable[Change]) -> str:
     """The reply with its team changes alone, other than those that made it worse."""
-    return applied(original, (change for change in changes if is_taught(change) or change["shape"] == "reasoning"))
+    taught = (change for change in changes if is_taught(change) or change["shape"] == "reasoning")
+    return _patched(original, (patch for change in taught for patch in change["lesson"] or change["patches"]))
 
 
 def with_targets(edits: pl.DataFrame) -> pl.DataFrame:
@@ -140,7 +143,7 @@ def gravity(change: Change) -> tuple[int, float, int]:
 def sum_up(edit: dict[str, Any], settings: Reward) -> None:
     """Set `SUMMED` and `screen_reason` from an edit's `changes`, `agent_id` and `target_ratio`."""
     changes: list[Change] = edit["changes"]
-    ranked = sorted(changes, key=lambda change: (change["owner"] != "software", gravity(change)), reverse=True)
+    ranked = sorted(changes, key=lambda c: (_OWNERS.index(c["owner"]), gravity(c)), reverse=True)
     first, counted = ranked[0], [change for change in ranked if change["owner"] != "software"]
     taught = [change for change in ranked if is_taught(change)]
     valued = counted[:1] if first["signal"] == "noise" else taught

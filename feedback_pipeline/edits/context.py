@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.edits.entities import Entity, entities, mentions
+from feedback_pipeline.edits.entities import Entity, figures, mentions
 from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.encoders.running import Vectors
 
@@ -50,13 +50,14 @@ class Context:
         return lexicon().meaning(lexicon().pieces(self.request[-MAX_CONTEXT_CHARS:]))
 
     @cached_property
-    def _values(self) -> set[str]:
-        return {entity.value for entity in entities(self.text[-MAX_CONTEXT_CHARS:], names=False)}
+    def values(self) -> frozenset[str]:
+        """Its figures. Lines recur from reply to reply, so they are read one by one."""
+        return frozenset(value for line in self.text[-MAX_CONTEXT_CHARS:].split("\n") for value in figures(line))
 
     def supports(self, entity: Entity) -> bool:
         if mentions(self.lowered, entity):
             return True
-        return entity.kind not in ("name", "place") and entity.value in self._values
+        return entity.kind not in ("name", "place") and entity.value in self.values
 
 
 def _passage(given: Any) -> Source:

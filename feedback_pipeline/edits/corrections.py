@@ -27,12 +27,13 @@ def kinds_of_changes(changes: list[Change], kind: str | None, by_key: str | None
     """
     kinds, named = {}, json.loads(by_key or "{}")
     team = sorted((change for change in changes if change["owner"] == "team"), key=gravity, reverse=True)
-    if kind in ("personal", "noise", "introduced_error"):
+    if kind in ("personal", "case", "noise", "introduced_error"):
         kinds = {change["number"]: kind for change in team}
     elif kind:
+        team = [change for change in changes if change["owner"] == "case"] + team
         unnamed = [change for change in changes if change["shape"] in ("greeting", "courtesy", "footer")]
         level = gravity(as_reviewed(changes[0], kind))[0]
-        graver = [change for change in team if gravity(change)[0] > level]
+        graver = [change for change in team if gravity(change)[0] > level or change["owner"] == "case"]
         kinds = {
             change["number"]: kind for change in (team or unnamed * (kind in ("factual", "coverage")))[:1] + graver
         }
@@ -48,7 +49,7 @@ def _relabel(settings: Reward, edit: dict[str, Any]) -> None:
     sum_up(edit, settings)
     if was_screened in NOISE_REASONS or was_screened is None:
         edit["screen_reason"] = "reviewer" if edit["signal"] == "noise" and edit["keep"] is None else None
-    if kind and kind != "personal" and not edit["change_kinds"]:  # the edit is what they said, whatever its changes
+    if kind in SIGNALS and kind != "personal" and not edit["change_kinds"]:  # it is so, whatever its changes
         value = edit_value(_types(kind), edit["target_ratio"], settings.values_for(edit["agent_id"]))
         edit |= {"signal": SIGNALS[kind], "edit_types": _types(kind), "edit_value": value, "confidence": 1.0}
         edit["reason"] = "Labelled by a reviewer."

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-from feedback_pipeline.edits.text import SENTENCE_END, TOKEN
+from feedback_pipeline.text.sentences import sentences
+from feedback_pipeline.text.words import TOKEN
 
 _MAX_PAIRS = 10**8  # keeping the most tokens takes a bit of memory for each pair of them
 _MAX_DISTANCE = 5000
@@ -142,12 +143,6 @@ def rebuild(original: str, spans: list[Span]) -> str:
         pieces += [original[position : span.original_start], span.added]
         position = span.original_end
     return "".join(pieces) + original[position:]
-
-
-def sentences(text: str) -> list[str]:
-    """Pieces that join to make `text`."""
-    cuts = [0, *(match.end() for match in SENTENCE_END.finditer(text)), len(text)]
-    return [text[start:end] for start, end in pairwise(cuts) if start < end]
 
 
 def changed_sentences(original: str, edited: str) -> tuple[str, str]:

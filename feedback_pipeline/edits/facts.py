@@ -14,8 +14,8 @@ from scipy.special import log_softmax
 from feedback_pipeline.edits.diff import Diff
 from feedback_pipeline.edits.features import Features, Reading
 from feedback_pipeline.edits.lexicon import sentence_vectors
-from feedback_pipeline.edits.text import TOKEN
 from feedback_pipeline.encoders.running import cross_encoder
+from feedback_pipeline.text.words import TOKEN
 
 ENTAILMENT, REVISION = "cross-encoder/nli-MiniLM2-L6-H768", "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d"
 

@@ -20,8 +20,8 @@ from feedback_pipeline.edits.context import MAX_CONTEXT_CHARS, Context
 from feedback_pipeline.edits.diff import Diff, Run, changed_sentences, diff
 from feedback_pipeline.edits.entities import KINDS, Entity, entity_changes
 from feedback_pipeline.edits.lexicon import lexicon
-from feedback_pipeline.edits.text import has_han, words_only
 from feedback_pipeline.encoders.running import Vectors
+from feedback_pipeline.text.scripts import has_han, words_only
 
 Features = dict[str, float]
 

@@ -1,6 +1,5 @@
 """Labelling the changes that no rule settles, and checking every fix against what the assistant was given."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,15 +10,12 @@ from feedback_pipeline.edits.context import Context
 from feedback_pipeline.edits.entities import entity_changes, figures
 from feedback_pipeline.edits.features import Reading, read_sentences
 from feedback_pipeline.edits.kinds import CLASSES, SIGNALS
-from feedback_pipeline.edits.text import TOKEN, words_only
-from feedback_pipeline.hashing import digest
 
 # Calling a change noise throws it away, so that takes twice the evidence. Most of the additions that the model
 # was fitted on are writers' flourishes, so it is slow to see that one informs.
 _READINESS = {"noise": 0.5, "coverage_gap": 4}
 _SURE_NOISE = 0.8
 _NEWS = 0.25  # how far a sentence's words must be from those of the rest of the reply
-_NUMERALS = re.compile(r"[0-9零一二两三四五六七八九十百千万]")
 _MAX_VALUES = 64
 
 
@@ -57,18 +53,6 @@ class Case:
         return read_sentences(self.said, self.written, "" if self.said and self.written else rest, context)
 
 
-def _setting_of_term(case: Case) -> str | None:
-    change, features = case.change, case.reading.features
-    is_term = all(0 < features[f"{side}_words"] <= 1 + 2 * features["han"] for side in ("removed", "added"))
-    if not is_term or case.reading.lost or case.reading.gained:
-        return None
-    start, end = change["original_start"], change["original_end"]
-    before, after = (
-        TOKEN.findall(_NUMERALS.sub("", case.original[a:b])) for a, b in ((max(0, start - 30), start), (end, end + 30))
-    )
-    return digest(before[-2:], after[:2])
-
-
 def classified(case: Case, probabilities: Matrix, by: str, is_alone: bool) -> Change:
     chance = dict(zip(CLASSES, probabilities.tolist(), strict=True))
     # Whose a change is depends on who makes it. To the model, a matter of taste is wording.
@@ -83,14 +67,10 @@ def classified(case: Case, probabilities: Matrix, by: str, is_alone: bool) -> Ch
     signal = max(by_signal, key=lambda name: by_signal[name] * _READINESS.get(name, 1))
     signal = "hard_error" if by_signal["hard_error"] == max(by_signal.values()) else signal
     kind = max((name for name in chance if SIGNALS[name] == signal), key=chance.__getitem__)
-    measured = case.change | {
-        "fact_chance": round(chance.get("factual", 0.0), 3),
-        "setting_key": _setting_of_term(case),
-    }
-    return labelled(measured, kind, by, by_signal[signal])
+    return labelled(case.change, kind, by, by_signal[signal])
 
 
-def with_source(change: Change, case: Case, comment: str | None) -> Change:
+def with_source(change: Change, case: Case) -> Change:
     """Until other editors or a reviewer say otherwise, a figure from a passage or a tool stands."""
     if not (found := case.against):
         return change
@@ -101,19 +81,19 @@ def with_source(change: Change, case: Case, comment: str | None) -> Change:
         "claim_key": found.claim_key,
     }
     if change["signal"] != "hard_error":
-        return change
-    if found.is_figure and found.source.kind != "system_prompt" and not sources.says_stale(comment):
+        return change | {"source_verdict": "open"} if set(figures(case.said)) - set(figures(case.written)) else change
+    if found.is_figure and found.source.kind != "system_prompt":
         why = "Replaces a figure that the assistant's sources give"
         return labelled(change, "introduced_error", "rule", 0.7, why) | {"source_verdict": "upheld"}
     return change | {"source_verdict": "open"}
 
 
 def with_new_values(change: Change, case: Case, translated: bool) -> Change:
-    """With the values that it brings in from nowhere, and the point that they settle.
+    """With the values that it brings in from nowhere.
 
     A translation spells its source's names and small numbers differently, so there only long numbers count.
     """
-    if case.against or change["shape"] in ("format", "move") or not change["added"]:
+    if change["source_verdict"] or change["shape"] in ("format", "move") or not change["added"]:
         return change
     reply = Context("", case.original)
     gained = entity_changes(case.said, case.written)[1] if change["shape"] == "value" else case.reading.gained
@@ -121,16 +101,8 @@ def with_new_values(change: Change, case: Case, translated: bool) -> Change:
         entity.value
         for entity in gained[:_MAX_VALUES]
         if entity.kind != "negation" and entity.value[0].isalnum()
+        if change["signal"] != "soft_preference" or entity.value[0].isdigit()
         if not translated or (entity.value[:3].isdigit() and len(entity.value) >= 3)
         if not case.context.supports(entity) and not reply.supports(entity)
     }
-    if not values:
-        return change
-    if change["shape"] == "value":
-        point = digest(sorted(set(figures(case.said)) - set(figures(case.written))), _NUMERALS.sub("", change["cue"]))
-    else:
-        wording = change["added"].lower()
-        for value in sorted(values):
-            wording = wording.replace(value, "")
-        point = digest(words_only(change["removed"]), _NUMERALS.sub("", words_only(wording)))
-    return change | {"new_values": sorted(values), "fact_key": point}
+    return change | {"new_values": sorted(values)}

@@ -9,13 +9,13 @@ from rapidfuzz.distance import Indel
 from feedback_pipeline.contract.event import Event
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.context import read_context
-from feedback_pipeline.edits.diff import sentences
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.features import Reading
-from feedback_pipeline.edits.text import without_spaces, words_only
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.text.numerals import NUMERAL
+from feedback_pipeline.text.scripts import without_spaces, words_only
+from feedback_pipeline.text.sentences import sentences
 
-_NUMERALS = re.compile(r"[0-9零一二两三四五六七八九十百千万]")
 _CASE_NUMBER = re.compile(r"[0-9]{5,}")
 _INCIDENTAL = re.compile(r"[\s?!？！。，、]|[.,](?![0-9])")  # but 2+3 isn't 2*3, nor 1.5 15
 _NEAR = 0.9
@@ -59,7 +59,7 @@ def _point_keys(original: str, fixes: list[Change], request: str) -> dict[str, s
     """The point at issue is the reply with holes where its facts were changed, so 30 → 14, 30 → 7 and 14 → 30 meet."""
     holes = sorted((patch["start"], patch["end"]) for change in fixes for patch in change["patches"])
     starts, ends = [0, *(end for _, end in holes)], [*(start for start, _ in holes), len(original)]
-    kept = (_NUMERALS.sub("", words_only(original[a:b])) for a, b in zip(starts, ends, strict=True))
+    kept = (NUMERAL.sub("", words_only(original[a:b])) for a, b in zip(starts, ends, strict=True))
     if not (holed := [part for part in kept if part]):
         return {}
     added = " , ".join(change["added"][:_MAX_ANSWER_CHARS] for change in fixes)
@@ -73,14 +73,10 @@ def _point_keys(original: str, fixes: list[Change], request: str) -> dict[str, s
 def edit_keys(whole: Reading, original: str, changes: list[Change], request: str) -> dict[str, Any]:
     """From the team's changes alone, which `whole` has read."""
     team = [change for change in changes if change["owner"] == "team"]
-    wording = whole.written.lower()
-    for entity in whole.gained[:_MAX_PHRASES]:
-        wording = wording.replace(entity.value, "")
     removed = (change["removed"].lower() for change in team)
     fixes = [change for change in team if change["signal"] == "hard_error" or change["source_verdict"]]
     return {
         "sentence_keys": sentence_keys(whole.written),
-        "fact_key": digest(_NUMERALS.sub("", words_only(wording))),
         "removed_phrases": [phrase for phrase in dict.fromkeys(removed) if _is_phrase(phrase)],
         "change_key": digest([change["change_key"] for change in team]),
     } | (_point_keys(original, fixes, request) if fixes else {})

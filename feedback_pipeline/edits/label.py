@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from feedback_pipeline.batches import map_batches
 from feedback_pipeline.contract.event import CLICKS, Event, FeedbackType
@@ -11,8 +12,8 @@ from feedback_pipeline.edits import keys
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.diff import diff
+from feedback_pipeline.edits.language import language
 from feedback_pipeline.edits.reader import read_edits
-from feedback_pipeline.edits.text import language
 from feedback_pipeline.frames import events_of
 from feedback_pipeline.schemas import LABELS
 from feedback_pipeline.settings import Settings
@@ -22,7 +23,17 @@ Label = dict[str, Any]
 _EDIT_ROWS, _PLAIN_ROWS = 500, 20_000
 _READ = (
     *("content_hash", "agent_id", "feedback_type", "language", "fault", "submitted", "context", "retrieved"),
-    *("original", "edited", "comment", "rating", "rating_scale", "preferred", "alternative", "suggested_prompt"),
+    *(
+        "original",
+        "edited",
+        "comment",
+        "session_id",
+        "rating",
+        "rating_scale",
+        "preferred",
+        "alternative",
+        "suggested_prompt",
+    ),
     *("original_tool_calls", "corrected_tool_calls"),
 )
 _IS_EDIT = (
@@ -47,6 +58,7 @@ def label_events(events: pl.LazyFrame, classifier: Classifier, settings: Setting
     rows = (
         events.with_columns(language=language(pl.concat_str("original", "edited", separator=" ", ignore_nulls=True)))
         .select(_READ)
+        .with_columns(pl.col("session_id").is_not_null())  # all that a label asks of it
         .collect()
     )
     is_excluded = pl.col("fault").eq_missing("excluded")
@@ -110,7 +122,8 @@ def _label_edits(classifier: Classifier, settings: Settings, edits: pl.DataFrame
         bool(request) and asked not in (event["language"], "mixed")
         for event, request, asked in zip(events, requests, asked_in, strict=True)
     ]
-    labels = read_edits(events, is_translated, classifier, settings)
+    with threadpool_limits(1):  # the matrices are tiny, and more threads would only spin
+        labels = read_edits(events, is_translated, classifier, settings)
     return pl.from_dicts(
         [_plain_label(event, is_edit=True) | _under(event, label) for event, label in zip(events, labels, strict=True)],
         schema=schema,

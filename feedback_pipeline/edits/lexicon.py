@@ -59,6 +59,13 @@ class Lexicon:
         total: Vectors = self.importance[ids] @ (self.vectors(ids) if vectors is None else vectors)
         return total / max(float(total @ total) ** 0.5, 1e-9)
 
+    @lru_cache(maxsize=50_000)  # noqa: B019
+    def _word_meaning(self, word: str) -> Vectors:
+        return self.meaning(self.pieces(word))
+
+    def meanings(self, words: Sequence[str]) -> Vectors:
+        return np.array([self._word_meaning(word) for word in words])
+
 
 def _save_table(target: Path) -> None:
     with safe_open(hf_hub_download(ENCODER, "model.safetensors", revision=REVISION), "numpy") as weights:

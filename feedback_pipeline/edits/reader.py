@@ -4,19 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from feedback_pipeline.contract.event import Event
-from feedback_pipeline.edits import keys, screen
+from feedback_pipeline.edits import foreign, keys, screen
 from feedback_pipeline.edits.changes import Change, applied, as_reviewed, as_seen, labelled, sum_up, target_of
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import Context, read_context
+from feedback_pipeline.edits.cutting.sending import is_truncated
 from feedback_pipeline.edits.cutting.split import changes_of
 from feedback_pipeline.edits.diff import Diff, diff
 from feedback_pipeline.edits.features import Reading, read_edit
 from feedback_pipeline.edits.interpret import Case, classified, with_new_values, with_source
-from feedback_pipeline.settings import Settings
+from feedback_pipeline.edits.support import as_the_cases, has_customer, with_case_owners
+from feedback_pipeline.settings import Cleaning, Settings
 
 Label = dict[str, Any]
 
 _SCREENED = {
+    "truncated": "The logged draft was cut short, so what the editor changed isn't known",
     "spam": "Adds repetition, links or text that has nothing to do with the conversation",
     "lazy_cut": "Cuts most of the reply, and what is left doesn't answer",
 }
@@ -30,6 +33,7 @@ class _Edit:
     context: Context
     raw: Diff
     changes: list[Change]
+    screened: Label
     cases: list[Case]
     """The team's changes."""
     whole: Reading | None
@@ -37,17 +41,45 @@ class _Edit:
     severity: float = 0.0
 
 
-def _cut(event: Event, translated: bool, classifier: Classifier) -> _Edit:
+def _made(original: str, changes: list[Change]) -> tuple[str, str]:
+    """The reply as its editor saw it, and with the team's changes."""
+    own = [change for change in changes if change["owner"] == "team" or change["shape"] == "reasoning"]
+    return as_seen(original, changes), applied(original, own)
+
+
+def _screened(event: Event, changes: list[Change], context: Context, translated: bool, settings: Cleaning) -> Label:
+    """The rules that judge the team's changes together."""
+    label: Label = {"screen_reason": None, "off_topic": False, "is_cut": False}
+    if is_truncated(event["original"], event["edited"]):
+        return label | {"screen_reason": "truncated"}
+    if all(change["owner"] != "team" for change in changes):
+        return label
+    made = diff(*_made(event["original"], changes))
+    relevance = (
+        screen.relevance_of(made, context) if screen.needs_relevance(made, context, translated, settings) else None
+    )
+    dropped = screen.screen(made, context, relevance, settings)
+    # A translation that strays from its source is a wrong translation, not the answer to another question.
+    off_topic = not dropped and not translated and screen.is_off_topic(relevance)
+    is_cut = not dropped and not off_topic and screen.is_cut(made, settings)
+    return {"screen_reason": dropped, "off_topic": off_topic, "is_cut": is_cut}
+
+
+def _cut(event: Event, translated: bool, classifier: Classifier, settings: Settings) -> _Edit:
     original, context = event["original"], read_context(event["context"], event["retrieved"])
     raw = diff(original, event["edited"])
     changes = changes_of(original, event["edited"], raw.spans, context, classifier.roles)
+    screened = _screened(event, changes, context, translated, settings.cleaning)
+    if screened["screen_reason"] in (None, "lazy_cut") and not (screened["off_topic"] or translated):
+        changes = with_case_owners(changes, original, context) if has_customer(event, context) else changes
+    if any(change["owner"] == "case" for change in changes):  # the cut was no lazy one
+        screened |= {"screen_reason": None, "is_cut": False}
     cases = [Case(change, original, context) for change in changes if change["owner"] == "team"]
-    made = applied(original, [c for c in changes if c["owner"] == "team" or c["shape"] == "reasoning"])
-    whole = read_edit(as_seen(original, changes), made, context) if cases else None
+    whole = read_edit(*_made(original, changes), context) if cases else None
     for case in cases:
         if not case.change["labelled_by"]:
             _ = case.reading  # now, while the whole edit's is remembered
-    return _Edit(event, translated, context, raw, changes, cases, whole)
+    return _Edit(event, translated, context, raw, changes, screened, cases, whole)
 
 
 def _classify(edits: list[_Edit], classifier: Classifier) -> None:
@@ -60,6 +92,8 @@ def _classify(edits: list[_Edit], classifier: Classifier) -> None:
     probabilities, heard = classifier.probabilities([case.reading for _, case in waiting], comments, post_edits)
     for (edit, case), row, by_comment in zip(waiting, probabilities, heard, strict=True):
         change = classified(case, row, "comment" if by_comment else "model", len(edit.cases) == 1)
+        if change["signal"] != "noise" and (kind := foreign.kind_of(change, case.said, case.written)):
+            change = labelled(change, kind, "rule", change["confidence"])
         edit.changes[change["number"] - 1] = change
 
 
@@ -69,28 +103,25 @@ def _relabel(edit: _Edit, kind: str, why: str, keep: tuple[str, ...] = ()) -> No
             edit.changes[number] = labelled(change, kind, "rule", why=why)
 
 
-def _screened(edit: _Edit, whole: Reading, settings: Settings) -> Label:
-    """The rules that judge the team's changes together."""
-    is_drastic = screen.needs_relevance(whole, edit.translated, settings.cleaning)
-    relevance = screen.relevances([(whole, edit.context)])[0] if is_drastic else None
-    dropped = screen.screen(whole, edit.context, relevance, settings.cleaning)
-    # A translation that strays from its source is a wrong translation, not the answer to another question.
-    off_topic = not dropped and not edit.translated and screen.is_off_topic(relevance)
-    is_cut = not dropped and not off_topic and screen.is_cut(whole, settings.cleaning)
+def _check(edit: _Edit, whole: Reading) -> None:
+    """Relabels the team's changes by how the edit was screened, and checks each against the sources."""
+    dropped, off_topic, is_cut = (edit.screened[name] for name in ("screen_reason", "off_topic", "is_cut"))
     if dropped:
         _relabel(edit, "noise", _SCREENED[dropped])
     elif off_topic:
         _relabel(edit, "factual", "The reply answered another question")
     elif is_cut and whole.features["swapped_numbers"] and all(c["shape"] != "value" for c in edit.changes):
         _relabel(edit, "factual", "Cuts most of the reply, and corrects a figure in what is left", ("sentence",))
-    elif is_cut and not whole.gained and not screen.is_rewrite(whole):
+    elif is_cut and not whole.gained and not screen.is_rewrite(whole.diff):
         _relabel(edit, "wording", "Cuts most of the reply, and it still answers", ("value",))
+    has_case = any(change["owner"] == "case" for change in edit.changes)
     for case in [] if dropped else edit.cases:
         change = edit.changes[case.change["number"] - 1]
         if not off_topic and change["shape"] not in ("format", "move", "notation"):
-            change = with_source(change, case, edit.event["comment"])
-        edit.changes[change["number"] - 1] = with_new_values(change, case, edit.translated)
-    return {"screen_reason": dropped, "off_topic": off_topic, "is_cut": is_cut}
+            change = with_source(change, case)
+        change = with_new_values(change, case, edit.translated)
+        is_unsupported = (change["new_values"] or change["signal"] == "hard_error") and change["shape"] != "value"
+        edit.changes[change["number"] - 1] = as_the_cases(change) if has_case and is_unsupported else change
 
 
 def _as_known(change: Change, known: dict[str, str]) -> Change:
@@ -116,8 +147,9 @@ def _measures(edit: _Edit) -> Label:
 
 def _label(edit: _Edit, known: dict[str, str], settings: Settings) -> Label:
     original = edit.event["original"]
-    label: Label = {"screen_reason": None, "off_topic": False, "is_cut": False, "agent_id": edit.event["agent_id"]}
-    label |= _screened(edit, edit.whole, settings) if edit.whole else {}
+    label: Label = edit.screened | {"agent_id": edit.event["agent_id"]}
+    if edit.whole:
+        _check(edit, edit.whole)
     if not label["screen_reason"]:
         edit.changes = [_as_known(change, known) for change in edit.changes]
     label |= _measures(edit) | {"changes": edit.changes, "severity": round(edit.severity, 4)}
@@ -134,7 +166,7 @@ def _label(edit: _Edit, known: dict[str, str], settings: Settings) -> Label:
 
 
 def read_edits(events: list[Event], translated: list[bool], classifier: Classifier, settings: Settings) -> list[Label]:
-    edits = [_cut(event, flag, classifier) for event, flag in zip(events, translated, strict=True)]
+    edits = [_cut(event, flag, classifier, settings) for event, flag in zip(events, translated, strict=True)]
     if measured := [(edit, edit.whole) for edit in edits if edit.whole]:
         for (edit, _), severity in zip(measured, classifier.severities([whole for _, whole in measured]), strict=True):
             edit.severity = float(severity)

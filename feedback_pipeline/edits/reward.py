@@ -28,7 +28,7 @@ _ACCEPTANCE = {
     "complaint": -1.0,
 }
 _EDITED, _FIX_CONFIRMED = -0.5, -1.0
-_UNSCORED = ("spam", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
+_UNSCORED = ("spam", "truncated", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
 _TASTES = ["style", "personal_preference"]
 _SURE_MS, _UNSURE_MS = 3_000, 30_000
 

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
-from feedback_pipeline.edits.text import TOKEN, has_han
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import TOKEN
 
 ROLES = ("content", "greeting", "signature", "courtesy", "footer")
 MAX_CHARS = 240
 
 Matrix = NDArray[np.float64]
 
+_MAX_CLAUSE_WORDS = 9  # in a greeting or a sign-off
 _SURE_FOOTER = 0.6
 _SURELY_CONTENT = -2.0  # log-odds
 _LAYOUT = [
@@ -42,6 +44,10 @@ _LAYOUT = [
 ]
 HONORIFIC = re.compile(r"[\u4e00-\u9fff]{1,3}(?:先生|女士|小姐|老师|同学|经理|总)")
 _LATER_CAPITAL = re.compile(r"(?<=[\w,.] )(?!I\b)[A-ZÀ-Þ]|\[NAME_|^\W*[A-Z][a-z]+\W*:\W*$")
+
+
+def is_short(text: str) -> bool:
+    return len(text) < 100 and len(TOKEN.findall(text)) <= _MAX_CLAUSE_WORDS * (1 + has_han(text))
 
 
 def has_name(text: str) -> bool:
@@ -75,7 +81,9 @@ class Roles:
     """For each feature: a weight for each of `ROLES`, and then the quick model's for not being content."""
 
     def chances(self, text: str) -> dict[str, float]:
-        if len(text) > MAX_CHARS or quick_features([text])[0] @ self.weights[:, -1] < _SURELY_CONTENT:
+        # The encoder is slow, and most of all on a long sentence, which is nearly always content.
+        least = _SURELY_CONTENT if is_short(text) else 0
+        if len(text) > MAX_CHARS or quick_features([text])[0] @ self.weights[:, -1] < least:
             return dict.fromkeys(ROLES, 0.0) | {"content": 1.0}
         return dict(zip(ROLES, softmax(role_features([text])[0] @ self.weights[:, :-1]).tolist(), strict=True))
 

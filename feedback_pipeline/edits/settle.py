@@ -9,9 +9,8 @@ from datetime import timedelta
 import polars as pl
 
 from feedback_pipeline.contract.event import CLICKS, PASSIVE, REVIEW_ROLE
-from feedback_pipeline.edits import desk
 from feedback_pipeline.edits.changes import SUMMED
-from feedback_pipeline.edits.desk import VOTER as VOTER
+from feedback_pipeline.edits.mining.desks import with_rulings
 from feedback_pipeline.edits.reward import with_rewards
 from feedback_pipeline.masking.prepare import ORDER
 from feedback_pipeline.schemas import AMENDED
@@ -38,8 +37,12 @@ OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
 RELABELLED = (*SUMMED, "screen_reason")
 """The labels that other rows can change. Where they did, the row is `revised`."""
 
-STANDS = (pl.col("feedback_type") == "text_correction") & pl.col("changes").is_not_null() & pl.col("signal").is_null()
-"""An edit without a team change. The reply was right, so `settle` counts it as accepted."""
+VOTER = pl.coalesce("user_id", "reply_id")
+"""Without user ids, each reply has a vote of its own."""
+
+_IS_THE_CASES = pl.col("changes").list.eval(pl.element().struct.field("owner") == "case").list.any()
+STANDS = (pl.col("feedback_type") == "text_correction") & ~_IS_THE_CASES.fill_null(True) & pl.col("signal").is_null()
+"""An edit without a change of the team's or the case's. The reply was right, so `settle` counts it as accepted."""
 
 FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating")
 """The reasons that a reviewer can't overrule."""
@@ -59,27 +62,27 @@ def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
     firsts = labelled.group_by("week").agg(pl.first("content_hash")).collect()["content_hash"]
     matters = (pl.col("feedback_type") != "shown") | pl.col("screen_reason").is_not_null()
     matters |= pl.col("review_reward").is_not_null() | pl.col("event_id").is_in(ids.implode())
-    return (
-        labelled.filter(matters | pl.col("content_hash").is_in(firsts.implode()))
-        .select(
-            *_INPUTS,
-            occasions=desk.occasions(labelled),
-            said=pl.col("original").hash(),
-            has_link=pl.col("original").str.contains("[URL_", literal=True),
+    return labelled.filter(matters | pl.col("content_hash").is_in(firsts.implode())).select(_INPUTS).collect()
+
+
+def standing(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """The rows of `inputs` in order, with a `drop_reason` for those that fail on their own or were replaced."""
+    enough = pl.col("trust").clip(settings.patterns.min_users)
+    return _without_superseded(
+        rows.sort(ORDER).with_columns(
+            drop_reason=pl.col("screen_reason"),
+            trust=pl.when(REVIEWERS_TEXT).then(enough).otherwise("trust"),
+            review_keep=pl.col("review_keep").fill_null(pl.when(REVIEWERS_TEXT).then(True)),
         )
-        .collect()
     )
 
 
-def settle(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Add `OUTPUTS` to the rows of `inputs`, and `entangled`: whether another row had a say in this one's."""
-    enough = pl.col("trust").clip(settings.datasets.general_fact_users)
-    rows = rows.sort(ORDER).with_columns(
-        drop_reason=pl.col("screen_reason"),
-        trust=pl.when(REVIEWERS_TEXT).then(enough).otherwise("trust"),
-        review_keep=pl.col("review_keep").fill_null(pl.when(REVIEWERS_TEXT).then(True)),
-    )
-    rows = _with_acceptances(desk.with_rulings(_without_superseded(rows), settings))
+def settle(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
+    """Add `OUTPUTS` to the rows of `inputs`, and `entangled`: whether another row had a say in this one's.
+
+    Of `texts`, the labelled events, only those of the rows are read.
+    """
+    rows = _with_acceptances(with_rulings(standing(rows, settings), texts, settings))
     rows = _without_floods(_without_duplicates(rows), settings.cleaning)
     rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
     rows = _without_unsettled(rows, settings)
@@ -147,7 +150,7 @@ def _without_floods(rows: pl.DataFrame, settings: Cleaning) -> pl.DataFrame:
     return drop(rows, counted & over_cap, "flood")
 
 
-def vote_weight() -> pl.Expr:
+def _vote_weight() -> pl.Expr:
     """A user's trust, halved for each week of age, so that a fact which changes can win."""
     return pl.col("trust") * 0.5 ** ((pl.col("week").max() - pl.col("week")).dt.total_days() / 7)
 
@@ -161,7 +164,7 @@ def _without_outvoted(rows: pl.DataFrame) -> pl.DataFrame:
         rows.filter(KEPT | anonymous_repeat, pl.col("question_key").is_not_null())
         .with_columns(voter=VOTER)
         .unique([*question, "voter"], keep="last", maintain_order=True)
-        .with_columns(votes=vote_weight().over(question))
+        .with_columns(votes=_vote_weight().over(question))
         .group_by(*question, "answer_key")
         .agg(votes.sum().round(9))
         .select(*question, "answer_key", wins=leads & (leads.sum().over(question) == 1), ties=leads)

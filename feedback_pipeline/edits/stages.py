@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.edits import classifier, desk, judge, settle
+from feedback_pipeline.edits import classifier, judge, settle
 from feedback_pipeline.edits.changes import with_targets
 from feedback_pipeline.edits.corrections import corrected
 from feedback_pipeline.edits.label import label_events, with_near_keys
@@ -88,24 +88,17 @@ def _with_outcomes(labelled: pl.LazyFrame, settled: pl.DataFrame) -> pl.LazyFram
     )
 
 
-def _amendments(
-    labelled: pl.LazyFrame, inputs: pl.DataFrame, settled: pl.DataFrame, week: date, settings: Settings
-) -> pl.DataFrame:
-    """What this week says of earlier weeks' rows. That includes taking back what one of those weeks had ruled."""
-    earlier = settled.filter(pl.col("week") < week)
-    if not earlier.is_empty():
-        rows = inputs.with_columns(drop_reason="screen_reason")
-        ruled = [desk.rulings(rows.filter(pl.col("week") <= then), settings) for then in earlier["week"].unique()]
-        once = pl.col("content_hash").is_in(pl.concat(ruled)["content_hash"].implode())
-        earlier = earlier.with_columns(revised=pl.col("revised") | once).filter(pl.col("entangled") | once)
+def _amendments(labelled: pl.LazyFrame, settled: pl.DataFrame, week: date) -> pl.DataFrame:
+    """What this week says of earlier weeks' rows. It speaks of every edit, and so takes back what no longer holds."""
+    is_edit = pl.col("changes").is_not_null()
+    earlier = settled.filter(pl.col("week") < week, pl.col("entangled") | is_edit).with_columns(revised=is_edit)
     outcomes = earlier.select("content_hash", *settle.OUTPUTS, week=pl.lit(week))
     return outcomes.join(_revised(labelled, earlier), on="content_hash", how="left", maintain_order="left")
 
 
 def settle_week(window: pl.LazyFrame, events: pl.LazyFrame, week: date, settings: Settings) -> Result:
     """Both frames have events beside their corrected labels: those of the window, and the week's own."""
-    inputs = settle.inputs(window)
-    settled = settle.settle(inputs, settings)
+    settled = settle.settle(settle.inputs(window), window, settings)
     edits = _with_outcomes(events, own := settled.filter(week=week))
     rows, dropped = events.select(pl.len()).collect().item(), value_counts(own, "drop_reason")
     summary = Settled(
@@ -115,7 +108,7 @@ def settle_week(window: pl.LazyFrame, events: pl.LazyFrame, week: date, settings
         by_signal=value_counts(own, "signal"),
         by_owner=value_counts(own.select(pl.col("changes").explode().struct.field("owner")), "owner"),
     )
-    frames = {AMENDMENTS: _amendments(window, inputs, settled, week, settings).lazy(), EDITS: edits}
+    frames = {AMENDMENTS: _amendments(window, settled, week).lazy(), EDITS: edits}
     return Result(summary, frames, [checks.schema(edits, EDITS), checks.events_conserved(events, edits)])
 
 
@@ -132,5 +125,5 @@ def label_alone(
     labels = with_near_keys(events, label_events(events, model, settings).lazy())
     labelled = pl.concat([events, labels.drop("content_hash")], how="horizontal").collect().lazy()
     inputs = settle.inputs(corrected(labelled, REVIEWS.empty(), settings.reward))
-    edits = _with_outcomes(labelled, settle.settle(inputs, settings)).collect()
+    edits = _with_outcomes(labelled, settle.settle(inputs, labelled, settings)).collect()
     return edits.with_columns(pattern_id=pl.lit(None, pl.String))

@@ -10,7 +10,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.erasure.plan import Plan
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.prepare import TEXT_COLUMNS
-from feedback_pipeline.patterns.mistakes import gist
+from feedback_pipeline.patterns.remarks import gist
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.fixes.wording import described
@@ -20,7 +20,7 @@ from feedback_pipeline.storage import tables
 ERASED = "[erased]"
 # What stands between quotation marks, or is a whole example. Then single words, which an LLM may have worked in.
 _PIECES = (re.compile(r"[^“”…]+"), re.compile(r"[A-Za-z0-9_-]{4,}|[^\W\x00-\u2e7f]{2,}"))
-_PATTERN_TEXTS = ("name", "intent", "tool_step", "examples")
+_PATTERN_TEXTS = ("name", "intent", "tool_step", "examples", "says", "should_say", "goes", "comes", "signs")
 _RULE_TEXTS = ("description", "intent", "fix_in", "scope", "changes")
 
 
@@ -82,10 +82,10 @@ def erase_quotes(home: Home, plan: Plan) -> list[str]:
     redact = Redactor(home, plan, texts + _texts(map(dict, rules), ("text", *_RULE_TEXTS)))
 
     for file in home.tables.files(PATTERNS):
-        rows = pl.read_parquet(file, glob=False).to_dicts()
+        rows = tables.scan_files(PATTERNS, [file]).collect().to_dicts()
         for row in (row for row in rows if row["pattern_id"] in plan.patterns):
             row.update(_without_examples(row, "example_event_ids", "examples", plan))
-            row.update({name: redact(row[name]) for name in _PATTERN_TEXTS})
+            row.update({name: redact(row[name]) for name in _PATTERN_TEXTS} | {"proposed_fixes": []})
         tables.write_parquet(pl.from_dicts(rows, schema=PATTERNS.schema), file)
 
     changes = (change for agent in log.states(home.decisions) for change in log.read(home.decisions, agent).changes)

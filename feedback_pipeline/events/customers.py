@@ -25,7 +25,7 @@ _TEXTS = (
     *("context", "retrieved", "original", "edited", "edit_ops", "alternative", "comment", "suggested_prompt", "extra"),
     *("original_tool_calls", "corrected_tool_calls", "user_id", "session_id"),
 )
-_ADDRESS = r"[a-z0-9\u00c0-\u024f][a-z0-9\u00c0-\u024f._%+'-]*@(?:[a-z0-9\u00c0-\u024f-]+\.)+[a-z]{2,}"
+ADDRESS = r"[a-z0-9\u00c0-\u024f][a-z0-9\u00c0-\u024f._%+'-]*@(?:[a-z0-9\u00c0-\u024f-]+\.)+[a-z]{2,}"
 _NUMBER = r"\+?[0-9](?:[ ().‐‑‒–-]{0,3}[0-9]){6,}"
 _PHONE_DIGITS = range(7, 18)
 
@@ -96,7 +96,7 @@ def marks_of(key: bytes, kind: str, given: str, regions: Sequence[str]) -> set[M
             codes, national = map(phonenumbers.country_code_for_region, regions), min(forms, key=len, default="")
             forms |= {f"{code}{national}" for code in codes}
         return {_mark(key, kind, form) for form in forms}
-    if kind == "email" and not re.fullmatch(_ADDRESS, _plain(value)):
+    if kind == "email" and not re.fullmatch(ADDRESS, _plain(value)):
         raise UserError("--email needs one whole e-mail address.")
     return {_mark(key, kind, *[fields.word(name)] * (kind == "column"), _plain(value))}
 
@@ -144,7 +144,7 @@ def marked(events: pl.LazyFrame, key: bytes, marks: set[Mark]) -> set[str]:
         ({"session", "ticket"}, pl.concat_list("session_id"), of_session),
         ({"column", "ticket"}, pl.concat_list("extra"), lambda extra: _column_marks(key, extra, kinds)),
         *(({"column"}, pl.concat_list(name), partial(of_id, name)) for name in _ID_COLUMNS),
-        ({"email"}, _searchable().str.extract_all(_ADDRESS), lambda address: [_mark(key, "email", address)]),
+        ({"email"}, _searchable().str.extract_all(ADDRESS), lambda address: [_mark(key, "email", address)]),
         (
             {"phone"},
             _searchable().str.extract_all(_NUMBER),

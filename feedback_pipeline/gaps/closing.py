@@ -9,9 +9,8 @@ import polars as pl
 from rapidfuzz import fuzz
 
 from feedback_pipeline.edits.context import Context, Source, read_context
-from feedback_pipeline.gaps.missing import values_of
-from feedback_pipeline.gaps.records import Gap
-from feedback_pipeline.gaps.statements import Lines, lines_of
+from feedback_pipeline.edits.sources import lines_of
+from feedback_pipeline.gaps.statements import Lines
 
 QUIET_REPLIES = 3
 MAX_REPLIES = 20_000
@@ -20,6 +19,13 @@ MAX_REPLIES = 20_000
 _SAME_TEXT, _SAME_UNNAMED_TEXT = 60, 85
 _COMPARED_CHARS = 5_000
 _BATCH = 2_000
+
+
+class Gap(NamedTuple):
+    source: str | None
+    says: str | None
+    should_say: str
+    edited_at: list[datetime]
 
 
 class Verdict(NamedTuple):
@@ -48,9 +54,15 @@ class Sightings:
     def _lines(self) -> Lines:
         return Lines(source.text for source in self._written)
 
-    def stating(self, gap: Gap, encoder: str) -> list[Source]:
-        lines = self._lines.stating(gap.should_say, values_of(gap.example), encoder)
-        return [source for source in self._written if lines and lines.intersection(lines_of(source.text))]
+    def stating(self, gap: Gap, before: Context, encoder: str) -> list[Source]:
+        """A line that editors had, and found wanting, is no mend."""
+        lines = self._lines.stating(gap.should_say, encoder)
+        lines -= {line.text for source in before.sources for line in lines_of(source.text)}
+        return [
+            source
+            for source in self._written
+            if lines and lines.intersection(line.text for line in lines_of(source.text))
+        ]
 
     def when(self, sources: list[Source]) -> list[datetime]:
         return sorted({time for source in sources for time in self.times[source]})
@@ -71,17 +83,17 @@ def _is_revision(source: Source, old: Source, gap: Gap) -> bool:
 def _versions(gap: Gap, context: Context, seen: Sightings, encoder: str) -> tuple[list[Source], list[Source]]:
     """The sources that still have the fault, and those that are mended."""
     if gap.says is None:
-        return [], seen.stating(gap, encoder)
+        return [], seen.stating(gap, context, encoder)
     says = gap.says
     old = next((s for s in context.sources if s.name == gap.source and says in s.text), None)
     stale = [source for source in seen.times if source.name == gap.source and says in source.text]
     revised = [source for source in seen.times if old and says not in source.text and _is_revision(source, old, gap)]
-    rewritten = [source for source in seen.stating(gap, encoder) if says not in source.text]
+    rewritten = [source for source in seen.stating(gap, context, encoder) if says not in source.text]
     return stale, revised + rewritten
 
 
 def judge(gap: Gap, context: Context, seen: Sightings, encoder: str) -> Verdict:
-    """`context` is that of the gap's example."""
+    """`context` is that of the gap's first edit."""
     stale, mended = map(seen.when, _versions(gap, context, seen, encoder))
     changed = "The source has changed" if gap.says else "A source now says it"
     if mended and stale:
@@ -95,9 +107,9 @@ def judge(gap: Gap, context: Context, seen: Sightings, encoder: str) -> Verdict:
             else "No source has it yet."
         )
         return Verdict("open", reason, bool(stale))
-    quiet = sum(time > gap.last_seen for time in mended)
+    quiet = sum(time > max(gap.edited_at) for time in mended)
     # Where the edits went on after the change, a lull must be long for how often they came.
-    went_on = len({correction.reply_id for correction in gap.corrections if correction.timestamp >= mended[0]})
+    went_on = sum(time >= mended[0] for time in gap.edited_at)
     if quiet >= QUIET_REPLIES * max(1, (len(mended) - quiet) / max(went_on, 1) if went_on else 1):
         return Verdict("closed", f"{changed}, and {quiet:,} replies since have needed no such edit.")
     if went_on:

@@ -6,6 +6,7 @@ from datetime import date
 import polars as pl
 
 from feedback_pipeline.alerts.incidents import Alerts
+from feedback_pipeline.edits.mining.findings import GAP_KINDS
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.gaps.find import find_gaps
 from feedback_pipeline.gaps.wording import announcement, counted
@@ -16,6 +17,10 @@ from feedback_pipeline.stage import Counts, Result, Summary, listed
 
 ALERT = "knowledge_gap"
 _MAX_ALERTS = 5
+_READ = (
+    *("content_hash", "event_id", "reply_id", "user_id", "timestamp", "edit_seconds"),
+    *("context", "retrieved", "original", "changes"),
+)
 
 
 class GapsFound(Summary):
@@ -42,14 +47,27 @@ def announce_gaps(alerts: Alerts, gaps: pl.DataFrame) -> None:
 
 
 def gaps_week(
-    changes: pl.DataFrame, events: pl.LazyFrame, earlier: pl.LazyFrame, week: date, settings: Settings
+    patterns: pl.LazyFrame,
+    members: pl.LazyFrame,
+    edits: pl.LazyFrame,
+    earlier: pl.LazyFrame,
+    week: date,
+    settings: Settings,
 ) -> Result:
-    """From the window's corrections and events, and the gaps of the weeks before."""
-    events = events.filter(pl.col("fault").ne_missing("excluded"))
-    last = earlier.filter(pl.col("week") == pl.max("week")).collect()
+    """From the window's patterns, their members and edits, and the gaps of the weeks before."""
+    edits = edits.filter(pl.col("fault").ne_missing("excluded"))
+    standing = patterns.filter(pl.col("kind").is_in(GAP_KINDS), pl.col("edits") > 0, week=week).drop_nulls("should_say")
+    own = members.join(standing, on="pattern_id", how="semi").drop("week").collect()
+    made = edits.filter(pl.col("content_hash").is_in(own["content_hash"].implode())).select(_READ).collect()
+    made, last = (
+        made.join(own, on="content_hash", maintain_order="left"),
+        earlier.filter(pl.col("week") == pl.max("week")).collect(),
+    )
     found = (
-        find_gaps(own, events.filter(agent_id=agent), last.filter(agent_id=agent), week, agent, settings)
-        for (agent,), own in sorted(changes.partition_by("agent_id", as_dict=True).items())
+        find_gaps(own, made, edits.filter(agent_id=agent, week=week), last.filter(agent_id=agent), settings)
+        for (agent,), own in standing.sort("agent_id", "edits", descending=[False, True], maintain_order=True)
+        .collect()
+        .group_by("agent_id", maintain_order=True)
     )
     gaps = pl.concat([KNOWLEDGE_GAPS.empty(), *found])
     summary = GapsFound(

@@ -16,6 +16,7 @@ from stdnum import iban, luhn
 from stdnum.cn import ric
 
 from feedback_pipeline.masking import phones
+from feedback_pipeline.text.scripts import simplified
 
 PLACEHOLDER = re.compile(r"\[([A-Z][A-Z_]{0,30})_(\d{1,6})\]")
 
@@ -360,6 +361,6 @@ def find_details(
         return
     # Markdown's backslashes come out, and each find is widened by those that stood before and in it.
     escapes = [match.start() - count for count, match in enumerate(_ESCAPE.finditer(text))]
-    for find in _built_in((prefix + _ESCAPE.sub("", text)).translate(_FOLD), len(prefix), regions):
+    for find in _built_in(simplified(prefix + _ESCAPE.sub("", text)).translate(_FOLD), len(prefix), regions):
         start, end = find.start - len(prefix), find.end - len(prefix)
         yield find._replace(start=start + bisect_left(escapes, start), end=end + bisect_left(escapes, end))

@@ -1,4 +1,4 @@
-"""The names that an event's own columns give, so that they can be masked in its text without a model."""
+"""The names that an event's own columns give, so that they can be masked without a model, and who its customer is."""
 
 import json
 import re
@@ -7,8 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from feedback_pipeline.contract import chat
 from feedback_pipeline.events import fields
+from feedback_pipeline.events.customers import ADDRESS
 from feedback_pipeline.frames import update_rows
+from feedback_pipeline.hashing import pseudonym
 
 _MAX_NAME_CHARS = 80
 _HAN = re.compile(r"[\u4e00-\u9fff·]{2,8}")
@@ -29,6 +32,8 @@ _ABOUT_A_PERSON = re.compile(
     r"(?:requester|customer|client|contact|agent|assignee|editor|author|user|first|last|full)_?name"
     r"|requester|assignee|editor|(?:客户|用户|客服|坐席)?姓名|联系人|(?:客户|客服)名称"
 )
+_CUSTOMER = "requester|customer|客户"
+_A_CUSTOMER = re.compile(rf"(?:{_CUSTOMER})_?(?:id|name|e_?mail|姓名|名称|编号)?")
 
 
 def forms_of(name: str) -> set[str]:
@@ -58,6 +63,26 @@ def is_meant_as_name(match: re.Match[str]) -> bool:
 
 def name_like(columns: Iterable[str]) -> list[str]:
     return [name for name in columns if _ABOUT_A_PERSON.fullmatch(fields.word(name))]
+
+
+def with_customer_keys(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
+    """Adds `customer_key`, so that one customer's many tickets don't pass for many customers once they are masked."""
+
+    def collect(row: dict[str, Any]) -> None:
+        given = [cell for name in ("extra", "reply_extra") for cell in fields.cells_of(json.loads(row[name] or "{}"))]
+        request = chat.request_of(chat.messages_of(row["context"])).lower()[-2000:]
+        known = [
+            str(value)
+            for name, value in given
+            if _A_CUSTOMER.fullmatch(name) and value and not _NO_NAME.fullmatch(str(value))
+        ]
+        if known := known or (re.findall(ADDRESS, request)[-1:] if "@" in request else []):
+            row["customer_key"] = pseudonym(key, f"customer\0{known[0].strip().casefold()}")
+
+    is_named = pl.any_horizontal(pl.col("extra", "reply_extra").str.contains(f'(?i)"(?:{_CUSTOMER})'))
+    events = events.with_columns(customer_key=pl.lit(None, pl.String))
+    columns = ["extra", "reply_extra", "context", "customer_key"]
+    return update_rows(events, (is_named | pl.col("context").str.contains("@")).fill_null(False), columns, collect)
 
 
 def with_people(events: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

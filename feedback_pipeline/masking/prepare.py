@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+import ftfy
 import polars as pl
 
 from feedback_pipeline.batches import map_batches
@@ -20,7 +21,7 @@ from feedback_pipeline.frames import update_rows
 from feedback_pipeline.hashing import digest, pseudonym
 from feedback_pipeline.masking.mask import Masker, masked_rows
 from feedback_pipeline.masking.names import name_finder
-from feedback_pipeline.masking.people import with_people
+from feedback_pipeline.masking.people import with_customer_keys, with_people
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.settings import Settings
 
@@ -56,7 +57,7 @@ def prepare(raw: pl.DataFrame, others: pl.LazyFrame, settings: Settings, key: by
 
 def _masked(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFrame:
     events = with_people(_with_tidy_labels(_understood(events)), settings.masking.name_columns)
-    masked = masked_rows(events, masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
+    masked = masked_rows(with_customer_keys(events, key), masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
     return _without_identities(masked, settings, key).select(*EVENTS.columns)
 
 
@@ -180,7 +181,8 @@ def _understand(event: dict[str, Any]) -> None:
         except editor.BadOps:
             event["fault"] = "bad_edit_ops"
     if original is not None and event["edited"] is not None:
-        texts = editor.without_editor_html(original, event["edited"], chat.request_of(messages))
+        draft, sent = map(ftfy.fix_encoding, (original, event["edited"]))
+        texts = editor.without_editor_html(draft, sent, chat.request_of(messages))
         event["original"], event["edited"] = texts[0], editor.without_tracking(*texts)
     if (before := chat.up_to_reply(messages, original)) != logged:
         event["context"] = chat.to_json(before)

@@ -1,47 +1,45 @@
-"""Keeping each pattern's id, and the centres by which later changes find it."""
+"""Keeping each pattern's id from week to week, and from release to release. Rules name their pattern by it."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-import numpy as np
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.sql.records import PatternId
 
-from feedback_pipeline.patterns.cluster import Group
-from feedback_pipeline.sql.records import PatternCentres
+Changes = set[tuple[str, int]]
+"""The `content_hash` and `number` of each change in a pattern. Feedback without changes has the number 0."""
+
+
+def _likeness(own: Changes, theirs: Changes) -> tuple[float, float] | None:
+    """By their changes, and then by their edits, since another release may cut an edit otherwise."""
+    edits = [{content_hash for content_hash, _ in side} for side in (own, theirs)]
+    if 2 * len(edits[0] & edits[1]) <= min(map(len, edits)):
+        return None
+    return len(own & theirs) / len(own | theirs), len(edits[0] & edits[1]) / len(edits[0] | edits[1])
 
 
 class PatternIds:
-    """The groups that have ids, by agent. A stage adds to them, and then they are saved."""
+    """No row is ever deleted, so no id is handed out twice. A stage adds to them, and then they are saved."""
 
-    def __init__(self, rows: list[PatternCentres], encoder: str) -> None:
-        self.rows, self._encoder = {row.number: row for row in rows}, encoder
-        self.changed: list[PatternCentres] = []
+    def __init__(self, rows: list[PatternId]) -> None:
+        self.rows, self.changed = {row.number: row for row in rows}, list[PatternId]()
 
-    def known(self, agent: str) -> list[Group]:
-        own = (row for row in self.rows.values() if (row.agent_id, row.encoder) == (agent, self._encoder))
-        return [Group(row.family, np.frombuffer(row.centre, dtype=np.float32), f"p{row.number}") for row in own]
-
-    def remember(self, agent: str, groups: list[Group]) -> None:
-        """Give the new groups their ids. No row is ever deleted, so none is handed out twice."""
-        for group in groups:
-            number = int(group.pattern_id.removeprefix("p")) if group.pattern_id else max(self.rows, default=0) + 1
-            self.rows[number] = PatternCentres(
-                agent, self._encoder, group.family, group.centres.tobytes(), number=number
-            )
+    def assign(self, agent: str, found: Sequence[tuple[str, Changes]], known: Mapping[str, Changes]) -> list[str]:
+        """Each takes the id that most of its edits have had, else the one that its key has had, else a new one."""
+        keyed = {row.key: f"p{row.number}" for row in self.rows.values() if row.agent_id == agent}
+        likeness = {
+            (at, name): alike
+            for at, (_, own) in enumerate(found)
+            for name, theirs in known.items()
+            if (alike := _likeness(own, theirs))
+        }
+        wishes = sorted(likeness, key=likeness.__getitem__, reverse=True)
+        wishes += [(at, keyed[digest(key)]) for at, (key, _) in enumerate(found) if digest(key) in keyed]
+        names: dict[int, str] = {}
+        for at, name in wishes:
+            if at not in names and name not in names.values():
+                names[at] = name
+        for at, (key, _) in enumerate(found):
+            number = int(names.setdefault(at, f"p{max(self.rows, default=0) + 1}").removeprefix("p"))
+            self.rows[number] = PatternId(agent, digest(key), number=number)
             self.changed.append(self.rows[number])
-            group.pattern_id = f"p{number}"
-
-
-def inherit(groups: list[Group], formerly: Mapping[str, set[str]]) -> None:
-    """Where a week is rebuilt by another release or encoder, a new group takes the id that most of its edits had.
-
-    Rules name their pattern by its id. `formerly` has the content hashes in each pattern of the last build.
-    """
-    taken = {group.pattern_id for group in groups if group.cases or group.earlier}
-    fits: Counter[tuple[Group, str]] = Counter()
-    for group in (group for group in groups if group.pattern_id is None):
-        own = {case.event["content_hash"] for case in group.cases}
-        fits.update({(group, name): 100 * len(own & theirs) // len(own | theirs) for name, theirs in formerly.items()})
-    for (group, name), percent in fits.most_common():
-        if percent >= 50 and group.pattern_id is None and name not in taken:
-            group.pattern_id = name
-            taken.add(name)
+        return [names[at] for at in range(len(found))]

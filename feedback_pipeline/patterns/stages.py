@@ -1,28 +1,53 @@
-"""The weekly stage that matches changes to known patterns, and finds new ones among the rest."""
+"""The weekly stage that lists what the miner finds in the window, with each pattern's id, counts and trend."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import polars as pl
 
-from feedback_pipeline.contract.event import Event
-from feedback_pipeline.frames import events_of, value_counts
-from feedback_pipeline.patterns import cluster, feedback
-from feedback_pipeline.patterns.attribution import Account, account_of
-from feedback_pipeline.patterns.cluster import Group
-from feedback_pipeline.patterns.feedback import Window
-from feedback_pipeline.patterns.ids import PatternIds, inherit
-from feedback_pipeline.patterns.mistakes import Case, broadened, cases_of, remark_of
+from feedback_pipeline.edits import settle
+from feedback_pipeline.edits.mining.desks import Mined, mine
+from feedback_pipeline.edits.mining.findings import GAP_KINDS, Kind
+from feedback_pipeline.edits.mining.replies import CUSTOMER
+from feedback_pipeline.frames import collect_column, overlaid, value_counts
+from feedback_pipeline.patterns.ids import Changes, PatternIds
+from feedback_pipeline.patterns.remarks import remarks_of
+from feedback_pipeline.patterns.rows import Found, of_finding, of_remarks
 from feedback_pipeline.patterns.trend import Tally, trend
 from feedback_pipeline.schemas import PATTERN_MEMBERS, PATTERNS, checks
-from feedback_pipeline.settings import Patterns
+from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary
 
 Row = dict[str, Any]
 
-_MAX_CASES = 300  # of a pattern, that are read to describe it
+_ABSENT: Row = {"size": 0, "own": 0, "users": 0, "edits": 0, "proposed_fixes": []}
+_MAX_REMARKS = 20_000  # the newest of a window
+_IS_REMARK = (
+    pl.col("off_topic")
+    | pl.col("feedback_type").is_in(["tool_correction", "prompt_rewrite"])
+    | (
+        pl.coalesce("comment", pl.col("tags").list.first()).is_not_null()
+        & (pl.col("reward").fill_null(0) <= 0)
+        & pl.col("changes").is_null()
+    )
+)
+_REMARK = (
+    *("content_hash", "user_id", "trust", "feedback_type", "off_topic", "context", "comment", "tags", CUSTOMER),
+    *("suggested_prompt", "original_tool_calls", "corrected_tool_calls"),
+)
+
+
+class Window(NamedTuple):
+    """The labelled events, edits and amendments through `week`, and the patterns and their members before it."""
+
+    week: date
+    labelled: pl.LazyFrame
+    edits: pl.LazyFrame
+    amendments: pl.LazyFrame
+    patterns: pl.LazyFrame
+    members: pl.LazyFrame
 
 
 class Clustered(Summary):
@@ -30,143 +55,134 @@ class Clustered(Summary):
     records_in_patterns: int
     without_instruction: int
     by_trend: Counts
+    without_editors: int = 0
 
     def lines(self) -> Iterator[str]:
         yield f"{sum(self.by_trend.values()):,} recurring, in {self.records_in_patterns:,} of {self.records:,} records"
         if undrafted := self.without_instruction:
             yield f"{undrafted:,} of them can't be drafted; `why_no_draft` in the view `patterns` says why"
+        if self.without_editors:
+            yield f"{self.without_editors:,} records have no user_id, and count as one editor's"
 
 
-def _numbers(case: Case) -> list[int]:
-    return [change["number"] for change in case.changes]
+def _found(window: Window, agent: str, mined: Mined | None, settings: Settings) -> list[Found]:
+    """The gravest first."""
+    kept = window.edits.filter(settle.KEPT | (pl.col("drop_reason") == "off_topic"), _IS_REMARK, agent_id=agent)
+    remarks = kept.select(_REMARK).tail(_MAX_REMARKS).collect().to_dicts()
+    findings = sorted(mined.findings, key=lambda own: -get_args(Kind).index(own.kind)) if mined else []
+    found = [of_finding(finding, mined, settings.patterns) for finding in findings if mined]
+    found += of_remarks(list(remarks_of(remarks, settings.patterns.encoder)), settings.patterns)
+    return [
+        own for own in found if len(own.members) >= settings.patterns.min_records or own.columns["kind"] in GAP_KINDS
+    ]
 
 
-def _strays(events: Sequence[Event], members: pl.DataFrame, known: list[Group]) -> list[Case]:
-    """The cases of earlier weeks that are in no pattern. The others go to their groups' `earlier`."""
-    groups, strays = {group.pattern_id: group for group in known}, []
-    placed: defaultdict[str, dict[int | None, str]] = defaultdict(dict)
-    for content_hash, pattern_id, numbers in members.select("content_hash", "pattern_id", "change_numbers").iter_rows():
-        placed[content_hash] |= dict.fromkeys(numbers or [None], pattern_id)
-    for event in events:
-        own = placed[event["content_hash"]]
-        for case in filter(None, [*cases_of(event), remark_of(event) if None in own else None]):
-            pattern_id = own.get(next(iter(_numbers(case)), None))
-            if group := groups.get(pattern_id):
-                read = case if case.mistake.family == group.family else broadened(case)
-                group.earlier += [read] if read and read.mistake.family == group.family else []
-            elif pattern_id is None and None not in own:
-                strays.append(case)
-    return strays
+def _changes(members: dict[str, list[int]]) -> Changes:
+    return {(content_hash, number) for content_hash, numbers in members.items() for number in numbers or [0]}
 
 
-def _members(groups: list[Group], cases: list[Case], has_main: set[str], week: date) -> pl.DataFrame:
-    """A row for each piece of feedback in each pattern. `cases` has each edit's gravest change first."""
-    ranks = {(case.event["content_hash"], *_numbers(case)): rank for rank, case in enumerate(cases)}
-    found = [(case.event["content_hash"], _numbers(case), case, group) for group in groups for case in group.cases]
-    rows: dict[tuple[str, str | None], Row] = {}
-    for content_hash, numbers, case, group in sorted(found, key=lambda own: ranks.get((own[0], *own[1]), -1)):
-        row = {"week": week, "content_hash": content_hash, "pattern_id": group.pattern_id, "change_numbers": []}
-        row |= {"is_main": content_hash not in has_main, "made_in": case.event["week"]}
-        row |= {"voter": case.voter, "reward": case.event["reward"]}
-        rows.setdefault((content_hash, group.pattern_id), row)["change_numbers"] += numbers
-        has_main.add(content_hash)
-    schema = pl.Schema({**PATTERN_MEMBERS.schema, "made_in": pl.Date(), "voter": pl.String(), "reward": pl.Float64()})
-    return pl.from_dicts(list(rows.values()), schema=schema).sort("made_in", maintain_order=True)
+def _by_pattern(members: pl.LazyFrame) -> defaultdict[str, dict[str, list[int]]]:
+    found: defaultdict[str, dict[str, list[int]]] = defaultdict(dict)
+    for pattern_id, content_hash, numbers in (
+        members.select("pattern_id", "content_hash", "change_numbers").collect().rows()
+    ):
+        found[pattern_id][content_hash] = numbers
+    return found
 
 
-def _counts(members: pl.DataFrame, week: date) -> Row:
+def _counts(found: Found, joined: pl.DataFrame, edits: pl.DataFrame, week: date) -> Row:
+    """`joined` are its members that no earlier week lists, and `edits` are all of them."""
     # An edit's reward is for all that it changed, so a pattern is judged by the edits that are mainly about it.
-    reward = (members.filter("is_main") if members["is_main"].any() else members).select(pl.mean("reward")).item()
+    reward = (edits.filter("is_main") if edits["is_main"].any() else edits).select(pl.mean("reward")).item()
+    ids, talks = dict(edits.select("content_hash", "event_id").rows()), Counter(edits["customer"])
     return {
-        "size": members.height,
-        "own": members.filter(made_in=week).height,
-        "users": members["voter"].n_unique(),
+        "size": joined.height,
+        "own": edits.filter(week=week).height,
+        "users": joined["user_id"].n_unique(),
         "mean_reward": reward,
         "severity": round((1 - (reward or 0)) / 2, 3),
+        "bunching": sum(count**2 for count in talks.values()) / edits.height,
+        "examples": list(found.examples.values()),
+        "example_event_ids": [ids[content_hash] for content_hash in found.examples],
     }
 
 
-def _bunching(cases: list[Case]) -> float:
-    """How many of the pattern's edits a conversation has, on average over those edits."""
-    sessions = {case.event["content_hash"]: case.event["session_id"] or case.event["content_hash"] for case in cases}
-    return sum(count**2 for count in Counter(sessions.values()).values()) / len(sessions)
+def _described(window: Window, named: dict[str, Found]) -> tuple[pl.DataFrame, dict[str, Row]]:
+    """The week's `pattern_members`, and what is to be said of each pattern."""
+    places = [(name, *member) for name, own in named.items() for member in own.members.items()]
+    every = pl.DataFrame(
+        places, PATTERN_MEMBERS.empty().select("pattern_id", "content_hash", "change_numbers").schema, orient="row"
+    )
+    amended = window.amendments.unique("content_hash", keep="last").select("content_hash", "reward").collect()
+    own = window.edits.filter(pl.col("content_hash").is_in(every["content_hash"].implode()))
+    edits = overlaid(own.select("content_hash", "event_id", "week", "user_id", "reward", CUSTOMER), amended).collect()
+    every = every.with_columns(is_main=pl.col("content_hash").is_first_distinct())
+    every = every.join(edits, on="content_hash", maintain_order="right_left")
+    listed = window.members.select("pattern_id", "content_hash", "is_main").collect()
+    joined = every.join(listed, on=["pattern_id", "content_hash"], how="anti", maintain_order="left")
+    described = {
+        name: own.columns | _counts(own, joined.filter(pattern_id=name), every.filter(pattern_id=name), window.week)
+        for name, own in named.items()
+    }
+    is_main = pl.col("is_main") & ~pl.col("content_hash").is_in(listed.filter("is_main")["content_hash"].implode())
+    return joined.with_columns(is_main, week=pl.lit(window.week)).select(*PATTERN_MEMBERS.columns), described
 
 
-def _find(
-    window: Window, agent: str, ids: PatternIds, formerly: dict[str, set[str]], settings: Patterns
-) -> tuple[pl.DataFrame, dict[str, Row], int]:
-    """The members, what is to be said of each pattern that has any, and how many records there were."""
-    week, desk, known = window.week, feedback.desk_of(window, agent), ids.known(agent)
-    events = events_of(feedback.own_feedback(window, agent))
-    earlier, placed = feedback.earlier_feedback(window, agent)
-    before, has_main = events_of(earlier), set(placed["content_hash"])
-    cases = _strays(before, placed, known) + [case for event in events for case in cases_of(event)]
-    events = [event for event in before if event["content_hash"] not in has_main] + events
-    groups = cluster.assign(cases, events, known, desk.replies, settings)
-
-    inherit(groups, formerly)
-    groups = sorted((group for group in groups if group.cases), key=lambda group: -len(group.cases))
-    ids.remember(agent, groups)
-
-    members, described = _members(groups, cases, has_main, week), {}
-    of_pattern = members.partition_by("pattern_id", as_dict=True)
-    for group in groups:
-        read = group.cases + group.earlier
-        described[str(group.pattern_id)] = (
-            _counts(of_pattern[group.pattern_id,], week)
-            | account_of(read[:: len(read) // _MAX_CASES + 1], desk, settings)._asdict()
-            | {"is_thin": not cluster.is_enough(read, settings), "bunching": _bunching(read)}
-        )
-    records = len({case.event["content_hash"] for case in cases} | {event["content_hash"] for event in events})
-    return members.select(*PATTERN_MEMBERS.columns), described, records
+def _disowned(window: Window) -> set[str]:
+    """The earlier patterns most of whose changes have turned out not to be the team's."""
+    latest = window.amendments.unique("content_hash", keep="last").select("content_hash", "changes").explode("changes")
+    owners = latest.select("content_hash", pl.col("changes").struct.field("number", "owner"))
+    cases = window.members.explode("change_numbers").rename({"change_numbers": "number"})
+    lost = (
+        cases.join(owners, on=["content_hash", "number"]).group_by("pattern_id").agg((pl.col("owner") != "team").mean())
+    )
+    return set(collect_column(lost.filter(pl.col("owner") > 0.5), "pattern_id"))
 
 
 def _rows(window: Window, agent: str, described: dict[str, Row], replies: int, settled: int, least: int) -> list[Row]:
-    """A row for each pattern with feedback this week, and for each earlier one, so that its fading shows."""
-    week, earlier = window.week, window.patterns
+    """A row for each pattern of the window, and for each earlier one, so that its fading shows."""
     history: defaultdict[str, list[Row]] = defaultdict(list)
-    stands = ~pl.col("pattern_id").is_in(pl.Series(list(feedback.disowned(window)), dtype=pl.String).implode())
-    for row in earlier.filter(stands, agent_id=agent).sort("week").collect().iter_rows(named=True):
+    for row in window.patterns.filter(agent_id=agent).sort("week").collect().iter_rows(named=True):
         history[row["pattern_id"]].append(row)
+    last, disowned = max((past[-1]["week"] for past in history.values()), default=None), _disowned(window)
+    earlier = [name for name, past in history.items() if past[-1]["week"] == last and name not in disowned]
     rows = []
-    last = max((past[-1]["week"] for past in history.values()), default=None)
-    for pattern_id in dict.fromkeys(
-        [*described, *(name for name, past in history.items() if past[-1]["week"] == last)]
-    ):
+    for pattern_id in dict.fromkeys([*described, *earlier]):
         past = history[pattern_id]
-        row = described.get(pattern_id) or past[-1] | {"size": 0, "own": 0, "users": 0}
-        if past and row.get("is_thin"):  # too few to describe it afresh
-            row = row | {name: past[-1][name] for name in Account._fields}
+        row = described.get(pattern_id) or past[-1] | _ABSENT
         tallies = [Tally(round(then["rate"] * then["replies"]), then["replies"]) for then in past]
         now, was = Tally(row["own"], max(settled, row["own"], 1)), past[-1]["status"] if past else None
         status = trend(tallies, now, least, was, row.get("bunching", 1))
         counts = {"status": status, "replies": replies, "rate": row["own"] / replies}
-        rows.append(row | counts | {"week": week, "agent_id": agent, "pattern_id": pattern_id})
+        rows.append(row | counts | {"week": window.week, "agent_id": agent, "pattern_id": pattern_id})
     return sorted(rows, key=lambda row: -row["size"] * row["severity"])
 
 
-def cluster_week(window: Window, last_build: pl.LazyFrame, ids: PatternIds, settings: Patterns) -> Result:
+def patterns_week(window: Window, last_build: pl.LazyFrame, ids: PatternIds, settings: Settings) -> Result:
     """`last_build` has the members that this week had before, if it is being rebuilt."""
-    is_settled = pl.col("drop_reason").ne_missing("unsettled")
-    replies = (
-        window.edits.filter(pl.col("drop_reason").ne_missing("excluded"), week=window.week)
-        .group_by("agent_id")
-        .agg(pl.n_unique("reply_id"), settled=pl.col("reply_id").filter(is_settled).n_unique())
-        .sort("agent_id")
-    )
-    had = last_build.group_by("pattern_id").agg("content_hash").sort("pattern_id").collect()
-    formerly = {name: set(hashes) for name, hashes in had.iter_rows()}
-    frames, rows, records = [PATTERN_MEMBERS.empty()], [], 0
-    for agent, count, settled in replies.collect().iter_rows():
-        members, described, read = _find(window, agent, ids, formerly, settings)
+    own = window.edits.filter(pl.col("drop_reason").ne_missing("excluded"), week=window.week)
+    settled = pl.col("reply_id").filter(pl.col("drop_reason").ne_missing("unsettled")).n_unique()
+    replies = own.group_by("agent_id").agg(pl.n_unique("reply_id"), settled=settled).sort("agent_id").collect()
+    standing = settle.standing(settle.inputs(window.labelled), settings)
+    known = {name: _changes(members) for name, members in _by_pattern(pl.concat([window.members, last_build])).items()}
+    frames, rows = [PATTERN_MEMBERS.empty()], []
+    for agent, count, settled_count in replies.iter_rows():
+        mined = dict(mine(standing.filter(agent_id=agent), window.labelled, settings)).get(agent)
+        found = _found(window, agent, mined, settings)
+        names = ids.assign(agent, [(own.key, _changes(own.members)) for own in found], known)
+        members, described = _described(window, dict(zip(names, found, strict=True)))
         frames.append(members)
-        rows += _rows(window, agent, described, count, settled, settings.min_records)
-        records += read
+        rows += _rows(window, agent, described, count, settled_count, settings.patterns.min_records)
     members, patterns = pl.concat(frames), pl.from_dicts(rows, schema=PATTERNS.schema)
+    is_record = (
+        pl.col("signal").is_not_null() | _IS_REMARK | pl.col("content_hash").is_in(members["content_hash"].implode())
+    )
+    records = own.filter(is_record).select("content_hash", "user_id").collect()
     summary = Clustered(
-        records=records,
-        records_in_patterns=members["content_hash"].n_unique(),
+        records=records.height,
+        records_in_patterns=records.join(members, on="content_hash", how="semi").height,
         without_instruction=patterns.filter(pl.col("size") > 0, intent="").height,
         by_trend=value_counts(patterns, "status"),
+        without_editors=records["user_id"].null_count(),
     )
     return Result(summary, {PATTERN_MEMBERS: members, PATTERNS: patterns}, [checks.schema(patterns, PATTERNS)])

@@ -57,6 +57,12 @@ class Figures:
     closed_gaps: list[Row]
     """Those that closed this week."""
 
+    @property
+    def look_ups(self) -> list[Row]:
+        """The topics with the most replies that had a change of the case's."""
+        named = (topic for topic in self.topics if topic["topic"] and topic["case_edited"])
+        return sorted(named, key=lambda topic: -topic["case_edited"])[:_SHOWN_PATTERNS]
+
 
 def _differs(before: Row, now: Row, count: str, alpha: float) -> bool:
     return bool(

@@ -12,7 +12,6 @@ import polars as pl
 import rjieba
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.edits.text import HAN, has_han
 from feedback_pipeline.encoders.running import Vectors, embed
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.masking.detect import PLACEHOLDER
@@ -20,6 +19,7 @@ from feedback_pipeline.report import clustering
 from feedback_pipeline.report.clustering import NO_TOPIC, Topic
 from feedback_pipeline.schemas.report import TOPICS
 from feedback_pipeline.settings import Report
+from feedback_pipeline.text.scripts import HAN, has_han
 
 USUAL_COLUMNS = ("topic", "category", "主题", "分类", "类别")
 MAX_EMBEDDED = 1000

@@ -13,6 +13,8 @@ from feedback_pipeline.edits import classifier
 from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.cutting.split import changes_of
 from feedback_pipeline.edits.diff import diff
+from feedback_pipeline.edits.mining.evidence import Desk, Seen
+from feedback_pipeline.edits.mining.habits import footers
 from feedback_pipeline.edits.roles import Roles
 from feedback_pipeline.masking.mask import Masker, masked_rows
 from feedback_pipeline.settings import Settings
@@ -22,8 +24,7 @@ CUT = pl.Schema({"content_hash": pl.String(), "has_figure": pl.Boolean(), "chang
 
 _TEXTS = ("context", "original", "edited")
 _BATCH_ROWS = 500
-_MIN_REPLIES, _MIN_EDITORS, _MAX_QUIRKY = 5, 8, 2
-_USUAL, _NEARLY_ALWAYS = 0.5, 0.9
+_MIN_REPLIES = 5  # in an arm, before anything can be said to be on nearly all of them
 
 
 def _cut_batch(roles: Roles, settings: Settings, edits: pl.DataFrame) -> pl.DataFrame:
@@ -55,31 +56,34 @@ def cut(settings: Settings, edits: pl.DataFrame) -> pl.DataFrame:
     return edits.select("content_hash", "like").join(made, left_on="like", right_on="content_hash").select(CUT.names())
 
 
-def _without_habits(changes: pl.DataFrame, replies: pl.DataFrame) -> pl.DataFrame:
-    """Takes out what is done to a reply whatever it says: a tag line of one or two editors', or a footer.
+def _counted(replies: pl.DataFrame) -> list[str]:
+    """The edits with a change that is neither an editor's quirk nor a footer.
 
-    A footer must be on nearly every reply in every arm, so that it can't be a step that only one arm leaves out.
+    Quirks are looked for within an arm, where a change that only one arm needs is the team's. A footer must be on
+    nearly every reply in every arm, so that it can't be a step that only one arm leaves out.
     """
-    sent = replies.drop_nulls("user_id").group_by("user_id").agg(sent=pl.len())
-    made = changes.group_by("change_keys", "user_id").agg(made=pl.len()).join(sent, on="user_id")
-    quirks = made.filter(
-        pl.len().over("change_keys") <= _MAX_QUIRKY,
-        pl.col("made") >= (_USUAL * pl.col("sent")).clip(_MIN_REPLIES),
-        sent.height >= _MIN_EDITORS,
+    sent = replies.filter(~pl.col("abandoned") | pl.col("edited")).select(
+        "content_hash", "user_id", "arm", "change_keys"
     )
-    compared = pl.col("arm").is_not_null() | pl.col("arm").is_null().all()
-    arms = replies.filter(compared, ~pl.col("abandoned")).group_by("arm").agg(sent=pl.len())
-    gained = changes.group_by("change_keys", "arm").agg(made=pl.len()).join(arms, on="arm", nulls_equal=True)
-    footers = gained.filter(pl.col("made") >= _NEARLY_ALWAYS * pl.col("sent"), pl.col("sent") >= _MIN_REPLIES)
-    footers = footers.filter(pl.len().over("change_keys") == arms.height)
-    return changes.join(quirks, on=["change_keys", "user_id"], how="anti").join(footers, on="change_keys", how="anti")
+    compared = sent.filter(pl.col("arm").is_not_null() | pl.col("arm").is_null().all()).partition_by("arm")
+    of_arms = [
+        footers([keys or () for keys in arm["change_keys"]], _MIN_REPLIES)
+        for arm in (own.to_dict(as_series=False) for own in compared)
+    ]
+    everywhere, counted = set.intersection(*of_arms) if of_arms else set(), []
+    for arm in sent.drop_nulls("change_keys").partition_by("arm"):
+        own = sent.filter(pl.col("arm").eq_missing(arm["arm"][0])).select("user_id", "change_keys")
+        seen = [Seen(user, "", gained=dict.fromkeys(keys or (), frozenset[int]())) for user, keys in own.rows()]
+        quirks = {(user, quirk.term) for quirk in Desk(seen, 1).quirks() for user in quirk.cues}
+        for content_hash, user, _, keys in arm.rows():
+            counted += [content_hash] * any(key not in everywhere and (user, key) not in quirks for key in keys)
+    return counted
 
 
 def with_team_edits(replies: pl.DataFrame, cuts: pl.DataFrame) -> pl.DataFrame:
     """Sets `team_edited`. A tool correction counts, and so does an edit whose texts weren't logged."""
     own = replies.with_columns(pl.col("texts").struct.field("content_hash"))
     own = own.join(cuts, on="content_hash", how="left", maintain_order="left")
-    changes = own.filter("edited").select("content_hash", "user_id", "arm", "change_keys").explode("change_keys")
-    counted = _without_habits(changes.drop_nulls("change_keys"), replies)["content_hash"]
+    counted = pl.Series(_counted(own.with_columns(pl.when("edited").then("change_keys"))), dtype=pl.String)
     has_team_change = pl.col("has_figure").fill_null(True) | pl.col("content_hash").is_in(counted.implode())
     return own.with_columns(team_edited=pl.col("edited") & has_team_change).drop(CUT.names())

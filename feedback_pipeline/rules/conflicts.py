@@ -9,16 +9,16 @@ from rapidfuzz.distance import Indel
 from feedback_pipeline.client.vectors import unpack
 from feedback_pipeline.contract.fix import Replace
 from feedback_pipeline.contract.release import Scope
-from feedback_pipeline.edits.text import words_only
 from feedback_pipeline.rules.store import IN_FORCE, Record
-from feedback_pipeline.rules.subjects import subjects_of
+from feedback_pipeline.text.scripts import words_only
+from feedback_pipeline.text.words import subjects
 
 _ALIKE = 0.75
 _SAME_KIND = 0.3  # the cosine from which two directions pick out one kind of request
 _SAME_SUBJECT = 0.6
 _DENIAL = re.compile(r"(?i)\b(?:not|no|never|avoid|without|leave out)\b|n['’]t\b|[不别勿]|禁止|避免")
 # What any instruction may say, whatever it is about.
-_INSTRUCTING = subjects_of(
+_INSTRUCTING = subjects(
     "say tell write state mention use give add answer reply correct right user customer instead sentence "
     "告诉 回答 回复 用户 客户 顾客 说明 使用 正确 答案 总是 始终 应该"
 )
@@ -49,8 +49,8 @@ def _meet(one: Record, other: Record) -> bool:
     return one.encoder == other.encoder and any(overlap(*pair) for pair in product(one.scopes, other.scopes))
 
 
-def _subjects(text: str) -> set[str]:
-    return subjects_of(_DENIAL.sub(" ", text)) - _INSTRUCTING
+def _subjects(text: str) -> frozenset[str]:
+    return subjects(_DENIAL.sub(" ", text)) - _INSTRUCTING
 
 
 def _swaps(rule: Record) -> list[tuple[str, str]]:
@@ -75,7 +75,10 @@ def _numbers(text: str) -> set[str]:
 
 def _may_share_a_subject(one: Record, other: Record) -> bool:
     """What a fix says that it is about outranks the words of a text."""
-    about = [{word for fix in r.fixes if isinstance(fix, Replace) for word in fix.about} for r in (one, other)]
+    about = [
+        subjects(" ".join(word for fix in r.fixes if isinstance(fix, Replace) for word in fix.about))
+        for r in (one, other)
+    ]
     own, theirs = about if all(about) else (_subjects(one.text) | about[0], _subjects(other.text) | about[1])
     return len(own & theirs) >= _SAME_SUBJECT * min(len(own), len(theirs))
 

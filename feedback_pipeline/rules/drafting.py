@@ -14,7 +14,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.masking.detect import PLACEHOLDER
 from feedback_pipeline.masking.mask import Masker
-from feedback_pipeline.patterns.attribution import Cause
+from feedback_pipeline.patterns.rows import Cause
 from feedback_pipeline.rules import llm
 from feedback_pipeline.rules.store import EVIDENCE, MAX_RULE_CHARS
 from feedback_pipeline.settings import Settings
@@ -36,7 +36,7 @@ class Draft(BaseModel):
 
 
 def from_evidence(pattern: Mapping[str, Any]) -> Draft:
-    intent = PLACEHOLDER.sub("…", pattern["intent"])[:MAX_RULE_CHARS]
+    intent = pattern["intent"]
     return Draft.model_construct(
         description=pattern["name"], intent=intent, cause=pattern["cause"], fix_in=pattern["fix_in"], rule=intent
     )

@@ -5,6 +5,7 @@ from datetime import date
 from typing import NamedTuple
 
 import polars as pl
+from pydantic import TypeAdapter
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import Event
@@ -13,11 +14,12 @@ from feedback_pipeline.edits.settle import VOTER
 from feedback_pipeline.frames import collect_column, events_of
 from feedback_pipeline.rules.effect import effect_lines
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
-from feedback_pipeline.rules.fixes.bundles import Pattern
+from feedback_pipeline.rules.fixes.drafts import Proposal
 from feedback_pipeline.rules.fixes.replies import sent_replies
 from feedback_pipeline.rules.store import Backtest, Record
 
 FIX_WEEKS = 6
+_FIX = TypeAdapter[Fix](Fix)
 _COLUMNS = (
     *("event_id", "timestamp", "context", "retrieved", "original", "edited", "target", "comment", "spans"),
     *("original_tool_calls", "corrected_tool_calls", "tags", "rating", "suggested_prompt", "alternative"),
@@ -71,7 +73,7 @@ def traffic(feedback: Feedback, agent: str, week: date, limit: int) -> list[Even
 
 
 def recent_replies(feedback: Feedback, agent: str) -> list[SentReply]:
-    """What fixes are mined from, and measured on."""
+    """What fixes are judged and measured on."""
     return sent_replies(feedback.edits.filter(feedback.is_recent, agent_id=agent))
 
 
@@ -80,12 +82,10 @@ def backtest_of(feedback: Feedback, agent: str, fixes: Sequence[Fix]) -> Backtes
     return Backtest(saving=backtest(fixes, replies)) if replies else None
 
 
-def patterns_for_fixes(feedback: Feedback, agent: str) -> list[Pattern]:
-    members = feedback.members.filter(feedback.is_recent).group_by("pattern_id").agg("content_hash")
-    described = feedback.patterns.filter(feedback.is_recent, agent_id=agent).sort("week", descending=True)
-    examples = described.group_by("pattern_id").agg(pl.col("examples").explode().drop_nulls().unique())
-    found = members.join(examples, on="pattern_id").sort("pattern_id").collect()
-    return [Pattern(pattern_id, frozenset(hashes), own) for pattern_id, hashes, own in found.iter_rows()]
+def proposals(feedback: Feedback, patterns: pl.DataFrame) -> dict[str, Proposal]:
+    members = feedback.members.group_by("pattern_id").agg("content_hash").collect()
+    found = patterns.select("pattern_id", pl.col("proposed_fixes").fill_null([])).join(members, on="pattern_id")
+    return {name: Proposal(list(map(_FIX.validate_json, fixes)), frozenset(own)) for name, fixes, own in found.rows()}
 
 
 def outcomes(feedback: Feedback, rule: Record) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Replaying a rule before its release: the same requests, answered with it and without it."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -22,7 +23,6 @@ from feedback_pipeline.model_store import ModelStore, adapter_folder
 from feedback_pipeline.rules import evidence, llm
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.fixes.backtest import Saving, backtest
-from feedback_pipeline.rules.fixes.replies import without_wrapping
 from feedback_pipeline.rules.llm import Complete
 from feedback_pipeline.rules.store import Outcome, Record, Replay
 from feedback_pipeline.settings import Settings
@@ -169,7 +169,9 @@ def replayer_for(
 def _replay(rule: Record, feedback: Feedback, replayer: Callable[[], Replayer]) -> Replay:
     if not rule.fixes:
         return replayer().replay(rule)
-    saving = backtest(rule.fixes, list(map(without_wrapping, evidence.recent_replies(feedback, rule.agent_id))))
+    # Against the target, since a signature or a rewrite for the case would hide what a fix saves.
+    replies = evidence.recent_replies(feedback, rule.agent_id)
+    saving = backtest(rule.fixes, [dataclasses.replace(reply, sent=reply.target) for reply in replies])
     if not rule.in_prompt:
         return with_backtest(None, saving)
     try:

@@ -9,10 +9,7 @@ from feedback_pipeline.frames import value_counts
 from feedback_pipeline.rules import evidence, scope
 from feedback_pipeline.rules.drafting import Drafter
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.fixes.bundles import bundles_of
-from feedback_pipeline.rules.fixes.drafts import settled_fixes, with_fixes
-from feedback_pipeline.rules.fixes.mining import mine
-from feedback_pipeline.rules.fixes.replies import without_wrapping
+from feedback_pipeline.rules.fixes.drafts import with_fixes
 from feedback_pipeline.rules.reach import reach_of
 from feedback_pipeline.rules.store import EVIDENCE, IN_FORCE, Record, Step
 from feedback_pipeline.rules.upkeep import kept_up, was_withdrawn
@@ -116,7 +113,7 @@ def draft_week(
     known: list[Record], feedback: Feedback, drafter: Drafter, is_latest: bool, settings: Settings
 ) -> tuple[list[Record], Result]:
     """The rules as they now stand. Fixes and reach look back over several weeks, so only the latest works them out."""
-    week, held_back = feedback.weeks[-1], 0
+    week = feedback.weeks[-1]
     redrafted: list[Record] = []
     after = {agent: [r for r in known if r.agent_id == agent] for agent in {rule.agent_id for rule in known}}
     for agent in value_counts(feedback.edits.filter(week=week), "agent_id"):
@@ -127,14 +124,9 @@ def draft_week(
             rules = _with(rules, (_draft(feedback, pattern, drafter, traffic, settings) for pattern in wanting))
         tried = {rule.rule_id for rule in rules if rule.rule_id.startswith(_NEW)}
         if is_latest:
-            replies, limits = (
-                evidence.recent_replies(feedback, agent),
-                (settings.patterns.min_users, settings.rules.max_worse),
-            )
-            mining = mine(list(map(without_wrapping, replies)), settled_fixes(rules), *limits)
-            bundles = bundles_of(mining.found, evidence.patterns_for_fixes(feedback, agent)) if mining.found else []
-            rules = _with(rules, with_fixes(rules, bundles, replies, agent, week, settings))
-            rules, held_back = _with(rules, _with_reach(rules, feedback, settings)), held_back + mining.held_back
+            proposals, replies = evidence.proposals(feedback, patterns), evidence.recent_replies(feedback, agent)
+            rules = _with(rules, with_fixes(rules, proposals, replies, settings.patterns.min_users))
+            rules = _with(rules, _with_reach(rules, feedback, settings))
         if settings.rules.drafter.model:
             reworded = list(_redrafted([rule for rule in rules if rule.rule_id not in tried], feedback, drafter))
             rules, redrafted = _with(rules, reworded), redrafted + reworded
@@ -145,6 +137,4 @@ def draft_week(
         notes.append(f"redrafted by the LLM: {', '.join(named)}")
     if (fixing := sum(bool(rule.fixes) for rule in drafts)) and is_latest:
         notes.append(f"{fixing} of them carry fixes; try those with `rules backtest FILE --drafts`")
-    if held_back:
-        notes.append(f"{held_back} more fixes would save editing, but take the set past rules.max_worse")
     return rules, Result(Drafted(drafted=len(rules) - len(known), waiting=len(drafts), notes=notes))

@@ -69,13 +69,13 @@ class Backtest(BaseModel, frozen=True):
     """What a rule's fixes would have done to the recent replies."""
 
     saving: Saving
-    held_out_saved: int = 0
-    held_out_changed: int = 0
-    """Of the replies that had no part in choosing a fix, how many it changes."""
+    fired: int = 0
+    agreed: int = 0
+    """Of the newest replies that a mined fix changes, those whose editors made the same change."""
 
     def __str__(self) -> str:
-        held_out = f" On {self.held_out_changed} held-out replies it saved {self.held_out_saved:,} characters."
-        return f"It {self.saving}.{held_out * bool(self.held_out_changed)}"
+        agreement = f"Editors made the same change in {self.agreed} of the {self.fired} replies where it fires. "
+        return f"{agreement * bool(self.fired)}It {self.saving}."
 
 
 class Reach(BaseModel, frozen=True):

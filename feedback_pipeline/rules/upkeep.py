@@ -5,7 +5,6 @@ from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.edits.text import TOKEN
 from feedback_pipeline.rules.drafting import from_evidence
 from feedback_pipeline.rules.store import EVIDENCE, Record
 
@@ -25,8 +24,10 @@ def kept_up(rules: Sequence[Record], patterns: pl.DataFrame, week: date) -> Iter
             yield rule.moved("retired", EVIDENCE, "Too few team changes still bear its pattern out.")
             continue
         draft = from_evidence(pattern)
-        if rule.author == EVIDENCE and set(TOKEN.findall(draft.rule)) - set(TOKEN.findall(rule.text)):
+        if rule.author == EVIDENCE and not draft.rule:
+            yield rule.moved("retired", EVIDENCE, pattern["why_no_draft"])
+        elif rule.author == EVIDENCE and draft.rule != rule.text:
             shown = pattern["example_event_ids"]
             fields = draft.model_dump(exclude={"rule"}) | {"text": draft.rule, "changes": pattern["examples"]}
             fields |= {"evidence": shown, "held_out": [event_id for event_id in rule.held_out if event_id not in shown]}
-            yield rule.moved("draft", EVIDENCE, "Newer edits have more to say.", **fields)
+            yield rule.moved("draft", EVIDENCE, "Newer edits word it otherwise.", **fields)

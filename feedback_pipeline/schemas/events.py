@@ -66,6 +66,7 @@ EVENTS = Table(
     | {
         "reply_id": (TEXT, "The message id, or a stand-in for an event that is a reply of its own."),
         "replied_at": (TIME, "The time of the reply's first event."),
+        "customer_key": (TEXT, "A pseudonym of the requester, or of an e-mail address in the request."),
         "trust": (NUMBER, "The weight of this user's vote."),
         "fault": (TEXT, "Why the event can't be understood, if it can't."),
     },

@@ -35,6 +35,7 @@ SHORT_LABELS = {
     "grammar": "grammar",
     "wording": "wording",
     "personal": "personal",
+    "case": "case",
     "irrelevant": "cut",
     "introduced_error": "worse",
     "noise": "noise",
@@ -78,7 +79,7 @@ def _local_time(context: Context, moment: datetime | str) -> str:
 
 
 def _owner_and_label(kind: str | None) -> str:
-    return kind if kind in ("personal", "software") else f"team · {SHORT_LABELS[kind]}" if kind else "software"
+    return kind if kind in ("personal", "case", "software") else f"team · {SHORT_LABELS[kind]}" if kind else "software"
 
 
 _TEMPLATES = Environment(

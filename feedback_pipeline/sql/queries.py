@@ -8,19 +8,6 @@ from feedback_pipeline.sql.views.catalog import connect_to_weeks
 from feedback_pipeline.sql.views.replies import RELEASE, REPLY_TABLES, totals_by
 from feedback_pipeline.storage.tables import Stored, Tables
 
-# A repeat teaches a model nothing, but it is editing that the gap caused. Offsets count from 0, and SQL from 1.
-_CHANGES = """
-    SELECT c.*, e.reply_id, e.trust, coalesce(e.user_id, e.reply_id) AS voter,
-           e.edit_seconds / e.team_changes AS seconds,
-           right(left(e.original, least(c.sentence_start, c.original_start)), ?) AS before,
-           e.original[c.sentence_start + 1 : c.original_start] AS head,
-           e.original[c.original_end + 1 : c.sentence_end] AS tail
-    FROM changes c JOIN edits e USING (content_hash)
-    WHERE c.owner = 'team' AND e.source = 'human' AND NOT e.off_topic
-          AND (c.signal IN ('hard_error', 'coverage_gap') OR c.claim_key IS NOT NULL
-               OR (c.removed = '' AND c.signal != 'noise' AND regexp_matches(c.new_values::VARCHAR, '[0-9]')))
-          AND coalesce(e.drop_reason, 'duplicate') IN ('duplicate', 'near_duplicate', 'flood', 'introduced_error')
-    ORDER BY e.timestamp, content_hash, c.number"""
 REPORT_TABLES = (
     "edits",
     "amendments",
@@ -43,12 +30,6 @@ _REPORT = {
             FROM releases WHERE stage != 'rule_retired' GROUP BY ALL) USING (agent_id, release_id)
         ORDER BY began_at DESC""",
 }
-
-
-def corrections(edits: Stored, timezone: str, line_chars: int) -> pl.DataFrame:
-    """The team's changes to facts, each with the text around it."""
-    with connect_to_weeks(edits, timezone, "changes") as db:
-        return pl.DataFrame(db.sql(_CHANGES, params=[line_chars]).pl())
 
 
 def released_replies(edits: Stored, timezone: str, columns: Sequence[str]) -> pl.DataFrame:

@@ -36,12 +36,13 @@ class Numbered(MappedAsDataclass):
     number: Mapped[int] = mapped_column(primary_key=True, default=None, kw_only=True)
 
 
-class PatternCentres(Numbered, Row):
+class PatternId(Numbered, Row):
     __tablename__ = "patterns"
     agent_id: Mapped[str]
-    encoder: Mapped[str]
-    family: Mapped[str]
-    centre: Mapped[bytes]
+    key: Mapped[str] = mapped_column("family")
+    encoder: Mapped[str] = mapped_column(default="")
+    centre: Mapped[bytes] = mapped_column(default=b"")
+    """With `encoder`, a column that home 2 requires. Nothing reads either."""
 
 
 class StoredRule(Numbered, Row):

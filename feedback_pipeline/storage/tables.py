@@ -26,12 +26,13 @@ def write_parquet(frame: pl.DataFrame | pl.LazyFrame, path: Path, mode: int | No
 
 
 def scan_files(table: Table, files: list[Path]) -> pl.LazyFrame:
-    """The declared columns, with nulls where an older release's file lacks one."""
+    """The declared columns and fields, with nulls where an older release's file lacks one."""
     if not files:
         return table.empty().lazy()
     stored = pl.scan_parquet(files[0], glob=False).collect_schema()  # so that the schema check finds a wrong type
-    schema = {name: stored.get(name, dtype) for name, dtype in table.schema.items()}
+    schema = {name: dtype if name == "changes" else stored.get(name, dtype) for name, dtype in table.schema.items()}
     options: dict[str, Any] = {"missing_columns": "insert", "extra_columns": "ignore"}
+    options["cast_options"] = pl.ScanCastOptions(missing_struct_fields="insert", extra_struct_fields="ignore")
     return pl.scan_parquet(files, glob=False, hive_partitioning=False, schema=schema, **options)
 
 

@@ -11,11 +11,12 @@ import polars as pl
 from rapidfuzz.distance import Levenshtein
 
 from feedback_pipeline.edits import classifier
-from feedback_pipeline.edits.diff import sentences
 from feedback_pipeline.edits.entities import entities, figures, mentions
+from feedback_pipeline.edits.language import language
 from feedback_pipeline.edits.lexicon import sentence_vectors
 from feedback_pipeline.edits.roles import Roles
-from feedback_pipeline.edits.text import TOKEN, language
+from feedback_pipeline.text.sentences import sentences
+from feedback_pipeline.text.words import TOKEN
 from feedback_pipeline.training.team_changes import TeamChanges, request_in
 
 Sample = Mapping[str, Any]

@@ -8,8 +8,8 @@ import polars as pl
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.datasets.conversation import IMITATED
-from feedback_pipeline.edits.text import words_only
 from feedback_pipeline.settings import Settings
+from feedback_pipeline.text.scripts import words_only
 from feedback_pipeline.training.job import Method
 from feedback_pipeline.training.regression import regression_cases
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.edits.diff import sentences
+from feedback_pipeline.text.sentences import sentences
 from feedback_pipeline.training.team_changes import TeamChanges, newest_replies, request_in
 
 _SHARE, _MAX_SHARE = 0.2, 0.6  # of the real samples: for each statement, and for all of them

@@ -29,7 +29,8 @@ from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.features import MAX_PIECES, best_matches
 from feedback_pipeline.edits.lexicon import lexicon
-from feedback_pipeline.edits.text import EVASIVE_REPLIES, TOKEN
+from feedback_pipeline.edits.screen import EVASIVE_REPLIES
+from feedback_pipeline.text.words import TOKEN
 
 FILE = "reward_model.safetensors"
 MAX_SAMPLES = 50_000

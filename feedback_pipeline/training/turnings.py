@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from feedback_pipeline.edits.text import TOKEN
+from feedback_pipeline.text.words import TOKEN
 from feedback_pipeline.training.budget import Draw
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded, Sample
 from feedback_pipeline.training.team_changes import MIN_EDITS, TeamChanges

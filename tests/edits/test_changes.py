@@ -7,7 +7,7 @@ from feedback_pipeline.edits import classifier
 from feedback_pipeline.edits.changes import applied
 from feedback_pipeline.edits.context import Context
 from feedback_pipeline.edits.cutting.split import changes_of
-from feedback_pipeline.edits.text import without_spaces
+from feedback_pipeline.text.scripts import without_spaces
 
 REPLY = "Your boiler service is booked. The visit takes 45 minutes, and someone must be at home."
 FIXED = REPLY.replace("45", "90")

@@ -71,7 +71,7 @@ def later_weeks():
 
 def build(home, events):
     build_data(home, [event | {"event_id": f"{event['timestamp']}-{n}"} for n, event in enumerate(events)], "edits")
-    return support.build(home, "knowledge_gaps")
+    return support.build(home, "patterns", "knowledge_gaps")
 
 
 @pytest.fixture(scope="module")
@@ -130,4 +130,4 @@ def test_a_forgotten_persons_words_leave_the_gaps_and_their_alerts(home):
     assert quoted() == [True, True]
     cli("forget", "a", "--yes", home=home)
     assert quoted() == [False, False]
-    assert query(support.build(home, "knowledge_gaps"), "from knowledge_gaps") == []
+    assert query(support.build(home, "patterns", "knowledge_gaps"), "from knowledge_gaps") == []

@@ -8,7 +8,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.patterns.trend import Tally, trend
 from feedback_pipeline.rules import review, store
 from feedback_pipeline.schemas import SPLITS
-from feedback_pipeline.sql.records import PatternCentres
+from feedback_pipeline.sql.records import PatternId
 
 TOPICS = [
     ("How do I reset the router?", "Hold the power button down."),
@@ -139,7 +139,7 @@ def test_a_draft_is_withdrawn_when_its_change_turns_out_to_be_a_quirk_of_a_few(h
 def test_a_pattern_keeps_its_id_where_its_stored_centre_no_longer_fits(home):
     build_rules(home, in_week(0, BOLD + SORRY))
     before = query(home, "select pattern_id, name from patterns order by 1")
-    home.decisions.save(*(replace(row, encoder="an earlier one") for row in home.decisions.read(PatternCentres)))
+    home.decisions.save(*(replace(row, encoder="an earlier one") for row in home.decisions.read(PatternId)))
     build_rules(home, [event | {"event_id": "late"} for event in in_week(0, [], 1)])
     assert (query(home, "select pattern_id, name from patterns order by 1"), len(before)) == (before, 2)
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-from feedback_pipeline.edits.diff import align, sentences
-from feedback_pipeline.edits.text import TOKEN
+from feedback_pipeline.edits.diff import align
+from feedback_pipeline.text.sentences import sentences
+from feedback_pipeline.text.words import TOKEN
 
 _LINE = re.compile(r"(?m)^ *(?P<mark>(?:-|#{1,6}|\(?[0-9]{1,2}[.)]) +|[0-9]{1,2}、|•)?(?P<text>\S.*)")
 _MAX_COMPARED = 400  # pairs of changed sentences in one stretch

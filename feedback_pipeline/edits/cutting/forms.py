@@ -9,6 +9,9 @@ from functools import cached_property
 _INVISIBLE = "\u00ad\u200b\u200c\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff\ufe0e\ufe0f"
 _ARTEFACT = re.compile(
     rf"(?P<code>```.*?```|`[^`\n]+`)|\r\n?|[{_INVISIBLE}]+|\\(?=[!-/:-@\[\]^_{{-~\n])"
+    r"|(?: |(?<![A-Za-z_\n]))(?<!^)\[\d{1,2}(?:, ?\d{1,2})*\](?![(:])"  # citation marks
+    r"| ?##\d{1,3}\$\$|【\d[^【】\n]{0,8}†[^【】\n]{0,80}】| ?\[(?:\^|ID:|doc)\d{1,3}\]"
+    r"|(?<=[|: ]-)-++(?=[: ]*\|)"  # the padding of a table's rule
     r"|(?P<loose>\w[\u0300-\u036f\u3099\u309a]+|[\uf900-\ufaff\ufb00-\ufb06…])",
     re.DOTALL,
 )
@@ -24,7 +27,7 @@ _WRAP = re.compile(r"(?<=[^\n]{54}[a-z,;])\n(?=[a-z])")
 @dataclass(frozen=True)
 class Plain:
     text: str
-    """Without carriage returns, invisible characters and Markdown's escapes, and in one Unicode form."""
+    """In one Unicode form, without carriage returns, invisible characters, citation marks or Markdown's escapes."""
     shifts: list[tuple[int, int]]
     """From each of these offsets on, what must be added to find the place in the raw text."""
 

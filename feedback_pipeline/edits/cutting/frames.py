@@ -9,14 +9,13 @@ from typing import NamedTuple
 from feedback_pipeline.edits.cutting.alignment import Sentence, Step
 from feedback_pipeline.edits.cutting.hunks import EMOJI, Place, has_words
 from feedback_pipeline.edits.cutting.sides import Part, Side, Sides
-from feedback_pipeline.edits.roles import HONORIFIC, Roles, has_name
-from feedback_pipeline.edits.text import HAN, TOKEN, has_han, words_only
+from feedback_pipeline.edits.roles import HONORIFIC, Roles, has_name, is_short
+from feedback_pipeline.text.scripts import HAN, words_only
 
 ONLY_EMOJI = re.compile(rf"[\s{EMOJI}]*[{EMOJI}]\s*|\s*[:;]-?[)D]\s*")
 URL = re.compile(r"\[URL_\d+\]")
 
 _HEAD, _TAIL = 3, 14  # sentences at each end that may greet, sign or be a footer
-_MAX_CLAUSE_WORDS = 9
 _CLAUSE_END = re.compile(r"[,，!！~～:：;；]| [-–—] ")
 _ATTACHMENT = re.compile(r"\[cid:[^\]]*\]+|\[image: [^\]]*\]|!\[[^\]]*\]\([^)]*\)+")
 _POSTSCRIPT = re.compile(r"P\.? ?S\b|另外|附|注|备注|温馨提示", re.IGNORECASE)
@@ -38,14 +37,15 @@ class Role(NamedTuple):
 CONTENT = Role("content")
 
 
-def _is_short(text: str) -> bool:
-    return len(text) < 100 and len(TOKEN.findall(text)) <= _MAX_CLAUSE_WORDS * (1 + has_han(text))
+def _is_prose(text: str) -> bool:
+    """A whole sentence may be polite, but it is no greeting or sign-off, and a team may well cut it."""
+    return text[-1] in ".?!。？！" and not is_short(text)
 
 
 def _by_layout(side: Side, sentence: Sentence, edge: str | None, roles: Roles) -> Role:
     """For a line that reads as content. Joy and 春晓 are words too, but a reply doesn't end on them without a stop."""
     text = sentence.text
-    if sentence.lead < sentence.start or not _is_short(text) or re.search(r"\d", text):
+    if sentence.lead < sentence.start or not is_short(text) or re.search(r"\d", text):
         return CONTENT
     if edge == "head" and side.text[sentence.end :][:1] == "\n" and text[-1] in ",，":
         return Role("greeting", 0.8)
@@ -60,7 +60,7 @@ def with_greeting_apart(side: Side, run: list[Sentence], roles: Roles) -> list[S
     lead, start, end, _ = run[0]
     stop = _CLAUSE_END.search(side.text, start, end - 1)
     clause = side.text[start : stop.end()].rstrip() if stop else ""
-    if not stop or not _is_short(clause) or roles.of(clause, "head")[0] != "greeting":
+    if not stop or not is_short(clause) or roles.of(clause, "head")[0] != "greeting":
         return run
     rest = side.text[stop.end() : end].lstrip()
     at = end - len(rest)
@@ -75,14 +75,15 @@ def _own_role(sentence: Sentence, edge: str | None, roles: Roles) -> Role:
         return Role("courtesy")
     if edge == "tail" and _RULE.fullmatch(text):
         return Role("rule")
-    if edge == "head" and _is_short(text) and (thanks := _THANKS.fullmatch(text)):  # whatever it thanks for
+    if edge == "head" and is_short(text) and (thanks := _THANKS.fullmatch(text)):  # whatever it thanks for
         return Role("greeting" if thanks["name"] else "courtesy", 0.9)
     if edge == "head" and (named := _ADDRESSED.match(text)):
         rest = text[named.end() :]
         if (role := Role(*roles.of(rest[:1].upper() + rest[1:], edge))).name in ("greeting", "courtesy"):
             return Role("greeting", role.certainty)
     is_item = sentence.lead < sentence.start and not (edge == "tail" and _BARE_NAME.fullmatch(text))
-    return CONTENT if is_item or not has_words(text) else Role(*roles.of(text, edge))
+    role = CONTENT if is_item or not has_words(text) else Role(*roles.of(text, edge))
+    return role._replace(name="courtesy") if role.name in ("greeting", "signature") and _is_prose(text) else role
 
 
 def roles_of_run(side: Side, run: list[Sentence], edge: str | None, roles: Roles) -> list[Role]:
@@ -109,7 +110,7 @@ def roles_of_run(side: Side, run: list[Sentence], edge: str | None, roles: Roles
         following = found[n + 1] if n + 1 < len(run) else CONTENT
         # A rule takes after what it sets off, and "Thanks!" or "Stay well," on a line above a name is a sign-off.
         closes = following.name == "signature" and (found[n].name == "courtesy" or run[n].text[-1] in ",，")
-        if found[n].name == "rule" or (closes and side.starts_line(run[n])):
+        if found[n].name == "rule" or (closes and side.starts_line(run[n]) and not _is_prose(run[n].text)):
             found[n] = following
     return found
 
@@ -128,7 +129,7 @@ def edge_of(sides: Sides, before: Step | None, after: Step | None, roles: Roles)
     every = sides.new.sentences
     if before.new[-1] in every[: _HEAD - 1] and roles.of(before.new[-1].text, "head")[0] == "greeting":
         return "head"
-    is_last = after.new[0] in every[-_TAIL:] and _is_short(after.new[0].text)
+    is_last = after.new[0] in every[-_TAIL:] and is_short(after.new[0].text)
     return "tail" if is_last and roles.of(after.new[0].text, "tail")[0] in ("signature", "footer") else None
 
 
@@ -146,15 +147,16 @@ def role_of_clause(sides: Sides, step: Step, place: Place, roles: Roles) -> Role
         stop = _CLAUSE_END.search(text, end, last)
         is_whole = own_end and words_only(text[own_end:end]) in ("", words_only(other))
         clause = text[first : own_end if is_whole else stop.end() if stop else last].strip()
-        is_bare = _is_short(clause) and not re.search(r"\d", text[first:start] + text[end : first + len(clause)])
-        if is_bare and (role := Role(*roles.of(clause, "head"))).name != "content":
+        is_bare = is_short(clause) and not re.search(r"\d", text[first:start] + text[end : first + len(clause)])
+        is_all = len(side.sentences) == 1 and first + len(clause) >= last  # a reply is more than its greeting
+        if is_bare and not is_all and (role := Role(*roles.of(clause, "head"))).name != "content":
             return role
-    if len(side.sentences) > 1 and own[0] in side.sentences[-_TAIL:] and _is_short(text[first:last]):
+    if len(side.sentences) > 1 and own[0] in side.sentences[-_TAIL:] and is_short(text[first:last]):
         role = _own_role(own[0], "tail" if side.starts_line(own[0]) else None, roles)
         if role.name not in ("content", "rule"):
             return role
     is_appended = not has_words(removed) and own[-1] == side.sentences[-1] and not has_words(text[end:last])
-    if is_appended and _is_short(added) and _CLAUSE_END.search(text[max(start - 1, 0) : start + 3] + " "):
+    if is_appended and is_short(added) and _CLAUSE_END.search(text[max(start - 1, 0) : start + 3] + " "):
         role = Role(*roles.of(added.lstrip(",，.。 "), "tail"))
         # After a comma, a name is more often the rest of an address.
         is_listed = role.name == "signature" and (role.certainty < _SURE_SIGNATURE or _BARE_NAME.fullmatch(added[2:]))

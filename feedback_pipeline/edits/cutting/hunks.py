@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-import rjieba
-
-from feedback_pipeline.edits.cutting.sending import VARIABLE
+from feedback_pipeline.edits.cutting.sending import BLACKED_OUT, VARIABLE
 from feedback_pipeline.edits.diff import align
-from feedback_pipeline.edits.text import TOKEN, has_han
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import TOKEN, word_spans
 
 EMOJI = "\u2600-\u27bf\u2b50\u200d\U0001f000-\U0001faff"
 # A range is one value, or 5 to 7 → 3 to 5 would keep the 5.
 _UNIT = re.compile(
     rf"{VARIABLE.pattern}|[0-9]{{1,4}}(?:[-/][0-9]{{1,4}}){{2}}"
     rf"|(?<![0-9:.])[0-9]{{1,4}}(?: to | ?[-–~至到] ?)[0-9]{{1,4}}(?![0-9:])"
-    rf"|\*+|(?<!\w)_+|_+(?!\w)|[{EMOJI}]+|{TOKEN.pattern}"
+    rf"|{BLACKED_OUT.pattern}|\*+|(?<!\w)_+|_+(?!\w)|[{EMOJI}]+|{TOKEN.pattern}"
 )
 _MEANS_SOMETHING = re.compile(r"[^\W_]|[$€£¥%+<>=]")
 _ORNAMENT = re.compile(rf"[*_`~{EMOJI}]+")
@@ -115,22 +114,23 @@ def _peeled(old: list[str], new: list[str], run: Place) -> Iterator[Place]:
     yield from tail
 
 
-def _word_edges(text: str, start: int, end: int) -> set[int]:
-    own = text[start : min(end, start + _MAX_TOKENIZED)]
-    inside = {start + at for _, first, last in rjieba.tokenize(own) for at in range(first + 1, last)}
-    return {at for at in inside if has_han(text[at - 1]) and has_han(text[at])}
+def _inside_words(text: str, start: int, end: int) -> set[int]:
+    spans = word_spans(text[start : min(end, start + _MAX_TOKENIZED)])
+    return {start + at for a, b in spans if has_han(text[start + a]) for at in range(a + 1, b)}
 
 
 def _whole_words(old: str, new: str, within: Place, places: list[Place]) -> list[Place]:
-    """财富 → 财产 changes a word, not half of one."""
-    inside_old, inside_new = _word_edges(old, within.a, within.b), _word_edges(new, within.c, within.d)
+    """财富 → 财产 changes a word, not half of one, and 工程师 → 师傅 changes one word, not two halves."""
+    inside_old, inside_new = _inside_words(old, within.a, within.b), _inside_words(new, within.c, within.d)
     grown: list[Place] = []
     for (a, b, c, d), following in pairwise([*places, Place(within.b, 0, 0, 0)]):
         floor = grown[-1].b if grown else within.a
-        while a > floor and a in inside_old and c in inside_new and old[a - 1] == new[c - 1]:
+        while a > floor and (a in inside_old or c in inside_new) and old[a - 1] == new[c - 1]:
             a, c = a - 1, c - 1
-        while b < following.a and b in inside_old and d in inside_new and old[b] == new[d]:
+        while b < following.a and (b in inside_old or d in inside_new) and old[b] == new[d]:
             b, d = b + 1, d + 1
+        if grown and (grown[-1].b, grown[-1].d) == (a, c) and (a in inside_old or c in inside_new or a == b):
+            a, _, c, _ = grown.pop()
         grown.append(Place(a, b, c, d))
     return grown
 

@@ -9,14 +9,16 @@ from itertools import permutations
 from rapidfuzz.distance import OSA
 
 from feedback_pipeline.edits.cutting.alignment import Step
-from feedback_pipeline.edits.cutting.frames import ONLY_EMOJI, URL, apart_from_name, role_of_clause
+from feedback_pipeline.edits.cutting.frames import ONLY_EMOJI, URL, apart_from_name, role_of_clause, with_greeting_apart
 from feedback_pipeline.edits.cutting.hunks import Place, has_words, hunks
 from feedback_pipeline.edits.cutting.sending import VARIABLE
 from feedback_pipeline.edits.cutting.sides import MAX_SCATTERED, Part, Sides
-from feedback_pipeline.edits.entities import figures, is_only_figures
+from feedback_pipeline.edits.entities import figures
 from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.edits.roles import Roles, has_name
-from feedback_pipeline.edits.text import TOKEN, has_han, words_only
+from feedback_pipeline.text.numerals import is_only_figures
+from feedback_pipeline.text.scripts import has_han, words_only
+from feedback_pipeline.text.words import TOKEN
 
 _MAX_READ = 160  # places in one sentence. Any more are part of its rewrite.
 _MAX_VALUE_TOKENS = 8
@@ -90,19 +92,21 @@ class _Pair:
         elif not has_words(removed + added) or (
             "" != words_only(added) == words_only(removed) and not _has_digits(added)
         ):
-            yield self.part("format", place)
+            is_opening = self.step.old[0] is self.sides.old.sentences[0] and place.b == self.within.b
+            is_greeting = is_opening and role_of_clause(self.sides, self.step, place, self.roles).name == "greeting"
+            yield self.part("greeting" if is_greeting else "format", place)
         elif _BLANK.fullmatch(removed) or (not removed and self.names_customer(added)):
             yield self.part("name", place)
         elif self.is_respelled(place):
             # To the classifier, a misspelt first word looks like a name.
             old, new = (lexicon().word(word) for word in (removed, added))
-            is_mended = removed.istitle() and len(new.ids) == 1 < len(old.ids) and figures(added) == []
+            is_mended = removed.istitle() and len(new.ids) == 1 < len(old.ids) and not figures(added)
             yield self.part("spelling" if is_mended else "words", place)
         elif (role := role_of_clause(self.sides, self.step, place, self.roles)).name == "signature":
             yield self.part("signature", place, certainty=role.certainty)
         elif self.swaps_value(place):
             yield self.part("link" if URL.fullmatch(removed) and URL.fullmatch(added) else "value", place)
-        elif is_only_figures(removed) and is_only_figures(added) and figures(removed) == figures(added) != []:
+        elif is_only_figures(removed) and is_only_figures(added) and figures(removed) == figures(added) != ():
             yield self.part("notation", place)
         elif role.name == "greeting":
             yield from apart_from_name(self.sides, self.part("greeting", place, certainty=role.certainty))
@@ -113,6 +117,21 @@ class _Pair:
             yield self.part("name" if is_named else "courtesy", place, certainty=role.certainty)
         else:
             yield self.part("words", place)
+
+    def with_greeting_apart(self, places: list[Place]) -> list[Place]:
+        """A greeting that is put before reworded first words is a change of its own."""
+        new, (a, b, c, d) = self.sides.new, places[0] if places else self.within
+        if not places or self.step.new[0] is not new.sentences[0] or (a, c) != self.within[::2] or a == b:
+            return places
+        rest = with_greeting_apart(new, self.step.new[:1], self.roles)[1:]
+        is_greeted = len(with_greeting_apart(self.sides.old, self.step.old[:1], self.roles)) > 1 if rest else False
+        if (
+            not rest
+            or is_greeted
+            or words_only(new.text[rest[0].start : d]) in ("", words_only(self.sides.old.text[a:b]))
+        ):
+            return places
+        return [Place(a, a, c, rest[0].start), Place(a, b, rest[0].start, d), *places[1:]]
 
     def is_rewritten(self, places: list[Place]) -> bool:
         """Many changes to one sentence, or words that moved from one to another, make sense only together."""
@@ -129,7 +148,7 @@ def matched_parts(sides: Sides, step: Step, roles: Roles, customer_said: str) ->
         parts.append(Part("format", [marks], (old.lead, pair.within.b)))
     if len(set(sides.at(pair.within))) == 1:
         return parts
-    places = hunks(sides.old.text, sides.new.text, pair.within)
+    places = pair.with_greeting_apart(hunks(sides.old.text, sides.new.text, pair.within))
     parts += [part for place in places[:_MAX_READ] for part in pair.parts_at(place)]
     worded = [part.places[0] for part in parts if part.shape == "words"] + places[_MAX_READ:]
     if places[_MAX_READ:] or pair.is_rewritten(worded):

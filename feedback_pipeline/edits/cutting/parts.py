@@ -10,7 +10,7 @@ from feedback_pipeline.edits.cutting.matched import matched_parts
 from feedback_pipeline.edits.cutting.sides import Part, Side, Sides
 from feedback_pipeline.edits.cutting.unmatched import unmatched_parts
 from feedback_pipeline.edits.roles import Roles
-from feedback_pipeline.edits.text import without_spaces, words_only
+from feedback_pipeline.text.scripts import without_spaces, words_only
 
 MAX_CHANGES = 40
 """The rest of a longer edit's words count as one rewrite."""

@@ -7,8 +7,9 @@ import re
 
 import polars as pl
 
+from feedback_pipeline.edits.language import language
 from feedback_pipeline.edits.lexicon import sentence_vectors
-from feedback_pipeline.edits.text import TOKEN, language
+from feedback_pipeline.text.words import TOKEN
 
 _REASONING = re.compile(
     r"\s*(?:<(think|thinking|reasoning|thought)>.*?</\1>|<details type=\"reasoning\".*?</details>|[^<]*</think>)\s*",
@@ -26,8 +27,13 @@ _QUOTE_HEADER = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE | re.IGNORECASE,
 )
-VARIABLE = re.compile(r"\{\{[^{}\n]{1,80}\}\}|\$?\{[\w.!]{1,60}\}|%[A-Za-z][\w.]{2,40}%|\*\|[A-Z_:]{2,40}\|\*")
+VARIABLE = re.compile(
+    r"\{\{[^{}\n]{1,80}\}\}|\$?\{[\w.!]{1,60}\}|%[A-Za-z][\w.]{2,40}%|\*\|[A-Z_:]{2,40}\|\*|<[A-Z][A-Z_0-9]{2,40}>"
+)
+BLACKED_OUT = re.compile(r"[\u2580-\u259f]{2,}|(?i:[\[<(]redacted[\]>)])")
+_ELIDED = re.compile(r"(?i)(?:\.\.\.|…) ?[(\[<][^)\]>\n]{0,40}truncated")
 _SHORTEST_LIMIT = 70  # an SMS in Chinese
+_SHORTEST_CELL = 250  # columns and logs end at a multiple of this, or at a power of two
 _SAME_MEANING, _FEW_SHARED = 0.7, 0.35
 
 
@@ -64,6 +70,17 @@ def length_cut(original: str, edited: str) -> tuple[int, int] | None:
     rest = original[at + 24 :]
     goes_on = rest.lstrip(" ")[:1].isalnum() and not rest.rstrip()[-1].isalnum()
     return (at + 24, len(sent)) if goes_on or (rest[:1].isascii() and rest[:1].isalpha()) else None
+
+
+def is_truncated(original: str, edited: str) -> bool:
+    """Whether a log or an export cut the draft short, so that what the editor saw isn't known."""
+    if _ELIDED.search(original) or _ELIDED.search(edited):
+        return True
+    size, last_line = len(original), original.rstrip().removesuffix("...").rpartition("\n")[2]
+    if size < _SHORTEST_CELL or len(last_line) < _SHORTEST_LIMIT or not last_line[-1].isalnum():
+        return False
+    is_at_a_limit = size % _SHORTEST_CELL == 0 or 1 in (size.bit_count(), (size + 1).bit_count())
+    return is_at_a_limit or length_cut(edited, original) is not None
 
 
 def is_translation(original: str, edited: str) -> bool:

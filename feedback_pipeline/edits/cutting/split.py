@@ -13,8 +13,8 @@ from feedback_pipeline.edits.cutting.sides import Part
 from feedback_pipeline.edits.diff import Span
 from feedback_pipeline.edits.entities import figures
 from feedback_pipeline.edits.roles import Roles
-from feedback_pipeline.edits.text import TOKEN, has_han, without_spaces
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.text.scripts import has_han, without_spaces
 
 _SOFTWARE = {
     "form": "Only the form of characters or spaces differs",
@@ -23,6 +23,7 @@ _SOFTWARE = {
     "footer": "Added by the help desk on sending",
     "link_markup": "A link written another way",
     "variable": "A variable filled in on sending",
+    "redaction": "Blacked out by the help desk",
     "translation": "Translated on sending",
     "length": "Cut at a length limit",
 }
@@ -35,7 +36,6 @@ _PERSONAL = {
 _DESK_STYLE = re.compile(r"[!！~～*_`#•\U0001f000-\U0001faff\u2600-\u27bf]")
 _STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 _NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*")
-_MAX_CUE = 60
 
 
 def _stripped(text: str, start: int, end: int) -> tuple[int, int]:
@@ -67,11 +67,8 @@ def _change(original: str, edited: str, shape: str, place: Place) -> Change:
         sentence_start=a,
         sentence_end=b,
         patches=[],
+        lesson=None,
         change_key=digest(shape),
-        cue="",
-        setting_key=None,
-        fact_chance=None,
-        fact_key=None,
         new_values=[],
         source=None,
         source_says=None,
@@ -84,9 +81,11 @@ def _change(original: str, edited: str, shape: str, place: Place) -> Change:
 def _by_rule(change: Change, certainty: float) -> Change:
     shape, removed, added = change["shape"], change["removed"], change["added"]
     is_cut = not has_words(added) and (has_words(removed) or not added)
+    if sending.BLACKED_OUT.search(added) and not sending.BLACKED_OUT.search(removed):
+        change, shape = change | {"shape": "redaction"}, "redaction"
     if shape in _SOFTWARE and not (shape == "footer" and is_cut):
         return labelled(change, "software", "rule", certainty, _SOFTWARE[shape])
-    if shape in _PERSONAL and not is_cut and not (shape == "courtesy" and has_words(removed)):
+    if shape == "greeting" or (shape in _PERSONAL and not is_cut and not (shape == "courtesy" and has_words(removed))):
         return labelled(change, "personal", "rule", certainty, _PERSONAL[shape])
     if shape in _PERSONAL or shape == "footer":
         return labelled(change, "wording", "rule", certainty, f"{'Cuts' if is_cut else 'Rewords'} a courtesy")
@@ -115,11 +114,10 @@ def _of_part(original: str, edited: str, old: Plain, new: Plain, key: Identity, 
     for a, b, c, d in part.places:
         text = new.text[c:d].replace("\u00a0", " ")
         text = text if keeps_curls else text.translate(_STRAIGHT)
+        if a == 0 < min(b, c) and old.text[0].isupper():  # it followed a greeting, which the target won't have
+            text = text[:1].upper() + text[1:]
         change["patches"].append(Patch(start=old.raw(a), end=old.raw(b), text=text, edited_start=new.raw(c)))
-    # A bare 30 could be anything, so a figure's occasion is the figure with the word after it.
-    word = TOKEN.search(original, change["original_end"], change["sentence_end"]) if part.shape == "value" else None
-    cue = original[change["original_start"] : word.end() if word and word[0].isalpha() else change["original_end"]]
-    change["change_key"], change["cue"] = digest(key), cue.strip().lower()[:_MAX_CUE]
+    change["change_key"] = digest(key)
     return _by_rule(change, part.certainty)
 
 
@@ -137,14 +135,14 @@ def _translated(old: Plain, new: Plain, within: Place) -> Iterator[Part]:
 
 
 def _owned_together(changes: list[Change]) -> Iterator[Change]:
-    """A greeting that makes way for another is personal, and a line break matters only beside a team change."""
-    replaced = {change["shape"] for change in changes if change["owner"] == "personal"} & {"greeting", "signature"}
+    """A sign-off that makes way for another is personal, and a line break matters only beside a team change."""
+    is_signed = any(change["owner"] == "personal" and change["shape"] == "signature" for change in changes)
     has_team = any(c["owner"] == "team" and (c["removed"] + c["added"]).strip() for c in changes)
     reworded = {change["sentence_start"] for change in changes if not change["labelled_by"]}
     for change in changes:
         if change["kind"] == "grammar" and change["shape"] == "format" and change["sentence_start"] in reworded:
             yield labelled(change, "wording", "rule", 0.8, "Follows from the sentence's new words")
-        elif change["shape"] in replaced and change["owner"] == "team":
+        elif is_signed and change["shape"] == "signature":
             yield labelled(change, "personal", "rule", change["confidence"], _PERSONAL[change["shape"]])
         elif not has_team and not (change["removed"] + change["added"]).strip():
             yield _by_rule(change | {"shape": "form"}, 1.0)

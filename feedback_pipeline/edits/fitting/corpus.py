@@ -17,10 +17,10 @@ from feedback_pipeline.edits.features import Features, Reading, read_edit
 from feedback_pipeline.edits.fitting.planting import PLANTS, Planter
 from feedback_pipeline.edits.interpret import Case
 from feedback_pipeline.edits.roles import Roles
-from feedback_pipeline.edits.text import has_han
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.progress import track
+from feedback_pipeline.text.scripts import has_han
 
 SETS = (
     *("translation_en_zh", "translation_ro_en", "summaries", "expert_answers", "prose", "revisions", "grammar_zh"),

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from feedback_pipeline.edits.diff import sentences
 from feedback_pipeline.edits.roles import MAX_CHARS, ROLES, Roles, quick_features, role_features
-from feedback_pipeline.edits.text import has_han
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.sentences import sentences
 
 _FILLINGS, _JOINED = 3, 240
 _PAIRS = [("greeting", "greeting"), ("greeting", "courtesy"), ("greeting", "courtesy")]

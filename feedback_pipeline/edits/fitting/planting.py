@@ -13,9 +13,10 @@ from dataclasses import dataclass
 import cn2an
 import rjieba
 
-from feedback_pipeline.edits.diff import sentences
-from feedback_pipeline.edits.entities import MONTHS, WEEKDAYS
-from feedback_pipeline.edits.text import EVASIVE_REPLIES, has_han
+from feedback_pipeline.edits.screen import EVASIVE_REPLIES
+from feedback_pipeline.text.numerals import MONTHS, WEEKDAYS
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.sentences import sentences
 
 Pair = tuple[str, str]
 

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import polars as pl
 
-from feedback_pipeline.edits import classifier, corrections, desk, settle
+from feedback_pipeline.edits import classifier, corrections, settle
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.fitting.corpus import FOLDS
 from feedback_pipeline.edits.fitting.fit import adapt
 from feedback_pipeline.edits.interpret import Case
-from feedback_pipeline.edits.kinds import CLASSES
+from feedback_pipeline.edits.kinds import CLASSES, PHRASES
 from feedback_pipeline.edits.label import label_events
+from feedback_pipeline.edits.mining.desks import with_rulings
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import fields
 from feedback_pipeline.events.readers import read_rows
@@ -54,8 +55,8 @@ def _from_file(path: Path, edits: pl.LazyFrame) -> dict[str, dict[int, str]]:
     """Kinds by `content_hash` and `number`."""
     given: defaultdict[str, dict[int | None, str]] = defaultdict(dict)
     for at, row in read_rows(path):
-        if isinstance(row, fields.BadRow) or row.get("event_id") is None or row.get("kind") not in CLASSES:
-            raise UserError(f"Row {at} of {path.name} needs an event_id, and a kind of {', '.join(CLASSES)}.")
+        if isinstance(row, fields.BadRow) or row.get("event_id") is None or row.get("kind") not in PHRASES:
+            raise UserError(f"Row {at} of {path.name} needs an event_id, and a kind of {', '.join(PHRASES)}.")
         number = str(row.get("number") or "").removesuffix(".0")
         if number and not number.isdecimal():
             raise UserError(f"Row {at} of {path.name} has a number that isn't one of the view `changes`.")
@@ -101,7 +102,11 @@ def _fitted(shipped: Classifier, labels: list[_Labelled]) -> Classifier:
         kind, count = votes[key].most_common(1)[0]
         if count >= max(2, _AGREEMENT * votes[key].total()):
             known[key] = kind
-    read = [(case.reading, kind) for _, _, case, kind in labels if case.change["labelled_by"] in ("model", "comment")]
+    read = [
+        (case.reading, kind)
+        for _, _, case, kind in labels
+        if case.change["labelled_by"] in ("model", "comment") and kind in CLASSES
+    ]
     return replace(adapt(shipped, read), known=known)
 
 
@@ -109,9 +114,7 @@ def _kinds(every: pl.LazyFrame, labels: pl.DataFrame, settings: Settings) -> dic
     """What a run would call each change, given these rows' own labels and the rest of the desk. No review counts."""
     own = labels.select(name for name in LABELS.columns if name in labels)
     rows = settle.inputs(corrections.corrected(overlaid(every, own), REVIEWS.empty(), settings.reward))
-    ruled = desk.with_rulings(rows.with_columns(drop_reason="screen_reason"), settings).join(
-        own, "content_hash", "semi"
-    )
+    ruled = with_rulings(settle.standing(rows, settings), every, settings).join(own, "content_hash", "semi")
     return {
         (key, c["number"]): c["kind"]
         for key, changes in ruled.select("content_hash", "changes").rows()

@@ -1,14 +1,9 @@
 """Reading the replies that went out from the rows of `edits`."""
 
-from dataclasses import replace
-
 import polars as pl
 
-from feedback_pipeline.client.sentences import split
 from feedback_pipeline.contract import chat
-from feedback_pipeline.edits.settle import VOTER
 from feedback_pipeline.rules.fixes.backtest import SentReply
-from feedback_pipeline.rules.fixes.comparison import is_gone
 
 MAX_REPLIES = 4000
 _MAX_REPLY_CHARS, _MAX_CHARS = 6000, 2_000_000
@@ -35,7 +30,7 @@ def sent_replies(edits: pl.LazyFrame) -> list[SentReply]:
         edits.filter(pl.col("content_hash").is_in(newest.implode()), size.is_between(1, _MAX_REPLY_CHARS))
         .select(
             *("timestamp", "event_id", "content_hash", "context", "original"),
-            editor=VOTER,
+            editor=pl.col("user_id").fill_null(""),
             sent=pl.coalesce("edited", "original"),
             target=pl.coalesce(pl.when(reason.is_null()).then("target"), "original"),
         )
@@ -49,17 +44,3 @@ def sent_replies(edits: pl.LazyFrame) -> list[SentReply]:
         SentReply(request=chat.request_of(chat.messages_of(row.pop("context"))), **row)
         for row in found.collect().iter_rows(named=True)
     ]
-
-
-def without_wrapping(reply: SentReply) -> SentReply:
-    """Without the greeting, signature or footer around what was sent.
-
-    Edit distance would turn a cut last sentence into the signature, and so hide most of what the cut saves.
-    """
-    if reply.sent == reply.target:
-        return reply
-    sentences, known = split(reply.sent)[0], f"{reply.target} {reply.original}".replace("*", "").lower()
-    own = [number for number, sentence in enumerate(sentences) if not is_gone(sentence.text, known)]
-    if not own or (own[0], own[-1]) == (0, len(sentences) - 1):
-        return reply
-    return replace(reply, sent="".join(map(str, sentences[own[0] : own[-1] + 1])).lstrip())

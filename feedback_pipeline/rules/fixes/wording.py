@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from feedback_pipeline.contract.fix import NUMBER_SLOT, Add, Cut, Fix, Format, ListMarks, Replace, Style
-from feedback_pipeline.edits.text import has_han
+from feedback_pipeline.text.scripts import has_han
 
 _STYLES: dict[Style, str] = {
     "no_bold": "Don't use bold: write plain text, without Markdown's ** marks.",
@@ -80,11 +80,3 @@ def described(fix: Fix) -> str:
             return _of_list(fix)
         case Format():
             return _STYLES[fix.style]
-
-
-def instruction(fixes: Sequence[Fix], limit: int) -> str:
-    """As many of them as fit in `limit` characters."""
-    text = described(fixes[0])[:limit]
-    for said in map(described, fixes[1:]):
-        text = f"{text} {said}" if len(text) + len(said) < limit else text
-    return text

@@ -6,6 +6,10 @@ from feedback_pipeline import schemas
 from feedback_pipeline.schemas import Table
 
 
+def has_case(changes: str) -> str:
+    return f"list_contains([change.owner FOR change IN {changes}], 'case')"
+
+
 def definitions(source: Callable[[Table], str]) -> dict[str, str]:
     """`source` gives the SQL that reads a table."""
     latest = {name: f"if(a.week IS NULL, e.{name}, a.{name})" for name in schemas.AMENDED}
@@ -15,7 +19,7 @@ def definitions(source: Callable[[Table], str]) -> dict[str, str]:
     latest["drop_reason"] = f"if({has_settled}, NULL, {latest['drop_reason']})"
     latest |= {name: f"if(a.changes IS NULL, e.{name}, a.{name})" for name in schemas.RELABELLED}
     stands = "a.changes IS NOT NULL AND e.feedback_type IN ('accepted', 'text_correction')"
-    is_edit = "a.signal IS NOT NULL OR len(a.edit_types) > 0"
+    is_edit = f"a.signal IS NOT NULL OR len(a.edit_types) > 0 OR {has_case('a.changes')}"
     latest["feedback_type"] = f"if({stands}, if({is_edit}, 'text_correction', 'accepted'), e.feedback_type)"
     sourced = ", ".join(
         f"if(c.source_verdict IS NULL, NULL, c.{name}) AS {name}"

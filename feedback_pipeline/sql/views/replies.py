@@ -5,6 +5,7 @@ from collections.abc import Callable
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.schemas import Table
 from feedback_pipeline.schemas.report import REPLY_TOPICS, TOPICS
+from feedback_pipeline.sql.views.edits import has_case
 from feedback_pipeline.sql.views.own_columns import OwnColumn
 
 REPLY_TABLES = ("edits", "amendments", "pattern_members", "rules", "topics", "reply_topics")
@@ -18,6 +19,7 @@ _FIRST = (
 )
 _COLUMNS = (
     *("week", "agent_id", "reply_id", "replied_at", *_FIRST, "edited", "team_changes", "team_edited"),
+    "case_edited",
     *("signal", "edit_seconds", "topic_id", "topic"),
 )
 
@@ -33,7 +35,8 @@ _TEAM_CHANGES = """
 
 _TOTALS = """
     count(*) AS replies, count(*) FILTER (edited) AS edited, count(*) FILTER (team_edited) AS team_edited,
-    sum(team_changes)::BIGINT AS team_changes, count(*) FILTER (signal = 'hard_error') AS factual_fixes,
+    count(*) FILTER (case_edited) AS case_edited, sum(team_changes)::BIGINT AS team_changes,
+    count(*) FILTER (signal = 'hard_error') AS factual_fixes,
     count(edit_seconds) AS timed_replies, sum(edit_seconds) AS edit_seconds,
     sum(input_tokens)::BIGINT AS input_tokens, sum(output_tokens)::BIGINT AS output_tokens,
     count(cost) AS costed_replies, sum(cost) AS cost"""
@@ -55,6 +58,7 @@ def _replies(source: Callable[[Table], str], own: list[OwnColumn]) -> str:
                          OR bool_or(feedback_type = 'tool_correction') AS edited,
                      coalesce(arg_max({_TEAM_CHANGES}, {last}, 0)
                          + bool_or(feedback_type = 'tool_correction')::BIGINT AS team_changes,
+                     coalesce(arg_max({has_case("changes")}, {last}, false) AS case_edited,
                      nullif(arg_max(coalesce(signal, ''), {last}, '') AS signal,
                      arg_max(edit_seconds, (timestamp, content_hash)) AS edit_seconds{theirs}
               FROM ({_BY_USERS}) GROUP BY agent_id, reply_id) r

@@ -1,0 +1,51 @@
+"""Telling a changed fact in a language whose numbers, days and denials `entities` doesn't know."""
+
+import re
+from functools import cache
+
+from feedback_pipeline.edits.changes import Change
+from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.lexicon import sentence_vectors
+from feedback_pipeline.encoders.running import Vectors
+from feedback_pipeline.text.numerals import MONTHS, SMALL_NUMBERS, WEEKDAYS
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import EMPTY_WORDS, TOKEN
+
+_VALUES = (*SMALL_NUMBERS, *WEEKDAYS, *MONTHS, "today", "tomorrow", "yesterday")
+_DENIALS = ("not", "no", "never", "without", "cannot")
+_KANA = re.compile("[\u3040-\u30ff]")
+_TRANSLATES = 0.8  # the encoder puts a word at least this near to its English
+_SAME = 0.9  # and a sentence this near to its rewording
+_MAX_TOKENS = 8  # in a longer change, some word is always near one of those
+
+
+@cache
+def _english() -> Vectors:
+    return sentence_vectors([*_VALUES, *_DENIALS])
+
+
+def _facts(text: str) -> set[str]:
+    """What the text, or any of its words, is in English, if that is a value or a denial."""
+    if not (pieces := [piece for piece in {text, *text.split()} if any(map(str.isalpha, piece))]):
+        return set()
+    nearest = (int(row.argmax()) for row in sentence_vectors(pieces) @ _english().T if row.max() >= _TRANSLATES)
+    return {_VALUES[at] if at < len(_VALUES) else "not" for at in nearest}
+
+
+def kind_of(change: Change, said: str, written: str) -> str | None:
+    """factual or wording, for a change in a sentence of another language. None where the classifier knows as much."""
+    words, sides = TOKEN.findall(said.lower()), (change["removed"], change["added"])
+    is_english = any(len(word) > 2 and word in EMPTY_WORDS for word in words) or len(words) < _MAX_TOKENS / 2
+    if is_english or not written or (has_han(said) and not _KANA.search(said)):
+        return None
+    if max(len(TOKEN.findall(side)) for side in sides) <= _MAX_TOKENS and _facts(sides[0]) != _facts(sides[1]):
+        return "factual"
+    before, after = sentence_vectors([said, written])
+    is_same = before @ after >= _TRANSLATES and figures(said) == figures(written)
+    return (
+        "factual"
+        if not is_same
+        else "wording"
+        if change["signal"] == "hard_error" and before @ after >= _SAME
+        else None
+    )

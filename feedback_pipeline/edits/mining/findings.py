@@ -1,0 +1,188 @@
+"""What kind of pattern each habit is, which says where its cure lies."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from feedback_pipeline.edits.entities import denies
+from feedback_pipeline.edits.mining.evidence import NEARLY_ALL, USUAL, Desk, Effect, support
+from feedback_pipeline.edits.mining.habits import MOST, Habit, habits_of
+from feedback_pipeline.edits.mining.members import Member
+from feedback_pipeline.edits.mining.patterns import Pattern, members_of, mostly
+from feedback_pipeline.edits.mining.quoting import breadth, shared_words
+from feedback_pipeline.edits.mining.replies import Reply
+from feedback_pipeline.edits.mining.terms import MISREAD, WHOLE, is_figure, says_something, terms_of
+from feedback_pipeline.edits.sources import with_swap
+from feedback_pipeline.edits.support import WRITER
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import subjects
+
+Kind = Literal["wording", "judgement", "missing", "invented", "misread", "wrong", "outdated"]
+"""From the least grave. docs/patterns.md says what each is."""
+GAP_KINDS = ("missing", "wrong", "outdated")
+"""Those whose cure is a source."""
+
+_ASKS = re.compile(r"[?？吗]")
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    pattern: Pattern
+    kind: Kind
+    source: str | None = None
+    says: str | None = None
+    should_say: str | None = None
+    """What could be pasted into the source."""
+
+    def supports(self, member: Member) -> bool:
+        """A corrected fact vouches for no other figure, and for no statement on another subject."""
+        own = subjects(" ".join(sentence.text for sentence in member.changed))
+        is_elsewhere = self.kind == "wrong" and own and self.pattern.subjects and own.isdisjoint(self.pattern.subjects)
+        return not is_elsewhere and not self.pattern.is_dissent(member)
+
+
+def _flips(member: Member) -> bool:
+    said = " ".join(sentence.text for sentence in member.changed)
+    return bool(said and member.written) and denies(said) != denies(" ".join(member.written))
+
+
+def _is_one_statement(pattern: Pattern) -> bool:
+    """A fact belongs to one statement. A word that is replaced wherever it stands is the desk's vocabulary."""
+    members, old = pattern.recent, subjects(pattern.swaps[0].old)
+    if not mostly(members, lambda own: any(c["kind"] in ("factual", "introduced_error", "case") for c in own.changes)):
+        return False
+    if having := {line.text for member in members for _, line in member.lines if old <= line.words}:
+        return len(having) <= 2 and pattern.line is not None
+    shared = shared_words([(member.reply, [sentence.text for sentence in member.changed]) for member in members])
+    around = [count for word, count in shared.items() if word not in old]
+    return sum(count for count in around if count >= MOST * breadth(own.reply for own in members)) >= sum(around) / 2
+
+
+def _is_given(pattern: Pattern) -> bool:
+    """The assistant had a line with all that editors bring in, and didn't use it."""
+    gains = Counter(term for member in pattern.recent for term in member.gained)
+    usual = {term for term in pattern.habit.comes if gains[term] >= USUAL * len(pattern.recent)}
+    return bool(usual) and mostly(
+        pattern.recent, lambda own: any(usual <= terms_of(line.text).keys() for _, line in own.lines)
+    )
+
+
+def kind_of(pattern: Pattern) -> Kind:
+    members, lead = pattern.recent, pattern.habit.signs[0].term
+    if lead.startswith(WHOLE):
+        return "misread" if lead == MISREAD else "wording"
+    corrects: Kind = "outdated" if pattern.line else "wrong"
+    old, new = pattern.swaps[0] if pattern.is_swap else ("", "")
+    lost = Counter(term for member in members for term in member.lost if is_figure(term))
+    if pattern.figures and (old or max(lost.values(), default=0) >= MOST * len(members)):
+        return corrects
+    if pattern.is_swap and mostly(members, _flips, MOST):
+        return corrects
+    if old or (new and len(subjects(new)) < 2 and not pattern.figures):
+        return corrects if subjects(old) and subjects(new) and _is_one_statement(pattern) else "wording"
+    if not pattern.brings:
+        is_stock = mostly(members, lambda own: any(change["shape"] == "courtesy" for change in own.changes), 1 - MOST)
+        has_sources = mostly(members, lambda member: member.reply.context.sources)
+        is_claim = len(pattern.usual_losses) > 1 and not is_stock  # an opener's sentences share a word at most
+        return "invented" if pattern.cuts_sentences and has_sources and is_claim and not pattern.line else "wording"
+    # An editor who asks, or offers to act, states nothing that an article could.
+    if mostly(members, lambda member: any(_ASKS.search(own) or WRITER.search(own) for own in member.carrying)):
+        return "judgement"
+    if pattern.line:
+        return "outdated"
+    is_polite = mostly(members, lambda member: all(change["shape"] == "courtesy" for change in member.changes))
+    return "wording" if is_polite else "judgement" if _is_given(pattern) else "missing"
+
+
+def _is_the_cases(pattern: Pattern) -> bool:
+    """A figure that each editor looks up, what only ever makes way for such a thing, or a holding macro.
+
+    A macro is one text that replaces whole drafts, and says nothing of what they were about.
+    """
+    members = pattern.recent
+    is_look_up = not pattern.figures and mostly(members, lambda member: member.new_figures, MOST)
+    is_instead = mostly(members, lambda member: len(member.reply.lost) >= MOST * len(member.reply.had), MOST)
+    text, uses = Counter(" ".join(member.written) for member in members).most_common(1)[0]
+    is_macro = (
+        is_instead and 2 * uses >= len(members) and subjects(text).isdisjoint(pattern.topic) and not _ASKS.search(text)
+    )
+    is_cut_for_it = mostly(members, lambda own: any(c["owner"] == "case" for c in own.changes), NEARLY_ALL)
+    return is_look_up or (is_macro if pattern.brings else is_cut_for_it)
+
+
+def _usual_source(pattern: Pattern) -> str | None:
+    """The passage that most of its drafts drew on."""
+    names = Counter[str]()
+    for member in pattern.recent:
+        words, passages = subjects(member.reply.draft), (pair for pair in member.lines if pair[0].kind == "passage")
+        pair = max(passages, key=lambda pair: pair[1].nearness(words), default=None)
+        names.update([pair[0].name] if pair and len(pair[1].words & words) > 1 else [])
+    return next((name for name, count in names.most_common(1) if 2 * count >= len(pattern.recent)), None)
+
+
+def _finding(pattern: Pattern) -> Finding:
+    if (kind := kind_of(pattern)) not in GAP_KINDS:
+        return Finding(pattern, kind)
+    if kind == "outdated" and pattern.line:
+        source, line = pattern.line
+        swapped = (with_swap(line.text, *swap) for swap in pattern.swaps)
+        return Finding(pattern, kind, source.name, line.text, next(filter(None, swapped), pattern.sentence))
+    return Finding(pattern, kind, _usual_source(pattern), None, pattern.sentence or pattern.corrected)
+
+
+def _with_whole_lines(findings: list[Finding]) -> Iterator[Finding]:
+    """A line that is wrong in two ways has both of them put right."""
+    for finding in findings:
+        line, others = finding.should_say, (own for own in findings if own.says == finding.says and own is not finding)
+        for other in others if finding.says and line else ():
+            line = next(filter(None, (with_swap(str(line), *swap) for swap in other.pattern.swaps)), line)
+        yield replace(finding, should_say=line)
+
+
+def _by_language(habit: Habit, members: list[Member], least: int) -> list[list[Member]]:
+    """A figure is the same term in both languages, but each has its own sources and sentences."""
+    parts = [[member for member in members if has_han(member.reply.draft) == flag] for flag in (False, True)]
+    is_apart = says_something(habit.signs[0].term) and not habit.signs[0].term.startswith(WHOLE)
+    return parts if is_apart and all(support(own.reply for own in part) >= least for part in parts) else [members]
+
+
+def _vouched(replies: Sequence[Reply], found: list[Finding], least: int) -> Iterator[Finding]:
+    """A reviewer's or a trusted editor's word against a line of a source needs no seconding."""
+    claims = defaultdict(list)
+    for reply in replies:
+        for change in (change for change in reply.changes if change["source_verdict"]):
+            claims[str(change["claim_key"])].append((reply, change))
+    for key, own in claims.items():
+        reply, change = own[-1]
+        is_vouched = any(reply.vouches or change["source_verdict"] == "outdated" for reply, change in own)
+        if is_vouched and all(finding.says != change["source_says"] for finding in found):
+            habit = Habit([Effect(WHOLE + key, False)])
+            pattern = Pattern(habit, [Member(reply, habit, frozenset([c["number"]])) for reply, c in own], least)
+            yield Finding(pattern, "outdated", change["source"], change["source_says"], change["source_should_say"])
+
+
+def _merged(patterns: Iterable[Pattern], replies: Sequence[Reply]) -> list[Pattern]:
+    """Habits of wording that come to the same swap or cut the same sentence are one, whichever terms showed them."""
+    found: dict[object, Pattern] = {}
+    for pattern in patterns:
+        key = pattern.unwanted if pattern.cuts_sentences else pattern.is_swap and pattern.swaps[0]
+        if not key or kind_of(pattern) != "wording":
+            found[pattern] = pattern
+        elif (first := found.setdefault(key, pattern)) is not pattern:
+            habit = Habit(first.habit.signs + pattern.habit.signs, first.habit.effects + pattern.habit.effects)
+            found[key] = Pattern(habit, members_of(habit, replies), pattern.least)
+    return list(found.values())
+
+
+def findings_of(desk: Desk, replies: Sequence[Reply]) -> list[Finding]:
+    """The desk's habits that are the team's to learn, strongest first."""
+    patterns = (
+        Pattern(habit, members, desk.least)
+        for habit in habits_of(desk)
+        for members in _by_language(habit, members_of(habit, replies), desk.least)
+    )
+    teams = _merged((pattern for pattern in patterns if not _is_the_cases(pattern)), replies)
+    found = list(_with_whole_lines([_finding(pattern) for pattern in teams]))
+    return found + list(_vouched(replies, found, desk.least))

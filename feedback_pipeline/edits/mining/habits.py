@@ -1,0 +1,148 @@
+"""Gathering the terms that go and come together into habits."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from feedback_pipeline.edits.mining.evidence import NEARLY_ALL, USUAL, Desk, Effect, Mask, Seen
+from feedback_pipeline.edits.mining.terms import is_figure, says_something
+
+MOST = 2 / 3
+"""The share from which a thing is so of a pattern as a whole: two for every one that it isn't so of."""
+
+Changes = Mapping[int, frozenset[int]]
+"""The numbers of some changes, by their reply's place in a desk."""
+
+
+@dataclass(eq=False)
+class Habit:
+    """Something that several editors, for several customers, take out or bring in on some occasion."""
+
+    signs: list[Effect] = field(default_factory=list)
+    """Each is enough to show it in an edit. The strongest is first."""
+    effects: list[Effect] = field(default_factory=list)
+    """All of its terms, with those that also go and come for other reasons."""
+
+    @property
+    def goes(self) -> list[str]:
+        return [effect.term for effect in self.effects if effect.goes]
+
+    @property
+    def comes(self) -> list[str]:
+        return [effect.term for effect in self.effects if not effect.goes]
+
+    def changes_in(self, reply: Seen) -> frozenset[int]:
+        """The numbers of the reply's changes that are a case of it."""
+        if not any(own.changes_in(reply) and own.is_due(reply.had, reply.asked) for own in self.signs):
+            return frozenset()
+        telling = (own for own in self.effects if own in self.signs or says_something(own.term))
+        numbers = frozenset(number for own in telling for number in own.changes_in(reply))
+        beside = {other for number, other in reply.touching if number in numbers}
+        return numbers.union(*(beside.intersection(own.changes_in(reply)) for own in self.effects if beside))
+
+    def is_needed(self, had: frozenset[str], asked: frozenset[str]) -> bool:
+        """Whether any reply, with these terms and to a request with those, would still need the change."""
+        is_said = any(sign.term in had for sign in self.signs if not sign.goes)
+        return any(sign.is_due(had, asked) and (sign.goes or not is_said) for sign in self.signs)
+
+
+class _Gathering:
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.habit = desk, Habit()
+        self.changes: dict[int, frozenset[int]] = {}
+        self.occasions: Mask = desk.mask(())
+
+    def add(self, effect: Effect, changes: Changes) -> None:
+        self.habit.effects.append(effect)
+        if changes:
+            self.habit.signs.append(effect)
+            self.occasions |= self.desk.occasions(effect)
+        for row, numbers in changes.items():
+            beside = {other for number, other in self.desk.replies[row].touching if number in numbers}
+            self.changes[row] = self.changes.get(row, frozenset()) | numbers | beside
+
+    def shared(self, changes: Changes) -> list[int]:
+        return [row for row, numbers in changes.items() if not numbers.isdisjoint(self.changes.get(row, ()))]
+
+    def is_usual(self) -> bool:
+        made = self.desk.mask(self.changes)
+        return self.desk.rate(made, self.desk.occasions(self.habit.signs[0]) | made) >= USUAL
+
+    def is_other_half(self, effect: Effect, rows: Iterable[int]) -> bool:
+        """An editor may cut a wrong sentence in one place, and write the right one in another."""
+        rows, own = set(rows), self.changes.keys()
+        is_lacking = not (self.habit.goes if effect.goes else self.habit.comes)
+        is_worded = says_something(effect.term) and says_something(self.habit.signs[0].term)
+        return is_lacking and is_worded and len(rows & own) > USUAL * len(rows | own)
+
+    def has_occasion_of(self, effect: Effect) -> bool:
+        due = self.desk.occasions(effect)
+        return bool((due & self.occasions).sum() > USUAL * min(due.sum(), self.occasions.sum()))
+
+    def is_other_wording(self, effect: Effect, rows: Iterable[int]) -> bool:
+        """On one occasion, editors bring in either this or that."""
+        is_instead = len(self.changes.keys() & (rows := set(rows))) < (1 - MOST) * len(rows)
+        return not effect.goes and not self.habit.signs[0].goes and is_instead and self.has_occasion_of(effect)
+
+
+def _changes(desk: Desk, effect: Effect) -> Changes:
+    hits = desk.hits(effect)
+    return {int(row): effect.changes_in(desk.replies[row]) for row in hits[desk.occasions(effect)[hits]]}
+
+
+def _is_incidental(desk: Desk, effect: Effect, words: set[str]) -> bool:
+    """A mark or a small word that goes or comes along with `words` of other habits. It would join unrelated ones."""
+
+    def has_company(reply: Seen) -> bool:
+        own, numbers = reply.lost if effect.goes else reply.gained, effect.changes_in(reply)
+        return any(numbers <= own[word] for word in words.intersection(own))
+
+    hits = [] if says_something(effect.term) else [desk.replies[row] for row in desk.hits(effect)[-30:]]
+    return sum(map(has_company, hits)) > USUAL * len(hits)
+
+
+def _join(desk: Desk, effect: Effect, nearest: _Gathering, is_shown: bool) -> None:
+    """It brings more edits only if it says something, and holds on the replies that the habit doesn't have yet."""
+    changes, others = _changes(desk, effect), desk.occasions(effect) & ~desk.mask(nearest.changes)
+    if not says_something(effect.term):
+        nearest.add(effect, {})
+    elif is_shown and len(effect.cues) < 2 and (effect.cues or desk.rate(desk.mask(changes), others) >= MOST):
+        nearest.add(effect, changes)
+    elif (rest := desk.tested(effect.term, effect.goes, nearest.changes)) and desk.would_be_shown(rest):
+        changes = _changes(desk, rest)
+        fits = nearest.has_occasion_of(rest) if rest.cues else desk.rate(desk.mask(changes), others) >= MOST
+        nearest.add(rest, changes if fits else {})
+    else:
+        nearest.add(effect, {})
+
+
+def footers(changes: Sequence[Iterable[str]], least: int) -> set[str]:
+    """The keys of what is done to nearly every reply, whatever it says. `changes` has those of each reply."""
+    counts = Counter(key for own in changes for key in set(own))
+    return {key for key, count in counts.items() if count >= max(least, NEARLY_ALL * len(changes))}
+
+
+def habits_of(desk: Desk) -> list[Habit]:
+    """Each term joins the stronger one that most of its changes belong to, or must stand without those changes."""
+    found: list[_Gathering] = []
+    shown, likely = desk.effects()
+    words = {own.term for own in shown if not (own.goes and own.cues) and " " not in own.term}
+    words = {word for word in words if says_something(word) and not is_figure(word)}
+    for number, effect in enumerate(sorted(shown, key=lambda own: _is_incidental(desk, own, words)) + likely):
+        changes = _changes(desk, effect)
+        nearest = max(found, key=lambda own: len(own.shared(changes)), default=None)
+        shared = len(nearest.shared(changes)) if nearest else 0
+        if nearest and shared >= MOST * len(changes):
+            _join(desk, effect, nearest, number < len(shown))
+            continue
+        explained = [row for own in found for row in own.shared(changes)]
+        alone = desk.tested(effect.term, effect.goes, explained) if explained else effect
+        if alone and shown and alone.evidence >= shown[-1].evidence and (alone.goes or says_something(alone.term)):
+            changes = _changes(desk, alone)
+            homes = (own for own in found if own.is_other_half(alone, changes) or own.is_other_wording(alone, changes))
+            if not (home := next(homes, None)):
+                found.append(home := _Gathering(desk))
+            home.add(alone, changes)
+        elif nearest and shared >= (1 - MOST if nearest.has_occasion_of(effect) else USUAL) * len(changes):
+            _join(desk, effect, nearest, number < len(shown))
+    return [own.habit for own in found if own.is_usual()]

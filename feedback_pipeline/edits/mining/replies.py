@@ -1,0 +1,120 @@
+"""A labelled reply as the miner reads it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from feedback_pipeline.contract.event import REVIEW_ROLE
+from feedback_pipeline.edits.changes import Change, is_taught
+from feedback_pipeline.edits.context import Context, read_context
+from feedback_pipeline.edits.cutting.hunks import has_words
+from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.mining.evidence import Seen
+from feedback_pipeline.edits.mining.terms import (
+    DIGITS,
+    MISREAD,
+    WHOLE,
+    Replacement,
+    asked_terms,
+    lost_and_gained,
+    terms_by_sentence,
+)
+from feedback_pipeline.masking.detect import PLACEHOLDER
+
+CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
+TEXTS = ("content_hash", "original", "context", "retrieved", CUSTOMER)
+"""What `reply_of` needs of a labelled event, beside its `user_id`, `user_role`, `trust`, `week` and `changes`."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reply(Seen):
+    content_hash: str
+    draft: str
+    changes: list[Change]
+    given: tuple[str | None, str | None]
+    """Its `context` and `retrieved`."""
+    is_reviewers: bool
+
+    @property
+    def vouches(self) -> bool:
+        return self.is_reviewers or self.trust > 1
+
+    @property
+    def context(self) -> Context:
+        return read_context(*self.given)
+
+    @cached_property
+    def request(self) -> str:
+        return self.context.request
+
+
+def replacements_of(changes: Iterable[Change]) -> list[Replacement]:
+    places = sorted(
+        (p["start"], p["end"], p["edited_start"], p["text"], c["number"]) for c in changes for p in c["patches"]
+    )
+    return [Replacement(start, end, text, number) for start, end, _, text, number in places]
+
+
+def _is_evidence(change: Change) -> bool:
+    """A person's word is final, so what they set aside is none."""
+    if change["labelled_by"] in ("reviewer", "refit"):
+        return is_taught(change)
+    return change["owner"] in ("team", "case") or (change["owner"] == "personal" and change["shape"] == "courtesy")
+
+
+def _as_one_term(change: Change, context: Context) -> str | None:
+    """The words of a greeting or a looked-up figure vary for reasons of their own, so those aren't counted."""
+    if change["shape"] == "value" and not change["claim_key"]:
+        old, new = set(figures(change["removed"])), set(figures(change["added"]))
+        return MISREAD if new and new <= context.values and not old <= context.values else None
+    # Once masked, every name is the same, and a greeting with one would pass for the desk's way.
+    is_greeting = change["shape"] == "greeting" and change["labelled_by"] == "rule"
+    return WHOLE + change["change_key"] if is_greeting and not PLACEHOLDER.search(change["added"]) else None
+
+
+def are_one(draft: str, first: Change, second: Change) -> bool:
+    """Two halves of one swap, as in “$40” → “40 USD” or “May 5” → “5 May”, or changes with no word between them."""
+    between = draft[first["original_end"] : second["original_start"]]
+    sides = [(bool(change["removed"].strip()), bool(change["added"].strip())) for change in (first, second)]
+    if sorted(sides) == [(False, True), (True, False)] and "\n" not in between:
+        is_moved = first["removed"].strip() in second["added"] and second["removed"].strip() in first["added"]
+        return not has_words(DIGITS.sub("", between)) or (is_moved and len(between.split()) == 1)
+    is_apart = first["sentence_start"] != second["sentence_start"] or "format" in (first["shape"], second["shape"])
+    return not is_apart and not has_words(between)
+
+
+def _touching(draft: str, changes: list[Change]) -> frozenset[tuple[int, int]]:
+    pairs = [(one["number"], other["number"]) for one, other in pairwise(changes) if are_one(draft, one, other)]
+    return frozenset(pairs + [(other, one) for one, other in pairs])
+
+
+def reply_of(row: dict[str, Any]) -> Reply:
+    draft, changes, context = row["original"], row["changes"] or [], read_context(row["context"], row["retrieved"])
+    whole = {change["number"]: term for change in changes if (term := _as_one_term(change, context))}
+    counted = [change for change in changes if _is_evidence(change) and change["number"] not in whole]
+    # A pair of terms may span a word and the mark beside it. It is then the word's change that it shows.
+    marks = {change["number"] for change in counted if change["shape"] == "format"}
+    lost, gained = (
+        {term: numbers - marks or numbers for term, numbers in own.items()}
+        for own in lost_and_gained(draft, replacements_of(counted))
+    )
+    return Reply(
+        editor=row["user_id"],
+        customer=row["customer"],
+        week=row["week"].toordinal(),
+        sentences=terms_by_sentence(draft),
+        asked=asked_terms(context.request, (own.name for own in context.sources if own.kind != "system_prompt")),
+        lost=lost,
+        gained={**gained, **{term: frozenset([number]) for number, term in whole.items()}},
+        trust=row["trust"],
+        touching=_touching(draft, counted),
+        content_hash=row["content_hash"],
+        draft=draft,
+        is_reviewers=row["user_role"] == REVIEW_ROLE,
+        changes=changes,
+        given=(row["context"], row["retrieved"]),
+    )

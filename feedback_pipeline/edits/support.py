@@ -1,0 +1,90 @@
+"""Whether what an editor wrote is supported by what the assistant was given.
+
+One edit can't tell a new policy from a favour. So a statement from nowhere is the case's, until a pattern, a reviewer
+or a trusted role makes it the team's. A rewording claims nothing, and needs no support.
+"""
+
+import re
+from collections.abc import Iterable
+
+from feedback_pipeline.contract.event import Event
+from feedback_pipeline.edits.changes import Change, labelled
+from feedback_pipeline.edits.context import Context
+from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.lexicon import lexicon
+from feedback_pipeline.edits.sources import lines_of
+from feedback_pipeline.text.sentences import sentences
+from feedback_pipeline.text.words import stem, subject_words, subjects
+
+_SYNONYM = 0.45  # the cosine of two words' own vectors, which unrelated words seldom reach
+_READER = re.compile(r"(?i)\byou(?:rs?)?\b|[你您]")
+WRITER = re.compile(r"\bI\b|(?i:\b(?:me|my)\b)|我(?!们)")
+WHOLE_SENTENCES = ("sentence", "block", "rewrite")
+
+
+def has_customer(event: Event, context: Context) -> bool:
+    """A summary or a copy-edit is written for no one, so nothing in it can be one customer's."""
+    is_looked_up = any(source.kind != "system_prompt" for source in context.sources)
+    is_spoken = _READER.search(event["original"] + event["edited"]) or WRITER.search(context.request[:200])
+    return bool(event["session_id"] or is_looked_up or is_spoken)
+
+
+def unsupported_figures(text: str, draft: str, context: Context) -> set[str]:
+    return set(figures(text)) - set(figures(draft)) - context.values
+
+
+def _unsupported_words(sentence: str, draft: str, context: Context, agreed: frozenset[str]) -> int:
+    """Its words that aren't in the draft, nor in any one line of a source, even as synonyms."""
+    own = {stem(word): word for word in subject_words(sentence) if not figures(word)}
+    new = own.keys() - subjects(draft) - agreed
+    if new and not WRITER.search(sentence):  # no source says what this editor did
+        lines = (line.words for source in context.sources for line in lines_of(source.text))
+        new = min((new - words for words in lines), key=lambda left: (len(left), sorted(left)), default=new)
+    unsaid = [word for word in dict.fromkeys(subject_words(draft)) if stem(word) not in own]
+    if not new or not unsaid:
+        return len(new)
+    cosines = lexicon().meanings([own[key] for key in new]) @ lexicon().meanings(unsaid).T
+    return int((cosines.max(axis=1) < _SYNONYM).sum())
+
+
+def states_more(written: str, removed: str, draft: str, context: Context, agreed: frozenset[str] = frozenset()) -> bool:
+    """Whether a text that an editor wrote in the place of `removed` says something new. `agreed` has stems and figures.
+
+    In the place of other words, one new word is a choice of words, and so is an act that the draft spoke of too.
+    """
+    if unsupported_figures(written, draft, context) - agreed:
+        return True
+    counts = {part: _unsupported_words(part, draft, context, agreed) for part in sentences(written)}
+    is_own_act = not WRITER.search(removed) and any(WRITER.search(part) and n for part, n in counts.items())
+    return is_own_act or sum(counts.values()) > bool(subjects(removed))
+
+
+def _is_statement(change: Change, draft: str, context: Context) -> bool:
+    written = " ".join(patch["text"] for patch in change["patches"])
+    removed = " ".join(draft[patch["start"] : patch["end"]] for patch in change["patches"])
+    if written.isascii() and all(word.isalpha() and len(lexicon().word(word).ids) > 2 for word in written.split()):
+        return False  # no known word, so the classifier says whether it can be read at all
+    if set(figures(removed)) - set(figures(written)) and subjects(written) - subjects(draft):
+        return True  # words in the place of a figure, as in “a full year” for “six months”
+    # Some words for as many others correct or reword the draft's own statement.
+    is_swap = change["shape"] not in WHOLE_SENTENCES and len(subjects(written)) <= len(subjects(removed)) + 1
+    is_swap &= not WRITER.search(written) and not unsupported_figures(written, draft, context)
+    return not is_swap and states_more(written, removed, draft, context)
+
+
+def as_the_cases(change: Change, why: str = "Nothing supports what it states") -> Change:
+    return labelled(change, "case", "rule", why=why) | {"new_values": []}
+
+
+def _makes_way(change: Change) -> bool:
+    is_courtesy = change["owner"] == "team" and change["shape"] == "courtesy"
+    return is_courtesy or (not change["labelled_by"] and change["shape"] in WHOLE_SENTENCES)
+
+
+def with_case_owners(changes: Iterable[Change], draft: str, context: Context) -> list[Change]:
+    """What was cut or rewritten beside such a statement made way for it. Taught alone, it would leave a stub."""
+    own = [as_the_cases(c) if not c["labelled_by"] and _is_statement(c, draft, context) else c for c in changes]
+    if all(change["owner"] != "case" for change in own):
+        return own
+    why = "Makes way for what concerns this case"
+    return [as_the_cases(change, why) if _makes_way(change) else change for change in own]

@@ -1,0 +1,157 @@
+"""The one writer: a pattern's name, and the instruction that would prevent it, from whole sentences of its editors'.
+
+Where there is no such sentence there is no instruction, since saying nothing beats a draft that can't be read.
+"""
+
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import rjieba
+
+from feedback_pipeline.contract.fix import NUMBER_SLOT, Cut, Fix, Format, ListMarks
+from feedback_pipeline.edits.mining.evidence import USUAL, Desk
+from feedback_pipeline.edits.mining.findings import Finding
+from feedback_pipeline.edits.mining.members import Swap
+from feedback_pipeline.edits.mining.patterns import Pattern, mostly
+from feedback_pipeline.edits.mining.quoting import is_quotable
+from feedback_pipeline.edits.mining.terms import ASKED, terms_of
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import is_subject, stem, subject_words
+
+PHRASES: dict[str, Any] = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text(encoding="utf-8"))
+MAX_CHARS = 600
+
+_WAYS = 3  # the most wordings of one thing that a draft lists
+
+
+class Wording(NamedTuple):
+    name: str
+    instruction: str
+    """Empty where none can be made."""
+
+
+def _join(key: str, language: str, **parts: str) -> str:
+    return str(PHRASES["joins"][key][language]).format(**parts)
+
+
+def _quoted(text: str, language: str, is_cut: bool) -> str:
+    quote = f"“{NUMBER_SLOT.sub('N', text)}”"
+    names = [name[language] for marks, name in PHRASES["marks"].items() if len(text) == 1 and text in marks]
+    if has_han(text) and not is_subject(text) and [tag for _, tag in rjieba.tag(text)] in (["y"], ["e"], ["zg"]):
+        names += [_join("particle", language)] * is_cut
+    return _join("mark", language, name=names[0], mark=quote) if names else quote
+
+
+def says(key: str, language: str, subjects: Sequence[str] = (), **quotes: Sequence[str]) -> Wording:
+    """A name has the first of each of `quotes`, and an instruction has them all."""
+
+    def listed(texts: Sequence[str]) -> str:
+        return _join("or", language).join(_quoted(text, language, key == "cut words") for text in texts)
+
+    name, instruction = PHRASES["says"][key][language]
+    name = name.format(**{part: listed(texts[:1]) for part, texts in quotes.items()})
+    instruction = instruction.format(**{part: listed(texts) for part, texts in quotes.items()})
+    if any(NUMBER_SLOT.search(text) for texts in quotes.values() for text in texts):
+        instruction += _join("any number", language)
+    if subjects:
+        name = _join("named subject", language, subject=subjects[0], said=name)
+        instruction = instruction and _join("subject", language, subject=listed(subjects), said=instruction)
+    instruction = instruction if len(instruction) <= MAX_CHARS else ""
+    return Wording(*(text[:1].upper() + text[1:] for text in (name, instruction)))
+
+
+def subjects_of(pattern: Pattern, desk: Desk, texts: Sequence[str] | None = None) -> list[str]:
+    """The words that best tell its replies, or these texts of them, from the rest. Several customers have each."""
+    members, spellings = pattern.recent, Counter[str]()
+    texts = texts or [f"{member.reply.request}\n{member.reply.draft}" for member in members]
+    used = set[tuple[str, str]]()
+    for member, text in zip(members, texts, strict=True):
+        spellings.update(words := subject_words(text))
+        used |= {(member.reply.customer, stem(word)) for word in words if len(word) > 1}
+    counts, scale = Counter(word for _, word in used), len(pattern.members) / len(members)
+    changed = {*pattern.habit.comes, *(stem(word) for swap in pattern.swaps for word in subject_words(swap.old))}
+    cues = {word for cue in pattern.habit.signs[0].cues for word in cue.replace(ASKED, "").split()}
+
+    def merit(word: str) -> float:
+        is_asked = sum(ASKED + word in member.reply.asked for member in members) / len(members)
+        return counts[word] * min(1, scale * counts[word] / desk.count([word, ASKED + word])) * (1 + is_asked)
+
+    usual = (word for word in sorted(counts) if word in cues or counts[word] >= USUAL * len(members))
+    shared = (word for word in usual if counts[word] >= pattern.least and word not in changed)
+    best = sorted(shared, key=merit, reverse=True)[:2]
+    chosen = [word for word in best if 2 * merit(word) >= merit(best[0])]
+    return [next(word for word, _ in spellings.most_common() if stem(word) == own) for own in chosen]
+
+
+def statement_subjects(pattern: Pattern, desk: Desk) -> list[str]:
+    """What the corrected sentences are about, or their replies where those don't say."""
+    sentences = [" ".join(own.text for own in member.changed) for member in pattern.recent]
+    return subjects_of(pattern, desk, sentences) or subjects_of(pattern, desk)
+
+
+def _of_swaps(swaps: Sequence[Swap], language: str, subjects: Sequence[str]) -> Wording:
+    old, new = swaps[0]
+    if not new:
+        cut = {swap.old.lower().strip(",，"): swap.old for swap in reversed(swaps) if not swap.new}
+        return says("cut words", language, old=list(reversed(cut.values()))[:_WAYS])
+    news = [swap.new for swap in swaps if swap.new and swap.old.lower().startswith(old.lower())]
+    news = [own for own in dict.fromkeys(news) if own == new or not terms_of(new).keys() <= terms_of(own).keys()]
+    return says("swap", language, subjects, old=[old], new=news[:_WAYS])
+
+
+def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wording | None:
+    for fix in fixes[:1]:
+        if isinstance(fix, Format) and fix.style in PHRASES["says"]:
+            return says(fix.style, language)
+        if isinstance(fix, ListMarks) and fix.new:
+            news = dict.fromkeys(own.new for own in fixes if isinstance(own, ListMarks) and own.new)
+            return says(fix.old, language, old=[pattern.swaps[0].old], new=list(news))
+        if isinstance(fix, Cut) and fix.part == "brackets":
+            return says("brackets", language)
+    starts = [fix.starts[0] for fix in fixes if isinstance(fix, Cut) and fix.starts]
+    if pattern.cuts_sentences and starts and not (pattern.unwanted and len(pattern.usual_losses) > 1):
+        return says("cut starting", language, old=[starts[0].capitalize()])
+    if pattern.cuts_sentences and pattern.unwanted:
+        return says("cut", language, old=[pattern.unwanted])
+    if pattern.is_swap and pattern.swaps[0].old:
+        return _of_swaps(pattern.swaps, language, ())
+    if pattern.is_swap and pattern.corrected:
+        return says("add words", language, new=[pattern.swaps[0].new], example=[pattern.corrected])
+    if pattern.brings and not pattern.habit.goes and pattern.sentence:
+        return says("missing", language, new=[pattern.sentence])
+    return None if pattern.cuts_sentences else _by_example(pattern, language)
+
+
+def _by_example(pattern: Pattern, language: str) -> Wording | None:
+    """For a notation, such as that of dates, where no two edits swap the same words."""
+    lead = pattern.habit.signs[0].term
+    alike = {own: swap for own in pattern.recent for swap in own.swaps if swap.new and lead in terms_of(swap.old)}
+    fit = [swap for own, swap in reversed(alike.items()) if all(is_quotable(side, own.reply) for side in swap)]
+    if not fit or not mostly(pattern.recent, alike.get):
+        return None
+    old, new = min(fit, key=lambda swap: len(swap.old))
+    return says("swap in kind", language, old=[old], new=[new])
+
+
+def worded(finding: Finding, desk: Desk, fixes: Sequence[Fix]) -> Wording:
+    """`fixes` are those proposed for it, which know a change of format by its name."""
+    pattern, kind = finding.pattern, finding.kind
+    language = "en" if mostly(pattern.recent, lambda member: not has_han(member.reply.draft)) else "zh"
+    subjects = subjects_of(pattern, desk) if kind != "wording" else []
+    wording = None
+    if kind == "wording":
+        wording = _of_wording(pattern, language, fixes)
+    elif kind == "misread":
+        wording = says(kind, language)
+    elif kind == "invented" and pattern.unwanted:
+        wording = says(kind, language, old=[pattern.unwanted])
+    elif kind in ("outdated", "wrong") and pattern.is_swap and all(pattern.swaps[0]) and subjects:
+        wording = _of_swaps(pattern.swaps, language, statement_subjects(pattern, desk))
+    elif kind in ("outdated", "wrong") and (old := finding.says or pattern.unwanted) and finding.should_say:
+        wording = says(kind, language, old=[old], new=[finding.should_say])
+    elif kind in ("missing", "judgement", "wrong") and (new := finding.should_say or pattern.sentence):
+        wording = says("judgement" if kind == "judgement" else "missing", language, subjects, new=[new])
+    return wording or says("unworded", language, subjects)

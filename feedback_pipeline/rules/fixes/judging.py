@@ -1,0 +1,81 @@
+"""Choosing a pattern's fixes by how often editors made that same change where each one fires.
+
+Character distance would reward any deletion on a desk that shortens, and would count a forgetful editor as harm.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from feedback_pipeline.client.phrases import clue_of
+from feedback_pipeline.contract.fix import Add, Cut, Fix, Replace
+from feedback_pipeline.edits.mining.habits import MOST
+from feedback_pipeline.edits.mining.terms import terms_of
+from feedback_pipeline.rules.fixes.backtest import SentReply
+
+_READ = 150  # a fix's newest firings, so that a habit that has died out is none
+
+
+class Agreement(NamedTuple):
+    fired: int = 0
+    agreed: int = 0
+
+
+def _may_fire(fix: Fix, reply: SentReply) -> bool:
+    """Looking for a phrase is much quicker than applying the fix."""
+    phrases = fix.old if isinstance(fix, Replace) else fix.starts + fix.has if isinstance(fix, Cut) else ()
+    phrases = fix.when[:1] if isinstance(fix, Add) else phrases
+    return not phrases or any(clue_of(phrase) in reply.lowered for phrase in phrases)
+
+
+def _firings(
+    fix: Fix, given: Sequence[Fix], replies: Sequence[SentReply], members: Collection[str]
+) -> list[tuple[SentReply, bool]]:
+    """The replies that it changes beyond the `given` fixes, newest first, and whether their editors did the same."""
+    found = []
+    for reply in (reply for reply in reversed(replies) if _may_fire(fix, reply)):
+        before, after = reply.fixed(given) if given else reply.original, reply.fixed([*given, fix])
+        if before != after:
+            lost, by_editor = terms_of(before) - terms_of(after), terms_of(reply.original) - terms_of(reply.sent)
+            single = [term for term in lost.elements() if " " not in term]
+            is_same = sum(min(by_editor[term], lost[term]) for term in set(single)) >= MOST * len(single)
+            found.append((reply, is_same and reply.content_hash in members))
+        if len(found) == _READ:
+            break
+    return found
+
+
+def _is_agreed(firings: list[tuple[SentReply, bool]], least: int) -> bool:
+    """Whether `least` editors agree with it, and most do, lately too."""
+    agreed, lately = [reply for reply, is_same in firings if is_same], firings[: max(least, len(firings) // 3)]
+    is_current = 2 * sum(is_same for _, is_same in lately) >= len(lately)
+    return len({reply.editor for reply in agreed}) >= least and len(agreed) >= MOST * len(firings) and is_current
+
+
+def _reach(fix: Fix, given: Sequence[Fix], own: Sequence[SentReply], firings: list[tuple[SentReply, bool]]) -> int:
+    """The pattern's edits that it would make, less as many as it would make wrongly."""
+    reached = sum(_may_fire(fix, reply) and reply.fixed([*given, fix]) != reply.fixed(given) for reply in own)
+    return round(reached * (2 * sum(is_same for _, is_same in firings) / len(firings) - 1))
+
+
+def _nearness(fixes: Sequence[Fix], own: Sequence[SentReply]) -> int:
+    """To what the pattern's edits teach. It decides between fixes that editors agree with alike."""
+    return -sum(Levenshtein.distance(reply.fixed(fixes), reply.target) for reply in own)
+
+
+def chosen(
+    proposed: Sequence[Fix], replies: Sequence[SentReply], members: Collection[str], least: int
+) -> tuple[tuple[Fix, ...], Agreement]:
+    """Greedily, each for what it adds to those before. `members` are the hashes of the pattern's edits."""
+    fixes, left = list[Fix](), list(proposed)
+    own = [reply for reply in replies if reply.content_hash in members][-_READ:]
+    while left:
+        firings = {fix: _firings(fix, fixes, replies, members) for fix in left}
+        nearness = {fix: _nearness([*fixes, fix], own) for fix in left if _is_agreed(firings[fix], least)}
+        left = [fix for fix in nearness if not fixes or nearness[fix] > _nearness(fixes, own)]
+        if left:
+            fixes.append(best := max(left, key=lambda fix: (_reach(fix, fixes, own, firings[fix]), nearness[fix])))
+            left = [fix for fix in left if fix != best and not isinstance(fix, Add)]
+    every = {reply: is_same for fix in fixes for reply, is_same in _firings(fix, (), replies, members)}
+    return tuple(fixes), Agreement(len(every), sum(every.values()))
