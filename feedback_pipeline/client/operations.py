@@ -63,6 +63,8 @@ def _joined(before: str, new: str, after: str, old: str) -> str:
             before = before[:-1].removesuffix(",")
     elif re.search(r"[.!?] $", new) and not re.search(r"[.!?] $", old):
         after = _capitalised(after)
+    elif new == "." and old in ",;:" and after[:1] == " ":
+        after = " " + _capitalised(after[1:])
     follows = re.match("[a-z]*", new or after)
     if (article := re.search(r"\b[Aa]n? $", before[-4:])) and follows and follows[0]:
         before = before[: -len(article[0])] + article[0][0] + "n" * bool(_VOWEL_SOUND.match(follows[0])) + " "

@@ -32,20 +32,22 @@ def _facts(text: str) -> set[str]:
     return {_VALUES[at] if at < len(_VALUES) else "not" for at in nearest}
 
 
+def may_be_foreign(draft: str, language: str) -> bool:
+    """A short text has too few words for `language` to tell, so one without English grammar may be foreign too."""
+    words = [word for word in TOKEN.findall(draft.lower()) if word.isalpha()]
+    grammar = [word for word in words if word in EMPTY_WORDS]
+    is_english = any(len(word) > 2 for word in grammar) or 2 * len(grammar) >= len(words) or len(words) < 3
+    return bool(_KANA.search(draft)) or (not has_han(draft) and (language == "other" or not is_english))
+
+
 def kind_of(change: Change, said: str, written: str) -> str | None:
     """factual or wording, for a change in a sentence of another language. None where the classifier knows as much."""
-    words, sides = TOKEN.findall(said.lower()), (change["removed"], change["added"])
-    is_english = any(len(word) > 2 and word in EMPTY_WORDS for word in words) or len(words) < _MAX_TOKENS / 2
-    if is_english or not written or (has_han(said) and not _KANA.search(said)):
+    sides = change["removed"], change["added"]
+    if not (said and written):
         return None
     if max(len(TOKEN.findall(side)) for side in sides) <= _MAX_TOKENS and _facts(sides[0]) != _facts(sides[1]):
         return "factual"
     before, after = sentence_vectors([said, written])
-    is_same = before @ after >= _TRANSLATES and figures(said) == figures(written)
-    return (
-        "factual"
-        if not is_same
-        else "wording"
-        if change["signal"] == "hard_error" and before @ after >= _SAME
-        else None
-    )
+    if before @ after < _TRANSLATES or figures(said) != figures(written):
+        return "factual"
+    return "wording" if change["signal"] == "hard_error" and before @ after >= _SAME else None

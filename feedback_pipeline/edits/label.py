@@ -117,10 +117,11 @@ def _label_edits(classifier: Classifier, settings: Settings, edits: pl.DataFrame
     if not (events := events_of(edits)):
         return pl.DataFrame(schema=schema)
     requests = [read_context(event["context"], event["retrieved"]).request for event in events]
-    asked_in = pl.select(language(pl.lit(pl.Series(requests)))).to_series()
+    texts = pl.DataFrame({"request": requests, "draft": edits["original"]})
+    asked_in, drafted_in = texts.select(asked=language(pl.col("request")), drafted=language(pl.col("draft")))
     is_translated = [
-        bool(request) and asked not in (event["language"], "mixed")
-        for event, request, asked in zip(events, requests, asked_in, strict=True)
+        bool(request) and asked not in (drafted, "mixed")
+        for request, asked, drafted in zip(requests, asked_in, drafted_in, strict=True)
     ]
     with threadpool_limits(1):  # the matrices are tiny, and more threads would only spin
         labels = read_edits(events, is_translated, classifier, settings)

@@ -70,7 +70,8 @@ def _cut(event: Event, translated: bool, classifier: Classifier, settings: Setti
     raw = diff(original, event["edited"])
     changes = changes_of(original, event["edited"], raw.spans, context, classifier.roles)
     screened = _screened(event, changes, context, translated, settings.cleaning)
-    if screened["screen_reason"] in (None, "lazy_cut") and not (screened["off_topic"] or translated):
+    is_post_edit = translated and all(source.kind == "system_prompt" for source in context.sources)
+    if screened["screen_reason"] in (None, "lazy_cut") and not (screened["off_topic"] or is_post_edit):
         changes = with_case_owners(changes, original, context) if has_customer(event, context) else changes
     if any(change["owner"] == "case" for change in changes):  # the cut was no lazy one
         screened |= {"screen_reason": None, "is_cut": False}
@@ -92,7 +93,8 @@ def _classify(edits: list[_Edit], classifier: Classifier) -> None:
     probabilities, heard = classifier.probabilities([case.reading for _, case in waiting], comments, post_edits)
     for (edit, case), row, by_comment in zip(waiting, probabilities, heard, strict=True):
         change = classified(case, row, "comment" if by_comment else "model", len(edit.cases) == 1)
-        if change["signal"] != "noise" and (kind := foreign.kind_of(change, case.said, case.written)):
+        is_foreign = foreign.may_be_foreign(edit.event["original"], edit.event["language"])
+        if is_foreign and change["signal"] != "noise" and (kind := foreign.kind_of(change, case.said, case.written)):
             change = labelled(change, kind, "rule", change["confidence"])
         edit.changes[change["number"] - 1] = change
 

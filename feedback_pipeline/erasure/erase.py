@@ -14,7 +14,7 @@ from feedback_pipeline.audit import reviews
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.datasets.stages import Versions
 from feedback_pipeline.erasure.plan import Plan, find, name_of
-from feedback_pipeline.erasure.quotes import erase_quotes
+from feedback_pipeline.erasure.quotes import erase_borrowed, erase_quotes
 from feedback_pipeline.erasure.reports import erase_reports
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer, forgotten
@@ -120,6 +120,7 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
 def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
     # Quotes go first: they are recognised by the person's texts, which the last steps delete.
     quoting = erase_quotes(home, plan)
+    erase_borrowed(home, plan)
     erase_reports(home, plan)
     replaced = _erase_versions(home, plan)
     for run_id, agent in plan.runs.items():

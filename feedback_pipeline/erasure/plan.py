@@ -12,7 +12,7 @@ from feedback_pipeline.frames import collect_column
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rules import store
-from feedback_pipeline.schemas import EVENTS, PATTERN_MEMBERS, RUNS, TRAINED_SAMPLES, VERSION_MEMBERS
+from feedback_pipeline.schemas import AMENDMENTS, EDITS, EVENTS, PATTERN_MEMBERS, RUNS, TRAINED_SAMPLES, VERSION_MEMBERS
 
 
 class Plan(BaseModel):
@@ -24,6 +24,8 @@ class Plan(BaseModel):
     hashes: list[str]
     """The `content_hash` of each of their events, and of each event about a reply to them."""
     event_ids: list[str]
+    borrowers: list[str] = []
+    """The `event_id` of each edit of others' whose target or corrected source has a sentence that only they wrote."""
     weeks: list[date]
     versions: list[str]
     runs: dict[str, str]
@@ -39,7 +41,7 @@ class Plan(BaseModel):
 
     @property
     def made_from_theirs(self) -> pl.Expr:
-        return _made_from(self.event_ids)
+        return _made_from(self.event_ids + self.borrowers)
 
 
 def _made_from(event_ids: list[str]) -> pl.Expr:
@@ -62,6 +64,23 @@ def _distinct(rows: pl.LazyFrame, column: str) -> list[str]:
     return collect_column(rows, column).drop_nulls().unique().sort().to_list()
 
 
+def _borrowed_texts(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """The `text` that each edit has from its pattern, which may be in another editor's words."""
+    changes = rows.select("content_hash", "changes").explode("changes").unnest("changes")
+    lessons = changes.select("content_hash", "lesson").explode("lesson").unnest("lesson").select("content_hash", "text")
+    return pl.concat([lessons, changes.select("content_hash", text="source_should_say")]).drop_nulls()
+
+
+def _borrowers(home: Home, events: pl.LazyFrame, is_theirs: pl.Expr) -> list[str]:
+    borrowed = pl.concat(_borrowed_texts(home.tables.scan(table)) for table in (EDITS, AMENDMENTS))
+    borrowed = borrowed.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
+    if not (texts := _distinct(borrowed, "text")):
+        return []
+    written = events.select(is_theirs=is_theirs, text=pl.col("edited").str.extract_many(texts, overlapping=True))
+    theirs = written.explode("text").group_by("text").agg(pl.all("is_theirs")).filter("is_theirs")
+    return _distinct(events.filter(~is_theirs).join(borrowed.join(theirs, on="text"), on="content_hash"), "event_id")
+
+
 def find(home: Home, given: set[Mark]) -> tuple[Plan, set[Mark], pl.DataFrame]:
     """The plan, with the marks and replies to keep out of later imports. An expired week is searched in its tables."""
     raw, events = home.events.scan_stored(home.events.weeks()), home.tables.scan(EVENTS)
@@ -71,8 +90,9 @@ def find(home: Home, given: set[Mark]) -> tuple[Plan, set[Mark], pl.DataFrame]:
     hashes = sorted({*in_raw, *in_tables})
     is_theirs = pl.col("content_hash").is_in(hashes)
     event_ids = _distinct(events.filter(is_theirs), "event_id")
-    holding = _distinct(home.tables.scan(VERSION_MEMBERS).filter(_made_from(event_ids)), "dataset_version")
-    learned = _distinct(home.tables.scan(TRAINED_SAMPLES).filter(_made_from(event_ids)), "run_id")
+    borrowers = _borrowers(home, events, is_theirs)
+    holding = _distinct(home.tables.scan(VERSION_MEMBERS).filter(_made_from(event_ids + borrowers)), "dataset_version")
+    learned = _distinct(home.tables.scan(TRAINED_SAMPLES).filter(_made_from(event_ids + borrowers)), "run_id")
     runs = home.tables.scan(RUNS)
     used = runs.filter(pl.col("dataset_version").replace(versions.replacements(home.models)).is_in(holding))
     patterns = _distinct(home.tables.scan(PATTERN_MEMBERS).filter(is_theirs), "pattern_id")
@@ -87,6 +107,7 @@ def find(home: Home, given: set[Mark]) -> tuple[Plan, set[Mark], pl.DataFrame]:
         named_by=sorted({mark.kind for mark in given}),
         hashes=hashes,
         event_ids=event_ids,
+        borrowers=borrowers,
         weeks=sorted(set(weeks)),
         versions=sorted(versions.known_versions(home.models).keys() & holding),
         runs=dict(used.select("run_id", "agent_id").collect().rows()),

@@ -8,13 +8,14 @@ import polars as pl
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.erasure.plan import Plan
+from feedback_pipeline.frames import collect_column, update_rows
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.prepare import TEXT_COLUMNS
 from feedback_pipeline.patterns.remarks import gist
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.fixes.wording import described
-from feedback_pipeline.schemas import EVENTS, PATTERNS
+from feedback_pipeline.schemas import AMENDMENTS, EDITS, EVENTS, PATTERNS
 from feedback_pipeline.storage import tables
 
 ERASED = "[erased]"
@@ -70,6 +71,22 @@ def _without_examples(row: dict[str, Any], ids: str, texts: str, plan: Plan) -> 
 def _wording(own: store.Record | store.Step, redact: Redactor) -> dict[str, Any]:
     """A fix that quotes them goes whole: it mustn't write “[erased]” into replies."""
     return {"text": redact(own.text), "fixes": tuple(f for f in own.fixes if redact(described(f)) == described(f))}
+
+
+def erase_borrowed(home: Home, plan: Plan) -> None:
+    """From others' edits. The next run gives those another editor's sentence, or none."""
+    hashes = collect_column(home.tables.scan(EVENTS).filter(pl.col("event_id").is_in(plan.borrowers)), "content_hash")
+    is_borrower = pl.col("content_hash").is_in(hashes.implode()) & pl.col("changes").is_not_null()
+
+    def erase(edit: dict[str, Any]) -> None:
+        edit["target"] = None
+        for change in edit["changes"]:
+            change |= {"lesson": change["lesson"] and [], "source_should_say": change["source_should_say"] and ERASED}
+
+    for table in (EDITS, AMENDMENTS) if plan.borrowers else ():
+        for file in home.tables.files(table):
+            rows = tables.scan_files(table, [file]).collect()
+            tables.write_parquet(update_rows(rows, is_borrower, ["target", "changes"], erase), file)
 
 
 def erase_quotes(home: Home, plan: Plan) -> list[str]:

@@ -99,13 +99,8 @@ def judge(gap: Gap, context: Context, seen: Sightings, encoder: str) -> Verdict:
     if mended and stale:
         mended = [time for time in mended if time > stale[-1]]
     if not mended:
-        reason = (
-            "The source still says it."
-            if stale
-            else "No reply this week used the source."
-            if gap.says
-            else "No source has it yet."
-        )
+        unseen = "No reply this week used the source." if gap.says else "No source has it yet."
+        reason = "The source still says it." if stale else unseen
         return Verdict("open", reason, bool(stale))
     quiet = sum(time > max(gap.edited_at) for time in mended)
     # Where the edits went on after the change, a lull must be long for how often they came.

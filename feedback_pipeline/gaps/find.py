@@ -1,6 +1,6 @@
 """One agent's knowledge gaps as they stand at the end of a week: its patterns whose cure is a source."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import polars as pl
@@ -44,6 +44,15 @@ def _counts(edits: pl.DataFrame, week: date, timezone: str) -> Row:
     ).row(0, named=True)
 
 
+def _times(edits: pl.DataFrame, replies: pl.LazyFrame) -> list[datetime]:
+    """With the week's edits that make one of the same changes against a mended source, and so are another pattern's."""
+    key = pl.element().struct.field("change_key")
+    own = [row["changes"][number - 1]["change_key"] for row in edits.to_dicts() for number in row["change_numbers"]]
+    same = replies.filter(pl.col("changes").list.eval(key.is_in(own)).list.any(), signal="hard_error")
+    every = pl.concat(rows.select("reply_id", "timestamp") for rows in (edits.lazy(), same))
+    return every.unique("reply_id", keep="last").collect()["timestamp"].to_list()
+
+
 def _predecessor(gap: Row, earlier: list[Row]) -> Row | None:
     """A missing fact may be worded anew each week, so a gap is known by its edits too."""
 
@@ -80,7 +89,7 @@ def find_gaps(
         new_id = f"g{digest(gap['agent_id'], gap['source'], gap['says'] or gap['should_say'], length=8)}"
         gap |= {"gap_id": before["gap_id"] if before else new_id}
         gap |= {"question": _line(context.request), "reply_said": _reply_said(example)}
-        times = edits.unique("reply_id", keep="last")["timestamp"].to_list()
+        times = _times(edits, replies)
         verdict = closing.judge(
             closing.Gap(gap["source"], gap["says"], gap["should_say"], times), first, seen, settings.patterns.encoder
         )

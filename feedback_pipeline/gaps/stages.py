@@ -59,15 +59,12 @@ def gaps_week(
     standing = patterns.filter(pl.col("kind").is_in(GAP_KINDS), pl.col("edits") > 0, week=week).drop_nulls("should_say")
     own = members.join(standing, on="pattern_id", how="semi").drop("week").collect()
     made = edits.filter(pl.col("content_hash").is_in(own["content_hash"].implode())).select(_READ).collect()
-    made, last = (
-        made.join(own, on="content_hash", maintain_order="left"),
-        earlier.filter(pl.col("week") == pl.max("week")).collect(),
-    )
+    made = made.join(own, on="content_hash", maintain_order="left")
+    last = earlier.filter(pl.col("week") == pl.max("week")).collect()
+    ranked = standing.sort("agent_id", "edits", descending=[False, True], maintain_order=True).collect()
     found = (
         find_gaps(own, made, edits.filter(agent_id=agent, week=week), last.filter(agent_id=agent), settings)
-        for (agent,), own in standing.sort("agent_id", "edits", descending=[False, True], maintain_order=True)
-        .collect()
-        .group_by("agent_id", maintain_order=True)
+        for (agent,), own in ranked.group_by("agent_id", maintain_order=True)
     )
     gaps = pl.concat([KNOWLEDGE_GAPS.empty(), *found])
     summary = GapsFound(

@@ -99,11 +99,10 @@ def _replacements(finding: Finding, desk: Desk) -> Iterator[dict[str, object]]:
         is_first = all(_starts_sentence(member) for member in pattern.recent if swap in member.swaps)
         for sides in (swap, *_in_context(swap, pattern)):
             old, new = (_uncapitalised(side, sides.old) if is_first else side for side in sides)
-            fields: dict[str, object] = {"old": [old], "new": new, "about": about * is_bare}
-            if new[-1:].islower() and f"{old}s" in firsts:
-                yield fields | {"plurals": True}
-            for place in ["anywhere"] if new else reversed(get_args(Place)):
-                yield fields | {"where": place}
+            for subjects in (about[:1], about) if is_bare else ([],):
+                fields: dict[str, object] = {"old": [old], "new": new, "about": subjects}
+                yield from [fields | {"plurals": True}] * (new[-1:].islower() and f"{old}s" in firsts)
+                yield from (fields | {"where": place} for place in (["anywhere"] if new else get_args(Place)[::-1]))
 
 
 def _cut_phrases(pattern: Pattern) -> Iterator[tuple[str, Member, bool]]:
@@ -122,10 +121,14 @@ def _cuts(pattern: Pattern) -> Iterator[Fix]:
     phrases = list(_cut_phrases(pattern))
     starts = _shared(pattern, [(text, member) for text, member, is_first in phrases if is_first])
     inside = _shared(pattern, [(text, member) for text, member, _ in phrases])
-    for part in ("sentence", "clause"):
+    written = [(" ".join(own.written), own) for own in pattern.recent if own.written]
+    stock = _shared(pattern, [pair for pair in written if is_quotable(pair[0], pair[1].reply)])[:1]
+    ways = [("sentence", text) for text in stock] if pattern.brings else [("sentence", ""), ("clause", "")]
+    for part, instead in ways:
         for where in ("last_" + part, "first_" + part, "anywhere"):
-            yield from (Cut.model_validate({"starts": [text], "part": part, "where": where}) for text in starts)
-            yield from (Cut.model_validate({"has": [text], "part": part, "where": where}) for text in inside)
+            fields = {"part": part, "where": where, "instead": instead}
+            yield from (Cut.model_validate(fields | {"starts": [text]}) for text in starts)
+            yield from (Cut.model_validate(fields | {"has": [text]}) for text in inside)
 
 
 def _additions(pattern: Pattern, desk: Desk) -> Iterator[dict[str, object]]:
@@ -153,7 +156,7 @@ def proposed(finding: Finding, desk: Desk) -> list[Fix]:
     pattern, fixes = finding.pattern, list[Fix]()
     if finding.kind == "wording":
         fixes += _formats(pattern)
-        if not pattern.brings and mostly(pattern.recent, _cuts_words):
+        if mostly(pattern.recent, lambda own: own.cut if pattern.brings else _cuts_words(own)):
             fixes += _cuts(pattern)
     is_swap = finding.kind in ("wording", "outdated", "wrong") and pattern.is_swap and not pattern.cuts_sentences
     replacing = _replacements(finding, desk) if is_swap else ()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import rjieba
 
 from feedback_pipeline.contract.fix import NUMBER_SLOT, Cut, Fix, Format, ListMarks
+from feedback_pipeline.edits.entities import denies
 from feedback_pipeline.edits.mining.evidence import USUAL, Desk
 from feedback_pipeline.edits.mining.findings import Finding
 from feedback_pipeline.edits.mining.members import Swap
@@ -65,7 +66,7 @@ def says(key: str, language: str, subjects: Sequence[str] = (), **quotes: Sequen
 
 def subjects_of(pattern: Pattern, desk: Desk, texts: Sequence[str] | None = None) -> list[str]:
     """The words that best tell its replies, or these texts of them, from the rest. Several customers have each."""
-    members, spellings = pattern.recent, Counter[str]()
+    members, spellings = pattern.recent, set[str]()
     texts = texts or [f"{member.reply.request}\n{member.reply.draft}" for member in members]
     used = set[tuple[str, str]]()
     for member, text in zip(members, texts, strict=True):
@@ -83,7 +84,7 @@ def subjects_of(pattern: Pattern, desk: Desk, texts: Sequence[str] | None = None
     shared = (word for word in usual if counts[word] >= pattern.least and word not in changed)
     best = sorted(shared, key=merit, reverse=True)[:2]
     chosen = [word for word in best if 2 * merit(word) >= merit(best[0])]
-    return [next(word for word, _ in spellings.most_common() if stem(word) == own) for own in chosen]
+    return [min((word for word in sorted(spellings) if stem(word) == own), key=len) for own in chosen]
 
 
 def statement_subjects(pattern: Pattern, desk: Desk) -> list[str]:
@@ -136,6 +137,18 @@ def _by_example(pattern: Pattern, language: str) -> Wording | None:
     return says("swap in kind", language, old=[old], new=[new])
 
 
+def _of_fact(finding: Finding, desk: Desk, language: str) -> Wording | None:
+    """By the words that change, unless those only deny or affirm, which is plainer in a whole sentence."""
+    pattern, old = finding.pattern, finding.says or finding.pattern.unwanted
+    whole = says(finding.kind, language, old=[old], new=[finding.should_say]) if old and finding.should_say else None
+    if not (pattern.is_swap and all(pattern.swaps[0])) or (whole and len(set(map(denies, pattern.swaps[0]))) > 1):
+        return whole
+    if not (subjects := statement_subjects(pattern, desk)):
+        return whole
+    name, instruction = _of_swaps(pattern.swaps, language, subjects)
+    return Wording(name, instruction + _join("overrules", language) * bool(instruction and finding.says))
+
+
 def worded(finding: Finding, desk: Desk, fixes: Sequence[Fix]) -> Wording:
     """`fixes` are those proposed for it, which know a change of format by its name."""
     pattern, kind = finding.pattern, finding.kind
@@ -148,10 +161,8 @@ def worded(finding: Finding, desk: Desk, fixes: Sequence[Fix]) -> Wording:
         wording = says(kind, language)
     elif kind == "invented" and pattern.unwanted:
         wording = says(kind, language, old=[pattern.unwanted])
-    elif kind in ("outdated", "wrong") and pattern.is_swap and all(pattern.swaps[0]) and subjects:
-        wording = _of_swaps(pattern.swaps, language, statement_subjects(pattern, desk))
-    elif kind in ("outdated", "wrong") and (old := finding.says or pattern.unwanted) and finding.should_say:
-        wording = says(kind, language, old=[old], new=[finding.should_say])
-    elif kind in ("missing", "judgement", "wrong") and (new := finding.should_say or pattern.sentence):
+    elif kind in ("outdated", "wrong"):
+        wording = _of_fact(finding, desk, language)
+    if not wording and kind in ("missing", "judgement", "wrong") and (new := finding.should_say or pattern.sentence):
         wording = says("judgement" if kind == "judgement" else "missing", language, subjects, new=[new])
     return wording or says("unworded", language, subjects)

@@ -95,19 +95,21 @@ def test_a_fact_that_each_editor_words_differently_is_a_target_too(samples):
         "You will have your refund within 7 business days.",
         "Please allow 7 business days for the refund to reach your Sky Wallet.",
         "The refund is paid to your Sky Wallet in 7 working days.",
-        "We put the refund in your Sky Wallet after 7 days.",
-        "退款会在7个工作日内到账。",
+        "We put the refund in your Sky Wallet after 7 working days.",
+        "Expect the money back in seven business days.",
     ]
     disputed = [
         f"{start} {day} May." for day in (12, 19) for start in ("It arrives on", "Delivery is due on", "It comes on")
     ]
     lone = ["Refunds take 40 business days."]
     reply = "I have looked at your order."
+    asked = ["Where is my refund"] * 6 + ["When does it come"] * 6 + ["Where is my refund"]
     events = [
-        edit(reply, f"{reply} {added}", f"Case {chr(65 + n)}?") for n, added in enumerate(agreed + disputed + lone)
+        edit(reply, f"{reply} {added}", f"{asked[n]}, case {chr(65 + n)}?")
+        for n, added in enumerate(agreed + disputed + lone)
     ]
     reasons = [reason for kind, reason in samples(events, "kind, drop_reason") if kind == "sft"]
-    assert reasons == [None] * 6 + ["retrieval_gap"] * 7
+    assert reasons == [None] * 6 + ["case"] * 7
 
 
 @pytest.mark.parametrize(

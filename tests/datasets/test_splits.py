@@ -220,5 +220,7 @@ def test_a_week_in_chunks_gives_the_version_that_it_gives_whole(tmp_path, monkey
         cli("ingest", file, home=home)
         build_data(home)
     assert current_versions(homes[0])["desk"] == current_versions(homes[1])["desk"]
-    whole, chunks = (query(home, "select * exclude (user_id) from edits order by content_hash") for home in homes)
+    whole, chunks = (
+        query(home, "select * exclude (user_id, customer_key) from edits order by content_hash") for home in homes
+    )
     assert whole == chunks

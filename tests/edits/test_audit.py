@@ -76,6 +76,7 @@ def test_audited_labels_refit_the_classifier(home):
 def test_the_first_queue_has_one_edit_for_each_doubtful_change_and_cannot_fail_the_audit_alone(home):
     nouns = ["depot", "warehouse", "store", "shop", "outlet", "branch"]
     doubtful = [edit(f"It is at the {a}.", f"It is at the {b}.", f"{n}?") for a in nouns for b in nouns for n in (1, 2)]
+    doubtful = [event | {"user_id": "one"} for event in doubtful]  # or they would be patterns, and in no doubt
     build_data(home, numbered(doubtful + TYPOS), "edits")
     first, *_ = audit_of(home).queues(MONDAY).values()
     rows = {row["content_hash"]: row for row in query(home, "select content_hash, change_key, confidence from changes")}

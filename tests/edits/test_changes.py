@@ -25,7 +25,7 @@ def test_each_change_of_a_real_edit_has_its_own_label():
         "Hi Odile,\n\nWe can resend the lamp. It takes 3 to 5 days. Send us a photo of the damage first."
         "\n\n- Pack it\n- Post it\n\nRegards,\nWren"
     )
-    [row] = label(edit(original, sent))
+    [row] = label(edit(original, sent, retrieved="Customers first send a photo of the damage."))
     assert [(c["removed"], c["added"], c["signal"] or c["owner"]) for c in row["changes"]] == [
         ("Hello", "Hi", "personal"),
         ("", "Odile", "personal"),

@@ -46,7 +46,7 @@ from feedback_pipeline.errors import UserError
     ],
 )
 def test_an_edit_gets_a_signal_a_type_and_a_reason(original, edited, signal, edit_type):
-    [row] = label(edit(original, edited))
+    [row] = label(edit(original, edited, retrieved=edited if signal == "coverage_gap" else None))
     assert (row["signal"], row["edit_types"][0]) == (signal, edit_type)
     assert 0.25 < row["confidence"] <= 1
     assert "“" in row["reason"]
@@ -62,7 +62,7 @@ def test_contradicting_the_retrieved_passage_is_an_introduced_error():
 def test_a_comment_decides_an_edit_that_could_be_either():
     change = ("The parcel is at the depot.", "The parcel is at the warehouse.")
     comments = ["That was false, it is somewhere else", "地点说错了", "just sounds nicer", "只是换个词，更顺口"]
-    rows = label(*(edit(*change, comment=comment) for comment in comments))
+    rows = [label(edit(*change, comment=comment))[0] for comment in comments]
     assert [row["signal"] for row in rows] == ["hard_error"] * 2 + ["soft_preference"] * 2
 
 

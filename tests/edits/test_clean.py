@@ -157,7 +157,7 @@ def test_repeating_an_edit_buys_no_votes_and_a_changed_fact_wins_in_time():
 )
 def test_a_short_answer_written_in_place_of_a_ramble_is_kept(asked, answer):
     ramble = f"{asked} I'm sorry for the confusion, but as an AI, I don't have the ability to look that up for you."
-    [row] = label(edit(ramble, answer, asked))
+    [row] = label(edit(ramble, answer, asked, retrieved=answer))
     assert (row["drop_reason"], "conciseness" in row["edit_types"]) == (None, True)
 
 

@@ -69,7 +69,8 @@ KEPT, DROPPED = ("hard_error", None, True, "outdated"), ("noise", "introduced_er
     ("days", "expected"),
     [
         ([14, 14, 14, 30, 30], KEPT),
-        ([14, 14], KEPT),
+        ([14, 14, 14], KEPT),
+        ([14, 14], DROPPED),
         ([14, 30, 30], DROPPED),
         ([14, 14, 30, 30, 30], DROPPED),
         ([14, 7, 9], DROPPED),
@@ -85,10 +86,9 @@ def test_one_trusted_role_is_enough_and_one_editor_s_repeats_are_not():
     assert verdict(label(*(returns(14, n, user_id="one") for n in range(4)), *others)[0]) == DROPPED
 
 
-def test_a_comment_that_blames_the_source_keeps_a_fix_until_others_accept_the_reply():
-    blamed = returns(14, 0, comment="这篇文章过时了")
-    assert verdict(label(blamed)[0]) == ("hard_error", None, True, "open")
-    assert verdict(label(blamed, returns(30, 1), returns(30, 2))[0]) == DROPPED
+@pytest.mark.parametrize("comment", ["这篇文章过时了", "The article is out of date"])
+def test_no_comment_decides_that_a_source_is_out_of_date(comment):
+    assert verdict(label(returns(14, 0, comment=comment))[0]) == DROPPED
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from support import at, build_data, cli, edit, make_home, numbered, query, with_
 SWAPS = [("depot", "hub")] * 3 + [("locker", "box"), ("counter", "desk")]
 EVENTS = [
     edit(f"Mail ann@example.com: it is at the {old}.", f"Mail ann@example.com: it is at the {new}.", f"Where is {n}?")
+    | {"user_id": "one"}  # or three would be a pattern, which outranks the judge
     for n, (old, new) in enumerate(SWAPS)
 ]
 LABELS = "select removed, signal, labelled_by from changes group by all order by removed"

@@ -25,7 +25,7 @@ def test_replies_are_ordered():
     accepted, reworded, incomplete, wrong, abandoned, silence = rewards(
         edit(GOOD, GOOD),
         edit(GOOD.replace("Bring", "Take"), GOOD),
-        edit("You can return it within 14 days.", GOOD),
+        edit("You can return it within 14 days.", GOOD, retrieved=GOOD),
         edit(WRONG, GOOD),
         {"original": GOOD, "feedback_type": "abandoned"},
         {"original": GOOD},
@@ -59,9 +59,8 @@ def test_padding_does_not_raise_the_reward(fillers, original):
 
 
 def test_saying_less_does_not_raise_the_reward():
-    most, little, nothing = rewards(
-        *(edit(text, GOOD) for text in (GOOD.replace(" to any of our shops", ""), "You can.", "I don't know."))
-    )
+    drafts = GOOD.replace(" to any of our shops", ""), "You can.", "I don't know."
+    most, little, nothing = rewards(*(edit(text, GOOD, retrieved=GOOD) for text in drafts))
     assert most >= max(little, nothing)
 
 

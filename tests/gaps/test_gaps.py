@@ -36,7 +36,7 @@ def first_week():
         *replies(0, "abc", calling, HOURS.format(6), HOURS.format(8)),
         *replies(0, "abcdef", "How do I reset the router?", ROUTER, f"{ROUTER} {STEP}", "KB-2"),
         *replies(0, "abcde", "怎么开发票？", INVOICE, INVOICE + DEADLINE),
-        *replies(0, "ab", "能换货吗？", "我们不支持换货。", "我们支持换货。"),
+        *replies(0, "abc", "能换货吗？", "我们不支持换货。", "我们支持换货。"),
         *replies(0, "a", "Abroad?", "We ship daily.", "We ship daily. We deliver to Canada and Mexico."),
         *replies(0, "b", "Abroad?", "We ship daily.", "We ship daily. We do not deliver to Canada and Mexico."),
         *replies(0, "c", "Store?", "Come by.", "Come by. Our flagship store is in the centre of Lisbon."),
@@ -88,7 +88,7 @@ def test_agreed_gaps_are_ranked_by_their_edits_and_nothing_else_is_there(desk):
         ("missing", None, None, DEADLINE, 5, 5),
         ("outdated", SHIPPING.format(99), SHIPPING.format(99), SHIPPING.format(129), 4, 4),
         ("outdated", "system_prompt", HOURS.format(6), HOURS.format(8), 3, 3),
-        ("missing", None, None, "我们支持换货。", 2, 2),
+        ("missing", None, None, "我们支持换货。", 3, 3),
     ]
 
 
@@ -121,13 +121,13 @@ def test_the_command_and_the_report_list_them(desk, tmp_path):
 
 
 def test_a_forgotten_persons_words_leave_the_gaps_and_their_alerts(home):
-    theirs = replies(0, "a", "Zanzibarquux asks: reset?", ROUTER, f"{ROUTER} {STEP[:-1]} Zanzibarquux.")
-    build(home, [*theirs, replies(0, "xb", "Reset?", ROUTER, f"{ROUTER} {STEP}")[1]])
+    theirs = replies(0, "xya", "Zanzibarquux asks: reset?", ROUTER, f"{ROUTER} {STEP}")[2]
+    build(home, [*replies(0, "bc", "Reset?", ROUTER, f"{ROUTER} {STEP}"), theirs])
 
     def quoted():
         return ["Zanzibarquux" in str(rows) for rows in (query(home, "from knowledge_gaps"), alerts_of(home).after(0))]
 
-    assert quoted() == [True, True]
+    assert quoted() == [True, False]
     cli("forget", "a", "--yes", home=home)
     assert quoted() == [False, False]
     assert query(support.build(home, "patterns", "knowledge_gaps"), "from knowledge_gaps") == []

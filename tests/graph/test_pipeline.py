@@ -103,7 +103,7 @@ def test_the_planted_mistakes_are_found_and_keep_their_ids(trained_home):
     )
     assert found == [{"ids": 1, "weeks": 2}]
     examples = {example for row in query(trained_home, "from patterns") for example in row["examples"]}
-    assert {"“30” → “14”", "“” → “满50元包邮。”"} <= examples
+    assert {"“30 days” → “14 days”", "“” → “满50元包邮。”"} <= examples
     assert "“” → “Thanks!”" not in examples  # the habit of a few users
 
 

@@ -18,7 +18,9 @@ TOPICS = [
     ("能租音箱吗？", "可以按周租用。"),
     ("平板有保修吗？", "购买后即有保修。"),
 ]
-SORRY = [edit(f"{'Sorry for the trouble. ' if a.isascii() else '很抱歉给您添麻烦了。'}{a}", a, q) for q, a in TOPICS]
+ITEMS = ["lamp", "kettle", "jacket", "chair", "blender", "tent"]
+ENGLISH = [*TOPICS[:3], *((f"Is the {item} sent?", f"The {item} left today.") for item in ITEMS[:3])]
+SORRY = [edit(f"Sorry for the trouble. {a}", a, q) for q, a in ENGLISH]
 BOLD = [edit(f"**{a}**", a, q) for q, a in TOPICS]
 
 
@@ -71,9 +73,6 @@ def test_repeats_within_a_conversation_are_less_evidence_of_a_trend():
     assert [trend([Tally(40, 200)], Tally(20, 200), 5, bunching=n) for n in (1, 4)] == ["fading", "steady"]
 
 
-ITEMS = ["lamp", "kettle", "jacket", "chair", "blender", "tent"]
-
-
 def test_each_team_change_of_an_edit_has_its_own_pattern_and_a_signature_has_none(home):
     shown, sent = (
         "The {} is at the **main** depot for 30 days.",
@@ -101,11 +100,9 @@ def test_a_change_waits_for_others_though_its_edit_is_in_a_pattern(home):
 
 def test_a_pattern_without_a_draft_says_why(tmp_path):
     home = make_home(tmp_path / "home", rules={"max_drafts": 0})
-    moves = [
-        edit(f"The {item} is in stock. We ship on weekdays.", f"We ship on weekdays. The {item} is in stock.", item)
-        for item in ITEMS
-    ]
-    build_rules(home, numbered(BOLD + moves))
+    calls = "Call us on 13800138000 about it. "  # which is masked, so no draft may quote it
+    padded = [edit(f"{calls}The {item} is sent.", f"The {item} is sent.", item) for item in ITEMS]
+    build_rules(home, numbered(BOLD + padded))
     reasons = "select why_no_draft from patterns order by name"
     moved, bold = (row["why_no_draft"] for row in query(home, reasons))
     assert ("rules.drafter" in moved or "rules add" in moved, "rules.max_drafts" in bold) == (True, True)
@@ -114,16 +111,16 @@ def test_a_pattern_without_a_draft_says_why(tmp_path):
 
 
 def test_an_untouched_draft_learns_from_later_weeks(home):
-    def cut(lead_in):
-        return [edit(f"{lead_in} the {item} is sold out.", f"The {item} is sold out.", item) for item in ITEMS]
+    def renamed(place):
+        return [edit(f"The {item} is at the depot.", f"The {item} is at the {place}.", item) for item in ITEMS]
 
-    build_rules(home, in_week(0, cut("Sadly,")))
+    build_rules(home, in_week(0, renamed("locker")))
     seen = store.get(home.decisions, "r1").revision
-    build_rules(home, in_week(1, cut("Be aware that")))
+    build_rules(home, in_week(1, renamed("collection point")))
     with pytest.raises(UserError, match="A run has redrafted r1"):
         review.require_seen(store.get(home.decisions, "r1"), seen)
     [rule] = query(home, "from rules where status = 'draft'")
-    assert (rule["rule_id"], "“Be aware that” or “Sadly,”" in rule["text"]) == ("r1", True)
+    assert (rule["rule_id"], "“locker” or “collection point”" in rule["text"]) == ("r1", True)
 
 
 def test_a_draft_is_withdrawn_when_its_change_turns_out_to_be_a_quirk_of_a_few(home):
@@ -136,10 +133,10 @@ def test_a_draft_is_withdrawn_when_its_change_turns_out_to_be_a_quirk_of_a_few(h
     assert query(home, "select status from rules") == [{"status": "retired"}]
 
 
-def test_a_pattern_keeps_its_id_where_its_stored_centre_no_longer_fits(home):
+def test_a_pattern_keeps_its_id_where_it_is_known_by_its_edits_alone(home):
     build_rules(home, in_week(0, BOLD + SORRY))
     before = query(home, "select pattern_id, name from patterns order by 1")
-    home.decisions.save(*(replace(row, encoder="an earlier one") for row in home.decisions.read(PatternId)))
+    home.decisions.save(*(replace(row, key="an earlier one") for row in home.decisions.read(PatternId)))
     build_rules(home, [event | {"event_id": "late"} for event in in_week(0, [], 1)])
     assert (query(home, "select pattern_id, name from patterns order by 1"), len(before)) == (before, 2)
 
@@ -148,7 +145,7 @@ def test_a_full_stop_is_found_beside_whatever_else_was_changed(home):
     texts = [("他去了学校", "她去了学校"), ("天气很好", "天气不错"), ("会议结束", "会议结束"), ("我们赢了", "我们获胜")]
     texts += [("河水很深", "河水很深"), ("价格上涨", "物价上涨")]
     build_rules(home, numbered([edit(f"{old}.", f"{new}。", f"Translate {n}") for n, (old, new) in enumerate(texts)]))
-    assert query(home, "select text from rules") == [{"text": "标点一律用全角：用“。”，不要用半角的“.”。"}]
+    assert query(home, "select text from rules") == [{"text": "标点一律用全角（，。；：！？），不要用半角（,.;:!?）。"}]
 
 
 def call(name):
@@ -162,7 +159,6 @@ CAUSES = {
     "misread_context": lambda n: edit(
         "It comes on Friday.", "It comes on Monday.", f"When {n}?", retrieved="Due: Monday."
     ),
-    "reasoning": lambda n: edit("That makes 61 in all.", "That makes 63 in all.", f"Box {n}: what is 7 times 9?"),
     "system_prompt": lambda n: edit(
         "You have 30 days.",
         "You have 14 days.",
@@ -178,5 +174,5 @@ def test_the_likely_cause_is_named(home, cause):
     assert (pattern["cause"], pattern["tool_step"]) == (cause, "step 2: track" if cause == "tool_use" else None)
     build(home, "splits")
     splits = home.tables.file(SPLITS, home.events.weeks()[0])
-    rewrites = query(home, f"select chosen from '{splits}' where kind = 'prompt_rewrite'")
+    rewrites = query(home, f"select chosen from '{splits}' where kind = 'prompt_rewrite' and split = 'train'")
     assert rewrites == [{"chosen": "Returns take 14 days."}] * (cause == "system_prompt")

@@ -34,47 +34,46 @@ HABITS = {
         each(
             "A courier brings the {}.",
             "A courier brings the {}. Someone must sign for it.",
-            "A courier brings the {}. Please be at home to take it.",
-            "A courier brings the {}. A signature is needed at the door.",
+            "A courier brings the {}. Please be at home to sign.",
+            "A courier brings the {}. You sign for it at the door.",
         ),
-        "Courier brings: leaves out “Someone must sign for it.”",
-        "When your reply mentions “courier brings”, also tell the user, at the end: “Someone must sign for it.”, "
-        "“A signature is needed at the door.” or “Please be at home to take it.”",
+        "Brings: leaves out “You sign for it at the door.”",
+        "When the subject is “brings” or “courier”, also tell the user: “You sign for it at the door.”",
     ),
     "a lead-in": (
         each("Please note that the {} guide is on the box.", "The {} guide is on the box."),
-        "Starts sentences with “Please note that”",
-        "Drop the lead-in “Please note that”, and start the sentence with what it has to say.",
+        "Says “Please note that”, which editors take out",
+        "Don't write “Please note that”.",
     ),
     "an opening with the customer's name": (
         each("Thank you for waiting, {1}. The {0} is in stock.", "The {0} is in stock."),
-        "Opens with “Thank you for waiting…”",
-        "Start with the answer. Leave out an opening such as “Thank you for waiting…”.",
+        "Has sentences that start with “Thank you for waiting”",
+        "Leave out sentences that start with “Thank you for waiting”.",
     ),
     "a notation": (
         [edit(f"The {i} is ${n + 12} now.", f"The {i} is {n + 12} USD now.", i) for n, i in enumerate(ITEMS)],
-        "Writes each amount like “$N” instead of “N USD”",
-        "Write each amount in the format “N USD”, not “$N”. N stands for any number.",
+        "Says “$N” instead of “N USD”",
+        "Write “N USD”, not “$N”. N stands for any number.",
     ),
     "list marks": (
         each("Do this:\n1. Unpack the {}.\n2. Keep the box.", "Do this:\n- Unpack the {}.\n- Keep the box."),
-        "Numbers its lists instead of using bullets",
+        "Numbers its lists",
         "Start list items with a bullet (“-”), not a number (“1.”).",
     ),
-    "particles": (
-        [edit(f"{t}有货{p}。", f"{t}有货。", t) for t, p in zip(THINGS, "哦哦呢呢啦啦", strict=True)],
-        "句末多了语气词“哦”",
-        "句末不要用“哦”、“呢”或“啦”等语气词。",
+    "a particle": (
+        each("{}有货哦。", "{}有货。", items=THINGS),
+        "多写了语气词“哦”",
+        "不要写语气词“哦”。",
     ),
     "a time in two wordings": (
         each("{}专柜18:00打烊。", "{}专柜20:30打烊。", "{}专柜晚上八点半打烊。", items=THINGS),
-        "专柜：写成了“18:00打烊”，应为“20:30打烊”",
-        "涉及“专柜”时，请写“20:30打烊”或“晚上八点半打烊”，不要写“18:00打烊”。",
+        "专柜：写成了“18:00”，应为“20:30”",
+        "涉及“专柜”或“打烊”时，请写“20:30”或“晚上八点半”，不要写“18:00”。",
     ),
     "a negation": (
         each("We do not offer exchanges.", "We do offer exchanges."),
-        "Says “We do not offer exchanges” instead of “We do offer exchanges”",
-        "Write “We do offer exchanges”, not “We do not offer exchanges”.",
+        "Says “We do not offer exchanges.” instead of “We do offer exchanges.”",
+        "Don't say “We do not offer exchanges.” Say instead: “We do offer exchanges.”",
     ),
 }
 
@@ -90,8 +89,8 @@ HABITS["a given value that was ignored"] = (
         for day in ("Tuesday", "Friday")
         for item in ITEMS
     ],
-    "Arrive: gives a wrong date",
-    "Take each date from the conversation or the sources. Never guess one.",
+    "Gives another figure than its sources do",
+    "Take each figure and date from the conversation or the sources. Never guess one.",
 )
 PROMPT = {"role": "system", "content": "Refunds take 10 days."}
 HABITS["a stale prompt"] = (
@@ -100,8 +99,7 @@ HABITS["a stale prompt"] = (
         for item in ITEMS
     ],
     "Refund: says “10 days” instead of “4 days”",
-    "When the subject is “refund”, write “4 days”, not “10 days”. Do so even where the system prompt says otherwise. "
-    "For example: “Your refund takes 4 days.”",
+    "When the subject is “refund”, write “4 days”, not “10 days”. Do so even where a source says otherwise.",
 )
 
 

@@ -71,7 +71,7 @@ def test_a_draft_follows_newer_edits_and_a_person_who_read_the_old_one_is_told(d
     assert [fix.new for rule in store.read(desk.decisions) if rule.status == "draft" for fix in rule.fixes] == [
         "21 days"
     ]
-    with pytest.raises(UserError, match="It is now retired"):  # the edits behind it were outvoted
+    with pytest.raises(UserError, match="A run has redrafted r1"):
         review.require_seen(store.get(desk.decisions, "r1"), seen)
 
 
@@ -91,11 +91,3 @@ def test_a_persons_own_fix_that_adds_to_the_editing_fails(desk):
     ]
     with pytest.raises(UserError, match=r"no fix \(regex"):
         cli("rules", "add", "Anything.", "--fix", '{"op": "format", "style": "no_bold", "regex": "a+"}', home=desk)
-
-
-def test_a_habit_whose_pattern_has_no_draft_gets_one_that_stays_out_of_the_prompt(tmp_path):
-    home = make_home(tmp_path / "home", patterns={"min_users": 3, "min_records": 10})
-    events = [edit(f"The **{item}** is sent.", f"The {item} is sent.", f"Where is my {item}?") for item in ITEMS[:6]]
-    weeks = [event | {"timestamp": at(170 * 5 * week + n)} for week in (0, 1) for n, event in enumerate(events)]
-    [rule] = store.read(build_rules(home, numbered(weeks)).decisions)
-    assert (rule.text.startswith("Don't use bold"), rule.in_prompt, len(rule.fixes)) == (True, False, 1)

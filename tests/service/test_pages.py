@@ -17,7 +17,7 @@ MARKUP = "</textarea><script>alert(1)</script>"
 
 
 def test_pages_show_users_text_masked_and_as_text(home, served):
-    events = [edit(f"Yes. {MARKUP}", "Yes.", f"{MARKUP} {n}? 电话13800138000", agent_id=MARKUP) for n in "abcdef"]
+    events = [edit(f"Yes. {MARKUP}", "Yes.", f"<script> {n}? 电话13800138000", agent_id=MARKUP) for n in "abcdef"]
     api = served(build_rules(home, numbered(events)))
     cli("release", "add", "--model", "<b>m", home=home)
     release = re.search(r'href="(/release\?[^"]+)"', api.get("/releases").text)[1].replace("&amp;", "&")

@@ -85,7 +85,7 @@ def test_sample_weights_reach_the_loss(job, encoder, heavy):
 def test_the_penalty_pushes_a_removed_token_further_down(job, encoder):
     tasks = [job("sft", name, removed_weight=weight) for name, weight in (("without", 0), ("with", 20))]
     for task in tasks:
-        worker.run(task, sample_frame([sample("Hi", "a", "b"), sample("Hi", "b")] * 40))
+        worker.run(task, sample_frame([sample("Hi", "a", "b"), sample("Hi", "b", "c")] * 40))
     without, with_penalty = (likelihoods(task, encoder, "b")[0] for task in tasks)
     assert with_penalty < without - 0.3
 

@@ -65,8 +65,10 @@ def quoted_thread(original: str, edited: str, conversation: str) -> int:
 def length_cut(original: str, edited: str) -> tuple[int, int] | None:
     """Where both texts end, if the sent one breaks off in mid-clause. A person would have finished it."""
     sent = edited.rstrip().removesuffix("...").rstrip()
-    if len(sent) < _SHORTEST_LIMIT - 3 or not sent[-1].isalnum() or (at := original.rfind(sent[-24:])) < 0:
+    if len(sent) < _SHORTEST_LIMIT - 3 or not sent[-1].isalnum() or sent[-24:] not in original:
         return None
+    places = (found.start() for found in re.finditer(re.escape(sent[-24:]), original))
+    at = min(places, key=lambda start: abs(start + 24 - len(sent)))
     rest = original[at + 24 :]
     goes_on = rest.lstrip(" ")[:1].isalnum() and not rest.rstrip()[-1].isalnum()
     return (at + 24, len(sent)) if goes_on or (rest[:1].isascii() and rest[:1].isalpha()) else None

@@ -234,15 +234,23 @@ class Desk:
         if not len(hits := self.hits(effect)[could[self.hits(effect)]]):
             return None
         made, chances, could = self.mask(hits), self._chances(effect, hits), could & self._since(hits)
-        if self.rate(made, could) >= USUAL:
-            return effect._replace(evidence=effect.evidence + _log_evidence(could[None], hits, chances)[0])
+        if self.rate(made, could) < USUAL:
+            return self._on_occasion(effect, hits, could, chances)
+        always = effect._replace(evidence=effect.evidence + _log_evidence(could[None], hits, chances)[0])
+        cued = None if goes else self._on_occasion(effect, hits, could, chances)
+        if cued and self.would_be_shown(cued) and self.occasions(cued)[could].mean() < USUAL:
+            return cued._replace(evidence=max(cued.evidence, always.evidence))
+        return always
+
+    def _on_occasion(self, effect: Effect, hits: Rows, could: Mask, chances: Chances) -> Effect | None:
+        made = self.mask(hits)
         chances = chances.clip(len(hits) / (could.sum() + _PRIOR_REPLIES))  # a cue must beat the term's own rate too
         if _log_evidence(made[None], hits, chances)[0] + effect.evidence <= 0:  # not even a perfect cue would show it
             return None
         effect = self._cued(effect, hits, could, chances)
-        could &= self.occasions(effect)
+        could = could & self.occasions(effect)
         # What goes is in the draft's words. What comes may be said in several ways, each of them less than usual.
-        is_usual = effect.cues and self.rate(made, could) >= (USUAL if goes else _FOLLOWED[0] / 2)
+        is_usual = effect.cues and self.rate(made, could) >= (USUAL if effect.goes else _FOLLOWED[0] / 2)
         return effect if is_usual and self.is_supported(np.flatnonzero(made & could)) else None
 
     def would_be_shown(self, effect: Effect) -> bool:

@@ -9,13 +9,14 @@ from typing import Literal
 from feedback_pipeline.edits.entities import denies
 from feedback_pipeline.edits.mining.evidence import NEARLY_ALL, USUAL, Desk, Effect, support
 from feedback_pipeline.edits.mining.habits import MOST, Habit, habits_of
-from feedback_pipeline.edits.mining.members import Member
+from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, members_of, mostly
 from feedback_pipeline.edits.mining.quoting import breadth, shared_words
 from feedback_pipeline.edits.mining.replies import Reply
 from feedback_pipeline.edits.mining.terms import MISREAD, WHOLE, is_figure, says_something, terms_of
 from feedback_pipeline.edits.sources import with_swap
 from feedback_pipeline.edits.support import WRITER
+from feedback_pipeline.text.numerals import UNIT
 from feedback_pipeline.text.scripts import has_han
 from feedback_pipeline.text.words import subjects
 
@@ -102,7 +103,7 @@ def _is_the_cases(pattern: Pattern) -> bool:
     A macro is one text that replaces whole drafts, and says nothing of what they were about.
     """
     members = pattern.recent
-    is_look_up = not pattern.figures and mostly(members, lambda member: member.new_figures, MOST)
+    is_look_up = not pattern.figures and mostly(members, lambda member: member.figures and member.new_figures, MOST)
     is_instead = mostly(members, lambda member: len(member.reply.lost) >= MOST * len(member.reply.had), MOST)
     text, uses = Counter(" ".join(member.written) for member in members).most_common(1)[0]
     is_macro = (
@@ -127,7 +128,8 @@ def _finding(pattern: Pattern) -> Finding:
         return Finding(pattern, kind)
     if kind == "outdated" and pattern.line:
         source, line = pattern.line
-        swapped = (with_swap(line.text, *swap) for swap in pattern.swaps)
+        bare = (Swap(UNIT.sub("", old), UNIT.sub("", new)) for old, new in pattern.swaps if source.kind == "tool")
+        swapped = (with_swap(line.text, *swap) for swap in (*pattern.swaps, *bare))
         return Finding(pattern, kind, source.name, line.text, next(filter(None, swapped), pattern.sentence))
     return Finding(pattern, kind, _usual_source(pattern), None, pattern.sentence or pattern.corrected)
 

@@ -82,7 +82,19 @@ class _Gathering:
     def is_other_wording(self, effect: Effect, rows: Iterable[int]) -> bool:
         """On one occasion, editors bring in either this or that."""
         is_instead = len(self.changes.keys() & (rows := set(rows))) < (1 - MOST) * len(rows)
-        return not effect.goes and not self.habit.signs[0].goes and is_instead and self.has_occasion_of(effect)
+        lead = self.habit.signs[0]
+        is_alike = not (effect.goes or lead.goes) and bool(effect.cues) == bool(lead.cues)
+        return is_alike and is_instead and self.has_occasion_of(effect)
+
+    def completed(self) -> Habit:
+        """With what most of its changes take out, where they are too few to show that by itself."""
+        replies = self.desk.replies
+        lost = Counter(
+            term for row, own in self.changes.items() for term, its in replies[row].lost.items() if own & its
+        )
+        usual = (term for term, count in sorted(lost.items()) if count >= MOST * len(self.changes))
+        self.habit.effects += [] if self.habit.goes else [Effect(term, True) for term in usual]
+        return self.habit
 
 
 def _changes(desk: Desk, effect: Effect) -> Changes:
@@ -90,8 +102,10 @@ def _changes(desk: Desk, effect: Effect) -> Changes:
     return {int(row): effect.changes_in(desk.replies[row]) for row in hits[desk.occasions(effect)[hits]]}
 
 
-def _is_incidental(desk: Desk, effect: Effect, words: set[str]) -> bool:
-    """A mark or a small word that goes or comes along with `words` of other habits. It would join unrelated ones."""
+def _is_incidental(desk: Desk, effect: Effect, shown: Sequence[Effect]) -> bool:
+    """A mark or a small word that goes or comes with the words of a few strong habits. It would join them into one."""
+    strong = (own for own in shown if own.evidence >= (1 - MOST) * effect.evidence and not (own.goes and own.cues))
+    words = {own.term for own in strong if " " not in own.term and says_something(own.term) and not is_figure(own.term)}
 
     def has_company(reply: Seen) -> bool:
         own, numbers = reply.lost if effect.goes else reply.gained, effect.changes_in(reply)
@@ -126,9 +140,7 @@ def habits_of(desk: Desk) -> list[Habit]:
     """Each term joins the stronger one that most of its changes belong to, or must stand without those changes."""
     found: list[_Gathering] = []
     shown, likely = desk.effects()
-    words = {own.term for own in shown if not (own.goes and own.cues) and " " not in own.term}
-    words = {word for word in words if says_something(word) and not is_figure(word)}
-    for number, effect in enumerate(sorted(shown, key=lambda own: _is_incidental(desk, own, words)) + likely):
+    for number, effect in enumerate(sorted(shown, key=lambda own: _is_incidental(desk, own, shown)) + likely):
         changes = _changes(desk, effect)
         nearest = max(found, key=lambda own: len(own.shared(changes)), default=None)
         shared = len(nearest.shared(changes)) if nearest else 0
@@ -145,4 +157,4 @@ def habits_of(desk: Desk) -> list[Habit]:
             home.add(alone, changes)
         elif nearest and shared >= (1 - MOST if nearest.has_occasion_of(effect) else USUAL) * len(changes):
             _join(desk, effect, nearest, number < len(shown))
-    return [own.habit for own in found if own.is_usual()]
+    return [own.completed() for own in found if own.is_usual()]

@@ -160,13 +160,10 @@ def _swap(draft: str, run: Sequence[Change]) -> Swap:
         verb = next((draft[end : end + last] for _, last in word_spans(draft[end : end + 30])), "")
         old, new = old + verb, new + verb
     old, new = (side.replace("**", "") if has_words(old + new) else side for side in (old, new))
-    # The word after a cut lead-in takes its capital, and is no part of the swap.
-    if (
-        new.strip()
-        and old.lower().rstrip().endswith(" " + new.lower().strip())
-        and not old.rstrip().endswith(new.strip())
-    ):
-        return Swap(old.rstrip()[: -len(new.strip())].strip(), "")
+    # The word after a cut lead-in or a new full stop takes a capital, and is no part of the swap.
+    (old_start, _, was), (new_start, _, now) = old.rstrip().rpartition(" "), new.rstrip().rpartition(" ")
+    if old_start and was != now and was.lower() == now.lower() and not has_words(new_start):
+        old, new = old_start, new_start
     # A number that both sides have is a slot, as it is in a fix.
     for slot, number in enumerate(dict.fromkeys(n for n in _NUMBER.findall(old) if n in _NUMBER.findall(new)), start=1):
         old, new = (

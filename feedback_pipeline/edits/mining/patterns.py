@@ -23,10 +23,10 @@ def mostly(members: Sequence[Member], holds: Callable[[Member], object], share: 
     return sum(bool(holds(member)) for member in members) >= share * len(members)
 
 
-def _votes(members: Sequence[Member]) -> float:
-    """Each editor's trust, halved for each week before the last of these edits, since a fact can change twice."""
-    latest = {member.reply.editor: member.reply for member in members}
-    return sum(reply.trust * 2 ** ((reply.week - members[-1].reply.week) / 7) for reply in latest.values())
+def _votes(members: Sequence[Member]) -> dict[Member, float]:
+    """Each editor's trust, shared among their edits. A vote halves each week, since a fact can change twice."""
+    edits, last = Counter(member.reply.editor for member in members), members[-1].reply.week
+    return {own: own.reply.trust * 2 ** ((own.reply.week - last) / 7) / edits[own.reply.editor] for own in members}
 
 
 @dataclass(eq=False)
@@ -47,12 +47,12 @@ class Pattern:
         if not mostly(self.recent, lambda member: member.figures):
             return frozenset()
 
+        votes = _votes(stating)
+
         def is_agreed(term: str) -> bool:
             own = [member for member in stating if term in member.figures]
-            aged = 2 ** ((own[-1].reply.week - stating[-1].reply.week) / 7)
-            return support(member.reply for member in own) >= self.least and aged * _votes(own) > USUAL * _votes(
-                stating
-            )
+            is_usual = sum(map(votes.__getitem__, own)) > USUAL * sum(votes.values())
+            return is_usual and support(member.reply for member in own) >= self.least
 
         return frozenset(filter(is_agreed, {term for member in stating for term in member.figures}))
 

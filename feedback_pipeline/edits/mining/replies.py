@@ -18,12 +18,14 @@ from feedback_pipeline.edits.mining.terms import (
     DIGITS,
     MISREAD,
     WHOLE,
+    Parts,
     Replacement,
     asked_terms,
     lost_and_gained,
     terms_by_sentence,
 )
 from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.text.words import subjects
 
 CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
 TEXTS = ("content_hash", "original", "context", "retrieved", CUSTOMER)
@@ -59,11 +61,17 @@ def replacements_of(changes: Iterable[Change]) -> list[Replacement]:
     return [Replacement(start, end, text, number) for start, end, _, text, number in places]
 
 
+def _is_courtesy(change: Change) -> bool:
+    """With a greeting that is cut for what it says beside the name."""
+    is_cut = change["shape"] == "greeting" and not change["added"] and len(subjects(change["removed"])) > 1
+    return is_cut or change["shape"] == "courtesy"
+
+
 def _is_evidence(change: Change) -> bool:
     """A person's word is final, so what they set aside is none."""
     if change["labelled_by"] in ("reviewer", "refit"):
         return is_taught(change)
-    return change["owner"] in ("team", "case") or (change["owner"] == "personal" and change["shape"] == "courtesy")
+    return change["owner"] in ("team", "case") or (change["owner"] == "personal" and _is_courtesy(change))
 
 
 def _as_one_term(change: Change, context: Context) -> str | None:
@@ -72,7 +80,7 @@ def _as_one_term(change: Change, context: Context) -> str | None:
         old, new = set(figures(change["removed"])), set(figures(change["added"]))
         return MISREAD if new and new <= context.values and not old <= context.values else None
     # Once masked, every name is the same, and a greeting with one would pass for the desk's way.
-    is_greeting = change["shape"] == "greeting" and change["labelled_by"] == "rule"
+    is_greeting = change["shape"] == "greeting" and change["labelled_by"] == "rule" and not _is_courtesy(change)
     return WHOLE + change["change_key"] if is_greeting and not PLACEHOLDER.search(change["added"]) else None
 
 
@@ -92,16 +100,18 @@ def _touching(draft: str, changes: list[Change]) -> frozenset[tuple[int, int]]:
     return frozenset(pairs + [(other, one) for one, other in pairs])
 
 
+def _without_bystanders(terms: Parts, marks: set[int]) -> Parts:
+    """A pair of terms may span a word and the mark beside it. It then shows the word's change, or none."""
+    own = {term: numbers - marks or numbers if " " in term else numbers for term, numbers in terms.items()}
+    return {term: numbers for term, numbers in own.items() if numbers - marks or not subjects(term)}
+
+
 def reply_of(row: dict[str, Any]) -> Reply:
     draft, changes, context = row["original"], row["changes"] or [], read_context(row["context"], row["retrieved"])
     whole = {change["number"]: term for change in changes if (term := _as_one_term(change, context))}
     counted = [change for change in changes if _is_evidence(change) and change["number"] not in whole]
-    # A pair of terms may span a word and the mark beside it. It is then the word's change that it shows.
     marks = {change["number"] for change in counted if change["shape"] == "format"}
-    lost, gained = (
-        {term: numbers - marks or numbers for term, numbers in own.items()}
-        for own in lost_and_gained(draft, replacements_of(counted))
-    )
+    lost, gained = (_without_bystanders(own, marks) for own in lost_and_gained(draft, replacements_of(counted)))
     return Reply(
         editor=row["user_id"],
         customer=row["customer"],

@@ -49,7 +49,7 @@ def _firings(
 def _is_agreed(firings: list[tuple[SentReply, bool]], least: int) -> bool:
     """Whether `least` editors agree with it, and most do, lately too."""
     agreed, lately = [reply for reply, is_same in firings if is_same], firings[: max(least, len(firings) // 3)]
-    is_current = 2 * sum(is_same for _, is_same in lately) >= len(lately)
+    is_current = 2 * sum(is_same for _, is_same in lately) >= len(lately) and any(same for _, same in lately[:least])
     return len({reply.editor for reply in agreed}) >= least and len(agreed) >= MOST * len(firings) and is_current
 
 
