@@ -127,7 +127,7 @@ def simulated_desk(seed: int) -> list[dict[str, Any]]:
 def built(events: Path, root: Path) -> pl.DataFrame:
     for arguments in (["ingest", events], ["run", "--until", "datasets"]):
         subprocess.run([COMMAND, *arguments, "--home", root], check=True, capture_output=True)
-    with views.connect(open_home(root)) as db:
+    with views.connect((home := open_home(root)).tables, home.settings.timezone) as db:
         return db.sql("""
             SELECT event_id, signal, reward, drop_reason, original, edited, target,
                    event_id IN (SELECT event_id FROM current_samples WHERE kind = 'sft') AS is_sample

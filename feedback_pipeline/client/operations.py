@@ -63,6 +63,8 @@ def _joined(before: str, new: str, after: str, old: str) -> str:
             before = before[:-1].removesuffix(",")
     elif re.search(r"[.!?] $", new) and not re.search(r"[.!?] $", old):
         after = _capitalised(after)
+    elif new in "，。、；：！？":  # which have their own space
+        after = after.lstrip(" ")
     elif new == "." and old in ",;:" and after[:1] == " ":
         after = " " + _capitalised(after[1:])
     follows = re.match("[a-z]*", new or after)

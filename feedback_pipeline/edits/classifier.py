@@ -33,7 +33,7 @@ FORMAT_VERSION = 2
 # The encoders are slow. They read a change, or a long comment, only where the cheap features leave doubt.
 _SHORT_COMMENT, _READ_CHARS, _SURE = 40, 120, 0.9
 _UNSURE, _CLEAR_FIX = (-2.0, 2.0), 1.2  # log-odds of a factual fix
-_SAY = 0.2
+_SAY = 0.2  # the second model's share of a verdict that no encoder has read
 _NOISE = CLASSES.index("introduced_error")  # the classes from here on
 
 Matrix = NDArray[np.float64]

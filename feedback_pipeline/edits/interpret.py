@@ -14,7 +14,7 @@ from feedback_pipeline.edits.kinds import CLASSES, SIGNALS
 # Calling a change noise throws it away, so that takes twice the evidence. Most of the additions that the model
 # was fitted on are writers' flourishes, so it is slow to see that one informs.
 _READINESS = {"noise": 0.5, "coverage_gap": 4}
-_SURE_NOISE = 0.8
+_SURE_NOISE = 0.8  # what it takes to call one change noise beside others that mend
 _NEWS = 0.25  # how far a sentence's words must be from those of the rest of the reply
 _MAX_VALUES = 64
 

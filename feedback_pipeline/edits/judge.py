@@ -32,7 +32,7 @@ _INSTRUCTIONS = (
 )
 _ANSWER = re.compile(r'"kind"\s*:\s*"(\w+)"')
 _MAX_CHARS, _MAX_TOKENS = 600, 1000
-_CONFIDENCE = 0.85
+_CONFIDENCE = 0.85  # a judge gives none. This is above what is asked about, and below a pattern's.
 
 
 class Opinions(NamedTuple):

@@ -18,7 +18,7 @@ from feedback_pipeline.text.sentences import sentences
 
 _CASE_NUMBER = re.compile(r"[0-9]{5,}")
 _INCIDENTAL = re.compile(r"[\s?!？！。，、]|[.,](?![0-9])")  # but 2+3 isn't 2*3, nor 1.5 15
-_NEAR = 0.9
+_NEAR = 0.9  # the likeness from which two texts differ only in a detail such as a name
 _COMPARED = 20  # a user's latest distinct versions of one change, so a flood can't make this quadratic
 _MAX_PHRASES = 32
 _MAX_ANSWER_CHARS = 400

@@ -72,7 +72,8 @@ def _cut(event: Event, translated: bool, classifier: Classifier, settings: Setti
     screened = _screened(event, changes, context, translated, settings.cleaning)
     is_post_edit = translated and all(source.kind == "system_prompt" for source in context.sources)
     if screened["screen_reason"] in (None, "lazy_cut") and not (screened["off_topic"] or is_post_edit):
-        changes = with_case_owners(changes, original, context) if has_customer(event, context) else changes
+        is_for_someone = has_customer(event["session_id"], original + event["edited"], context)
+        changes = with_case_owners(changes, original, context) if is_for_someone else changes
     if any(change["owner"] == "case" for change in changes):  # the cut was no lazy one
         screened |= {"screen_reason": None, "is_cut": False}
     cases = [Case(change, original, context) for change in changes if change["owner"] == "team"]

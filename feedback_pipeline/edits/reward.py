@@ -16,7 +16,7 @@ _BANDS = {
     "coverage_gap": (0.1, -0.15),
     "hard_error": (-0.55, -1.0),
 }
-_WRONG = -0.75
+_WRONG = -0.75  # the middle of a wrong fact's range
 _ACCEPTANCE = {
     "accepted": 1.0,
     "exemplar": 1.0,
@@ -27,10 +27,10 @@ _ACCEPTANCE = {
     "tool_correction": -0.5,
     "complaint": -1.0,
 }
-_EDITED, _FIX_CONFIRMED = -0.5, -1.0
+_EDITED, _FIX_CONFIRMED = -0.5, -1.0  # an edit is a bad vote, and a full one once others accept its fix
 _UNSCORED = ("spam", "truncated", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
 _TASTES = ["style", "personal_preference"]
-_SURE_MS, _UNSURE_MS = 3_000, 30_000
+_SURE_MS, _UNSURE_MS = 3_000, 30_000  # an editor who hesitates is less sure
 
 
 def edit_value(edit_types: list[str], diff_ratio: float, values: EditValues) -> float:

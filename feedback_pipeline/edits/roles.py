@@ -22,7 +22,7 @@ MAX_CHARS = 240
 Matrix = NDArray[np.float64]
 
 _MAX_CLAUSE_WORDS = 9  # in a greeting or a sign-off
-_SURE_FOOTER = 0.6
+_SURE_FOOTER = 0.6  # over a half, since a footer is no one's change
 _SURELY_CONTENT = -2.0  # log-odds
 _LAYOUT = [
     re.compile(pattern)

@@ -15,7 +15,7 @@ from feedback_pipeline.text.words import subjects
 _REWRITTEN = 0.7  # the edit share from which a reply counts as replaced, not corrected
 _UNRELATED = 0.2  # cosines of the encoder: unrelated sentences stay under this...
 _RELATED = 0.4  # ...and a request with its answer is mostly over this
-_SAME_GIST = 0.6
+_SAME_GIST = 0.6  # the cosine from which a shortened reply still says the same
 _SHARED, _SHARED_TRANSLATED = 0.35, 0.05  # the share of their content from which two texts are about one thing
 _FILLER, _EMPTY = 0.5, 0.65  # likeness to a pleasantry or an evasion
 # Replies that say nothing.

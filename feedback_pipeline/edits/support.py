@@ -7,7 +7,6 @@ or a trusted role makes it the team's. A rewording claims nothing, and needs no 
 import re
 from collections.abc import Iterable
 
-from feedback_pipeline.contract.event import Event
 from feedback_pipeline.edits.changes import Change, labelled
 from feedback_pipeline.edits.context import Context
 from feedback_pipeline.edits.entities import figures
@@ -22,11 +21,10 @@ WRITER = re.compile(r"\bI\b|(?i:\b(?:me|my)\b)|我(?!们)")
 WHOLE_SENTENCES = ("sentence", "block", "rewrite")
 
 
-def has_customer(event: Event, context: Context) -> bool:
+def has_customer(session_id: str | None, reply: str, context: Context) -> bool:
     """A summary or a copy-edit is written for no one, so nothing in it can be one customer's."""
     is_looked_up = any(source.kind != "system_prompt" for source in context.sources)
-    is_spoken = _READER.search(event["original"] + event["edited"]) or WRITER.search(context.request[:200])
-    return bool(event["session_id"] or is_looked_up or is_spoken)
+    return bool(session_id or is_looked_up or _READER.search(reply) or WRITER.search(context.request[:200]))
 
 
 def unsupported_figures(text: str, draft: str, context: Context) -> set[str]:

@@ -12,11 +12,11 @@ from feedback_pipeline.edits.context import Context, Source, read_context
 from feedback_pipeline.edits.sources import lines_of
 from feedback_pipeline.gaps.statements import Lines
 
-QUIET_REPLIES = 3
+QUIET_REPLIES = 3  # as many as it takes editors to open a gap
 MAX_REPLIES = 20_000
 """The most of a week's replies, the newest, whose sources are read."""
 
-_SAME_TEXT, _SAME_UNNAMED_TEXT = 60, 85
+_SAME_TEXT, _SAME_UNNAMED_TEXT = 60, 85  # a revision's likeness, of 100. With no id, it takes more.
 _COMPARED_CHARS = 5_000
 _BATCH = 2_000
 

@@ -16,7 +16,7 @@ from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary, listed
 
 ALERT = "knowledge_gap"
-_MAX_ALERTS = 5
+_MAX_ALERTS = 5  # a first import may find dozens
 _READ = (
     *("content_hash", "event_id", "reply_id", "user_id", "timestamp", "edit_seconds"),
     *("context", "retrieved", "original", "changes"),

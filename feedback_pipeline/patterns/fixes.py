@@ -50,9 +50,10 @@ def _starts_sentence(member: Member) -> bool:
 
 
 def _takes_out(fix: Fix, terms: Sequence[str], member: Member) -> bool:
-    draft = member.reply.draft
-    lost = terms_of(draft) - terms_of(Fixer([("", fix)], "").whole(draft).text)
-    return any(term in lost and not says_something(term) for term in terms)
+    """And puts in no mark that the editor didn't."""
+    before, after = terms_of(member.reply.draft), terms_of(Fixer([("", fix)], "").whole(member.reply.draft).text)
+    is_theirs = all(" " in term or term in "".join(own["added"] for own in member.changes) for term in after - before)
+    return is_theirs and any(after[term] < before[term] and not says_something(term) for term in terms)
 
 
 def _formats(pattern: Pattern) -> Iterator[Fix]:
@@ -103,6 +104,7 @@ def _replacements(finding: Finding, desk: Desk) -> Iterator[dict[str, object]]:
                 fields: dict[str, object] = {"old": [old], "new": new, "about": subjects}
                 yield from [fields | {"plurals": True}] * (new[-1:].islower() and f"{old}s" in firsts)
                 yield from (fields | {"where": place} for place in (["anywhere"] if new else get_args(Place)[::-1]))
+                yield from [fields | {"exact_case": True}] * old[0].islower()
 
 
 def _cut_phrases(pattern: Pattern) -> Iterator[tuple[str, Member, bool]]:

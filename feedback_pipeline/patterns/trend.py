@@ -6,8 +6,8 @@ from typing import NamedTuple
 import polars as pl
 import scipy
 
-_CHANGE = 1.25
-_P = 0.05
+_CHANGE = 1.25  # on a busy desk a smaller change would be significant, and no news
+_P = 0.05  # the usual level
 _PLOTTED = 8
 
 

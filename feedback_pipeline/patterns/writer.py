@@ -18,9 +18,9 @@ from feedback_pipeline.edits.mining.findings import Finding
 from feedback_pipeline.edits.mining.members import Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, mostly
 from feedback_pipeline.edits.mining.quoting import is_quotable
-from feedback_pipeline.edits.mining.terms import ASKED, terms_of
+from feedback_pipeline.edits.mining.terms import ASKED, FIGURE, terms_of
 from feedback_pipeline.text.scripts import has_han
-from feedback_pipeline.text.words import is_subject, stem, subject_words
+from feedback_pipeline.text.words import stem, subject_words
 
 PHRASES: dict[str, Any] = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text(encoding="utf-8"))
 MAX_CHARS = 600
@@ -38,11 +38,11 @@ def _join(key: str, language: str, **parts: str) -> str:
     return str(PHRASES["joins"][key][language]).format(**parts)
 
 
-def _quoted(text: str, language: str, is_cut: bool) -> str:
+def _quoted(text: str, language: str) -> str:
     quote = f"“{NUMBER_SLOT.sub('N', text)}”"
     names = [name[language] for marks, name in PHRASES["marks"].items() if len(text) == 1 and text in marks]
-    if has_han(text) and not is_subject(text) and [tag for _, tag in rjieba.tag(text)] in (["y"], ["e"], ["zg"]):
-        names += [_join("particle", language)] * is_cut
+    if has_han(text) and [tag for _, tag in rjieba.tag(text)] == ["y"]:
+        names.append(_join("particle", language))
     return _join("mark", language, name=names[0], mark=quote) if names else quote
 
 
@@ -50,7 +50,7 @@ def says(key: str, language: str, subjects: Sequence[str] = (), **quotes: Sequen
     """A name has the first of each of `quotes`, and an instruction has them all."""
 
     def listed(texts: Sequence[str]) -> str:
-        return _join("or", language).join(_quoted(text, language, key == "cut words") for text in texts)
+        return _join("or", language).join(_quoted(text, language) for text in texts)
 
     name, instruction = PHRASES["says"][key][language]
     name = name.format(**{part: listed(texts[:1]) for part, texts in quotes.items()})
@@ -131,7 +131,7 @@ def _by_example(pattern: Pattern, language: str) -> Wording | None:
     lead = pattern.habit.signs[0].term
     alike = {own: swap for own in pattern.recent for swap in own.swaps if swap.new and lead in terms_of(swap.old)}
     fit = [swap for own, swap in reversed(alike.items()) if all(is_quotable(side, own.reply) for side in swap)]
-    if not fit or not mostly(pattern.recent, alike.get):
+    if FIGURE not in lead or not fit or not mostly(pattern.recent, alike.get):
         return None
     old, new = min(fit, key=lambda swap: len(swap.old))
     return says("swap in kind", language, old=[old], new=[new])

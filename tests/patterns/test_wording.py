@@ -61,9 +61,9 @@ HABITS = {
         "Start list items with a bullet (“-”), not a number (“1.”).",
     ),
     "a particle": (
-        each("{}有货哦。", "{}有货。", items=THINGS),
-        "多写了语气词“哦”",
-        "不要写语气词“哦”。",
+        each("{}有货呢。", "{}有货。", items=THINGS),
+        "多写了语气词“呢”",
+        "不要写语气词“呢”。",
     ),
     "a time in two wordings": (
         each("{}专柜18:00打烊。", "{}专柜20:30打烊。", "{}专柜晚上八点半打烊。", items=THINGS),

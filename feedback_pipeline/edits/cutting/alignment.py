@@ -14,7 +14,7 @@ from feedback_pipeline.text.words import TOKEN
 
 _LINE = re.compile(r"(?m)^ *(?P<mark>(?:-|#{1,6}|\(?[0-9]{1,2}[.)]) +|[0-9]{1,2}、|•)?(?P<text>\S.*)")
 _MAX_COMPARED = 400  # pairs of changed sentences in one stretch
-_ALIKE, _CONTAINED = 0.4, 0.75
+_ALIKE, _CONTAINED = 0.4, 0.75  # the share of words that pairs two sentences: of both, or of the shorter
 
 
 class Sentence(NamedTuple):

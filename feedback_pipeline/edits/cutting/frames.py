@@ -26,7 +26,7 @@ _TRAILING_NAME = re.compile(r"(?: (?:[A-ZÀ-Þ][\w'.-]*|\[NAME_\d+\])){1,4},?$")
 _ADDRESSED = re.compile(r"[A-ZÀ-Þ]\w+, (?=\w)")
 _THANKS = re.compile(r"(?P<name>[A-ZÀ-Þ]\w+, )?(?:[Tt]hank(?:s| you) for |感谢您|谢谢您)[^\d,;:，；：]+[.!。！]")
 _MARKER = re.compile(r"[-#=—]{2,}[- ]*[^\W\d].{8,120}[-#=—]{2,}")
-_SURE_SIGNATURE = 0.9
+_SURE_SIGNATURE = 0.9  # under a sign-off, a line is a signature unless this surely content
 
 
 class Role(NamedTuple):

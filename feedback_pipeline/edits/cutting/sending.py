@@ -34,7 +34,7 @@ BLACKED_OUT = re.compile(r"[\u2580-\u259f]{2,}|(?i:[\[<(]redacted[\]>)])")
 _ELIDED = re.compile(r"(?i)(?:\.\.\.|…) ?[(\[<][^)\]>\n]{0,40}truncated")
 _SHORTEST_LIMIT = 70  # an SMS in Chinese
 _SHORTEST_CELL = 250  # columns and logs end at a multiple of this, or at a power of two
-_SAME_MEANING, _FEW_SHARED = 0.7, 0.35
+_SAME_MEANING, _FEW_SHARED = 0.7, 0.35  # a translation has at least this cosine, and at most this share of words
 
 
 def unseen_reasoning(original: str, edited: str) -> int:

@@ -12,9 +12,9 @@ from feedback_pipeline.edits.roles import MAX_CHARS, ROLES, Roles, quick_feature
 from feedback_pipeline.text.scripts import has_han
 from feedback_pipeline.text.sentences import sentences
 
-_FILLINGS, _JOINED = 3, 240
+_FILLINGS, _JOINED = 3, 240  # copies of each line with other names; lines joined, as editors do
 _PAIRS = [("greeting", "greeting"), ("greeting", "courtesy"), ("greeting", "courtesy")]
-_PUBLIC_LINES, _PUBLIC_WEIGHT = 2400, 0.3
+_PUBLIC_LINES, _PUBLIC_WEIGHT = 2400, 0.3  # public content, which mustn't drown the few greetings
 
 
 def _written(rng: random.Random) -> list[tuple[str, str]]:

@@ -26,8 +26,8 @@ from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import EVENTS, LABELS, REVIEWS
 from feedback_pipeline.settings import Settings
 
-MIN_LABELS = 30
-_AGREEMENT = 2 / 3
+MIN_LABELS = 30  # fewer can't show that a refit does better
+_AGREEMENT = 2 / 3  # of reviewers' labels for one change, so that one slip isn't remembered
 
 
 class Agreement(NamedTuple):

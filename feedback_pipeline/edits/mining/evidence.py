@@ -26,7 +26,7 @@ AND = " && "
 
 _FOLLOWED = np.array([0.25, 0.5, 0.9])  # how often a habit shows in one term. The evidence is the mean over these.
 _FALSE_FINDS = 0.1  # a bound, which e-values seldom come near
-_PRIOR_TERMS, _PRIOR_REPLIES = 2000, 30  # as if a desk had begun with this much, so that a few edits aren't its norm
+_PRIOR_TERMS, _PRIOR = 2000, 30  # a desk's, and a draft's or a term's, so that a few cases aren't the norm
 _UNTOUCHED = 0.25  # what a reply counts for against a habit if nothing in it was changed: it may not have been read
 _TRIED_CUES = 24  # for each term, those that overlap its edits most
 _READ_HITS = 100  # the newest edits of a term, in which its cues are looked for
@@ -61,13 +61,14 @@ class Seen:
     def _losses(self) -> list[int]:
         return [len(own.intersection(self.lost)) for own in self.sentences]
 
-    def chance_of_losing(self, term: str, experience: float) -> float:
+    def chance_of_losing(self, term: str, usual: float, experience: float) -> float:
         """By how much of the draft went. Its own sentence counts at that rate, so that a habit doesn't hide itself.
 
-        A desk's `experience`, from 0 to 1, is how far that rate is believed: in a few short replies it is all habit.
+        A short draft may be all habit, so its rate is drawn to the `usual` one. So may a small desk's few replies be:
+        its `experience`, from 0 to 1, is how far the rate is believed.
         """
         sizes, places = list(map(len, self.sentences)), [n for n, own in enumerate(self.sentences) if term in own]
-        rate = max(sum(self._losses), 1) / (sum(sizes) + 1)
+        rate = (max(sum(self._losses), 1) + _PRIOR * usual) / (sum(sizes) + _PRIOR)
         lost = sum(self._losses) + sum(sizes[n] * rate * experience - self._losses[n] for n in places)
         return float(1 - (1 - lost / (sum(sizes) + 1)) ** len(places))
 
@@ -147,7 +148,8 @@ class Desk:
         # What an edit brings in is no measure of its rewriting, or a habit of adding a sentence would explain itself.
         self._gains = np.array([len(r.lost) for r in replies]) + sum(len(r.gained) for r in replies) / len(replies)
         self._weights = np.array([1 if r.lost or r.gained else _UNTOUCHED for r in replies])
-        self._experience = 1 / (1 + _PRIOR_TERMS / max(1, sum(len(r.had) for r in replies)))
+        terms = max(1, sum(len(r.had) for r in replies))
+        self._rewriting = sum(len(r.lost) for r in replies) / terms, terms / (terms + _PRIOR_TERMS)
         self._all_gains = self._gains.sum() + _PRIOR_TERMS
         self._hits = {
             (term, goes): rows
@@ -194,7 +196,7 @@ class Desk:
 
     def _chances(self, effect: Effect, hits: Rows) -> Chances:
         if effect.goes:
-            return np.array([self.replies[row].chance_of_losing(effect.term, self._experience) for row in hits])
+            return np.array([self.replies[row].chance_of_losing(effect.term, *self._rewriting) for row in hits])
         return np.asarray(-np.expm1(-self._gains[hits] * len(hits) / self._all_gains))
 
     def _likely_cues(self, term: str, hits: Rows) -> list[str]:
@@ -244,7 +246,7 @@ class Desk:
 
     def _on_occasion(self, effect: Effect, hits: Rows, could: Mask, chances: Chances) -> Effect | None:
         made = self.mask(hits)
-        chances = chances.clip(len(hits) / (could.sum() + _PRIOR_REPLIES))  # a cue must beat the term's own rate too
+        chances = chances.clip(len(hits) / (could.sum() + _PRIOR))  # a cue must beat the term's own rate too
         if _log_evidence(made[None], hits, chances)[0] + effect.evidence <= 0:  # not even a perfect cue would show it
             return None
         effect = self._cued(effect, hits, could, chances)

@@ -1,21 +1,21 @@
 """What kind of pattern each habit is, which says where its cure lies."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from feedback_pipeline.edits.context import Context
 from feedback_pipeline.edits.entities import denies
 from feedback_pipeline.edits.mining.evidence import NEARLY_ALL, USUAL, Desk, Effect, support
 from feedback_pipeline.edits.mining.habits import MOST, Habit, habits_of
 from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, members_of, mostly
 from feedback_pipeline.edits.mining.quoting import breadth, shared_words
-from feedback_pipeline.edits.mining.replies import Reply
+from feedback_pipeline.edits.mining.replies import QUESTION, Reply
 from feedback_pipeline.edits.mining.terms import MISREAD, WHOLE, is_figure, says_something, terms_of
 from feedback_pipeline.edits.sources import with_swap
-from feedback_pipeline.edits.support import WRITER
+from feedback_pipeline.edits.support import WRITER, states_more
 from feedback_pipeline.text.numerals import UNIT
 from feedback_pipeline.text.scripts import has_han
 from feedback_pipeline.text.words import subjects
@@ -24,8 +24,6 @@ Kind = Literal["wording", "judgement", "missing", "invented", "misread", "wrong"
 """From the least grave. docs/patterns.md says what each is."""
 GAP_KINDS = ("missing", "wrong", "outdated")
 """Those whose cure is a source."""
-
-_ASKS = re.compile(r"[?？吗]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +47,16 @@ def _flips(member: Member) -> bool:
     return bool(said and member.written) and denies(said) != denies(" ".join(member.written))
 
 
+def _is_read_as_fact(member: Member) -> bool:
+    return any(change["kind"] in ("factual", "introduced_error", "case") for change in member.changes)
+
+
 def _is_one_statement(pattern: Pattern) -> bool:
     """A fact belongs to one statement. A word that is replaced wherever it stands is the desk's vocabulary."""
     members, old = pattern.recent, subjects(pattern.swaps[0].old)
-    if not mostly(members, lambda own: any(c["kind"] in ("factual", "introduced_error", "case") for c in own.changes)):
-        return False
+    was, now = pattern.swaps[0]
+    if not mostly(members, _is_read_as_fact) and not states_more(now, was, was, Context("", "")):
+        return False  # synonyms
     if having := {line.text for member in members for _, line in member.lines if old <= line.words}:
         return len(having) <= 2 and pattern.line is not None
     shared = shared_words([(member.reply, [sentence.text for sentence in member.changed]) for member in members])
@@ -83,13 +86,15 @@ def kind_of(pattern: Pattern) -> Kind:
         return corrects
     if old or (new and len(subjects(new)) < 2 and not pattern.figures):
         return corrects if subjects(old) and subjects(new) and _is_one_statement(pattern) else "wording"
+    if mostly(members, lambda member: member.reply.is_task):  # no source could have what a task's text lacks
+        return "wording"
     if not pattern.brings:
         is_stock = mostly(members, lambda own: any(change["shape"] == "courtesy" for change in own.changes), 1 - MOST)
         has_sources = mostly(members, lambda member: member.reply.context.sources)
         is_claim = len(pattern.usual_losses) > 1 and not is_stock  # an opener's sentences share a word at most
         return "invented" if pattern.cuts_sentences and has_sources and is_claim and not pattern.line else "wording"
     # An editor who asks, or offers to act, states nothing that an article could.
-    if mostly(members, lambda member: any(_ASKS.search(own) or WRITER.search(own) for own in member.carrying)):
+    if mostly(members, lambda member: any(QUESTION.search(own) or WRITER.search(own) for own in member.carrying)):
         return "judgement"
     if pattern.line:
         return "outdated"
@@ -98,19 +103,19 @@ def kind_of(pattern: Pattern) -> Kind:
 
 
 def _is_the_cases(pattern: Pattern) -> bool:
-    """A figure that each editor looks up, what only ever makes way for such a thing, or a holding macro.
-
-    A macro is one text that replaces whole drafts, and says nothing of what they were about.
-    """
+    """What differs from reply to reply, though a term of it recurs; or a holding macro."""
     members = pattern.recent
-    is_look_up = not pattern.figures and mostly(members, lambda member: member.figures and member.new_figures, MOST)
+    if not pattern.figures and mostly(members, lambda member: member.figures and member.new_figures, MOST):
+        return True  # a figure that each editor looks up
+    if mostly(members, lambda member: member.reply.is_task) and not pattern.habit.signs[0].goes:
+        return True  # a word that the task's own text calls for
+    if not pattern.brings:  # what only ever makes way for such things
+        return mostly(members, lambda own: any(change["owner"] == "case" for change in own.changes), NEARLY_ALL)
+    # A macro is one text that replaces whole drafts, and says nothing of what they were about.
     is_instead = mostly(members, lambda member: len(member.reply.lost) >= MOST * len(member.reply.had), MOST)
     text, uses = Counter(" ".join(member.written) for member in members).most_common(1)[0]
-    is_macro = (
-        is_instead and 2 * uses >= len(members) and subjects(text).isdisjoint(pattern.topic) and not _ASKS.search(text)
-    )
-    is_cut_for_it = mostly(members, lambda own: any(c["owner"] == "case" for c in own.changes), NEARLY_ALL)
-    return is_look_up or (is_macro if pattern.brings else is_cut_for_it)
+    is_apart = subjects(text).isdisjoint(pattern.topic) and not QUESTION.search(text)
+    return is_instead and uses >= USUAL * len(members) and is_apart
 
 
 def _usual_source(pattern: Pattern) -> str | None:

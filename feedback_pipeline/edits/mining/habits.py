@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from feedback_pipeline.edits.mining.evidence import NEARLY_ALL, USUAL, Desk, Effect, Mask, Seen
 from feedback_pipeline.edits.mining.terms import is_figure, says_something
@@ -34,11 +35,23 @@ class Habit:
     def changes_in(self, reply: Seen) -> frozenset[int]:
         """The numbers of the reply's changes that are a case of it."""
         if not any(own.changes_in(reply) and own.is_due(reply.had, reply.asked) for own in self.signs):
-            return frozenset()
+            return self._restatements(reply)
         telling = (own for own in self.effects if own in self.signs or says_something(own.term))
         numbers = frozenset(number for own in telling for number in own.changes_in(reply))
         beside = {other for number, other in reply.touching if number in numbers}
         return numbers.union(*(beside.intersection(own.changes_in(reply)) for own in self.effects if beside))
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(term for term in self.comes if " " not in term and says_something(term))
+
+    def _restatements(self, reply: Seen) -> frozenset[int]:
+        """On another occasion, the changes that bring in several of its words and little else."""
+        if len(own := self._words.intersection(reply.gained)) < 2 or self.goes:
+            return frozenset()
+        words = (term for term in reply.gained if " " not in term and says_something(term))
+        its, every = (Counter(number for term in terms for number in reply.gained[term]) for terms in (own, words))
+        return frozenset(number for number, count in its.items() if count >= max(2, MOST * every[number]))
 
     def is_needed(self, had: frozenset[str], asked: frozenset[str]) -> bool:
         """Whether any reply, with these terms and to a request with those, would still need the change."""
@@ -116,9 +129,9 @@ def _is_incidental(desk: Desk, effect: Effect, shown: Sequence[Effect]) -> bool:
 
 
 def _join(desk: Desk, effect: Effect, nearest: _Gathering, is_shown: bool) -> None:
-    """It brings more edits only if it says something, and holds on the replies that the habit doesn't have yet."""
+    """It brings more edits only if both say something, and it holds on the replies that the habit doesn't have yet."""
     changes, others = _changes(desk, effect), desk.occasions(effect) & ~desk.mask(nearest.changes)
-    if not says_something(effect.term):
+    if not says_something(effect.term) or not says_something(nearest.habit.signs[0].term):
         nearest.add(effect, {})
     elif is_shown and len(effect.cues) < 2 and (effect.cues or desk.rate(desk.mask(changes), others) >= MOST):
         nearest.add(effect, changes)

@@ -116,8 +116,8 @@ class Member:
 
     @cached_property
     def cut(self) -> list[Sentence]:
-        """Those of `said` of which little is left."""
-        return list(filter(self._is_gone, self.said))
+        """Those of `said` of which little is left. A translation that is written anew isn't cut."""
+        return [] if self.reply.is_task and self.written else list(filter(self._is_gone, self.said))
 
     @cached_property
     def drops_others(self) -> bool:
@@ -152,10 +152,7 @@ def _swap(draft: str, run: Sequence[Change]) -> Swap:
     old, new = draft[start:end], made_with(draft[:end], inside)[0][start:]
     if figures(old) and figures(new):  # a figure says little without its unit
         before, unit = _CURRENCY.search(draft, max(0, start - 1), start), UNIT.match(draft, end)
-        old, new = (
-            f"{before[0]}{side}" if before else f"{side}{unit[0]}" if unit and old[-1:].isdigit() else side
-            for side in (old, new)
-        )
+        old, new = (f"{before[0]}{side}" if before else f"{side}{unit[0]}" if unit else side for side in (old, new))
     if DENIAL.fullmatch((old + new).strip()):  # nor does a denial without its verb
         verb = next((draft[end : end + last] for _, last in word_spans(draft[end : end + 30])), "")
         old, new = old + verb, new + verb

@@ -1,5 +1,6 @@
 """A labelled reply as the miner reads it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,11 +25,13 @@ from feedback_pipeline.edits.mining.terms import (
     lost_and_gained,
     terms_by_sentence,
 )
+from feedback_pipeline.edits.support import has_customer
 from feedback_pipeline.masking.detect import PLACEHOLDER
 from feedback_pipeline.text.words import subjects
 
+QUESTION = re.compile(r"[?？吗]")
 CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
-TEXTS = ("content_hash", "original", "context", "retrieved", CUSTOMER)
+TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", CUSTOMER)
 """What `reply_of` needs of a labelled event, beside its `user_id`, `user_role`, `trust`, `week` and `changes`."""
 
 
@@ -40,6 +43,8 @@ class Reply(Seen):
     given: tuple[str | None, str | None]
     """Its `context` and `retrieved`."""
     is_reviewers: bool
+    is_task: bool
+    """It translates, sums up or edits its request, and answers no one."""
 
     @property
     def vouches(self) -> bool:
@@ -125,6 +130,7 @@ def reply_of(row: dict[str, Any]) -> Reply:
         content_hash=row["content_hash"],
         draft=draft,
         is_reviewers=row["user_role"] == REVIEW_ROLE,
+        is_task=not has_customer(row["session_id"], draft, context) and not QUESTION.search(context.request[-200:]),
         changes=changes,
         given=(row["context"], row["retrieved"]),
     )

@@ -53,15 +53,14 @@ def _is_agreed(firings: list[tuple[SentReply, bool]], least: int) -> bool:
     return len({reply.editor for reply in agreed}) >= least and len(agreed) >= MOST * len(firings) and is_current
 
 
-def _reach(fix: Fix, given: Sequence[Fix], own: Sequence[SentReply], firings: list[tuple[SentReply, bool]]) -> int:
-    """The pattern's edits that it would make, less as many as it would make wrongly."""
-    reached = sum(_may_fire(fix, reply) and reply.fixed([*given, fix]) != reply.fixed(given) for reply in own)
-    return round(reached * (2 * sum(is_same for _, is_same in firings) / len(firings) - 1))
+def _distance(fixes: Sequence[Fix], own: Sequence[SentReply]) -> int:
+    return sum(Levenshtein.distance(reply.fixed(fixes), reply.target) for reply in own)
 
 
-def _nearness(fixes: Sequence[Fix], own: Sequence[SentReply]) -> int:
-    """To what the pattern's edits teach. It decides between fixes that editors agree with alike."""
-    return -sum(Levenshtein.distance(reply.fixed(fixes), reply.target) for reply in own)
+def _merit(fix: Fix, given: Sequence[Fix], own: Sequence[SentReply], firings: list[tuple[SentReply, bool]]) -> float:
+    """How much of what the pattern's own edits teach it would do, less as much as it would do wrongly elsewhere."""
+    done = _distance(given, own) - _distance([*given, fix], own)
+    return done * (2 * sum(is_same for _, is_same in firings) / len(firings) - 1)
 
 
 def chosen(
@@ -72,10 +71,9 @@ def chosen(
     own = [reply for reply in replies if reply.content_hash in members][-_READ:]
     while left:
         firings = {fix: _firings(fix, fixes, replies, members) for fix in left}
-        nearness = {fix: _nearness([*fixes, fix], own) for fix in left if _is_agreed(firings[fix], least)}
-        left = [fix for fix in nearness if not fixes or nearness[fix] > _nearness(fixes, own)]
-        if left:
-            fixes.append(best := max(left, key=lambda fix: (_reach(fix, fixes, own, firings[fix]), nearness[fix])))
+        merits = {fix: _merit(fix, fixes, own, firings[fix]) for fix in left if _is_agreed(firings[fix], least)}
+        if left := [fix for fix, merit in merits.items() if merit > 0 or not fixes]:
+            fixes.append(best := max(left, key=merits.__getitem__))
             left = [fix for fix in left if fix != best and not isinstance(fix, Add)]
     every = {reply: is_same for fix in fixes for reply, is_same in _firings(fix, (), replies, members)}
     return tuple(fixes), Agreement(len(every), sum(every.values()))
