@@ -67,6 +67,13 @@ def with_greeting_apart(side: Side, run: list[Sentence], roles: Roles) -> list[S
     return [Sentence(lead, start, start + len(clause), clause), Sentence(at, at, end, rest), *run[1:]]
 
 
+def greeting_end(text: str, roles: Roles) -> int:
+    """Where a reply's first clause ends, if it greets. Otherwise 0."""
+    stop = _CLAUSE_END.search(text.partition("\n")[0])
+    clause = text[: stop.end()] if stop else ""
+    return len(clause) if clause and is_short(clause) and roles.of(clause, "head")[0] == "greeting" else 0
+
+
 def _own_role(sentence: Sentence, edge: str | None, roles: Roles) -> Role:
     text = sentence.text
     if _ATTACHMENT.fullmatch(text):

@@ -7,12 +7,13 @@ from feedback_pipeline.edits.changes import Change, Patch, labelled
 from feedback_pipeline.edits.context import Context
 from feedback_pipeline.edits.cutting import sending
 from feedback_pipeline.edits.cutting.forms import Plain, plain
+from feedback_pipeline.edits.cutting.frames import greeting_end
 from feedback_pipeline.edits.cutting.hunks import Place, has_words
 from feedback_pipeline.edits.cutting.parts import Identity, identity_of, parts_of
 from feedback_pipeline.edits.cutting.sides import Part
 from feedback_pipeline.edits.diff import Span
 from feedback_pipeline.edits.entities import figures
-from feedback_pipeline.edits.roles import Roles
+from feedback_pipeline.edits.roles import Roles, is_short
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.text.scripts import has_han, without_spaces
 
@@ -134,6 +135,14 @@ def _translated(old: Plain, new: Plain, within: Place) -> Iterator[Part]:
     yield Part("translation", [within], (within.a, within.b))
 
 
+def _as_greeting(change: Change, original: str, roles: Roles) -> Change:
+    """Whatever few words take the place of the draft's greeting are one, even if the model doesn't know them."""
+    is_open = change["owner"] == "team" and has_words(change["removed"]) and len(change["patches"]) == 1
+    if is_open and is_short(change["added"]) and change["original_end"] <= greeting_end(original[:80], roles):
+        return _by_rule(change | {"shape": "greeting"}, 0.8)
+    return change
+
+
 def _owned_together(changes: list[Change]) -> Iterator[Change]:
     """A sign-off that makes way for another is personal, and a line break matters only beside a team change."""
     is_signed = any(change["owner"] == "personal" and change["shape"] == "signature" for change in changes)
@@ -173,7 +182,8 @@ def changes_of(original: str, edited: str, spans: list[Span], context: Context, 
         found = parts_of(old.compared, new.compared, within, roles, context.said)
     for part in trims:
         found.append((identity_of(part, old.text, new.text) if part.shape == "value" else (part.shape,), part))
-    changes = list(_owned_together([_of_part(original, edited, old, new, *pair) for pair in found]))
+    made = [_of_part(original, edited, old, new, *pair) for pair in found]
+    changes = list(_owned_together([_as_greeting(change, original, roles) for change in made]))
 
     # One change stands for all the differences of form.
     rest = next((span for span in spans[:200] if not changes or _is_form(span) or span.added == "\\"), None)

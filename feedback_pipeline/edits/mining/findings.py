@@ -37,8 +37,9 @@ class Finding:
 
     def supports(self, member: Member) -> bool:
         """A corrected fact vouches for no other figure, and for no statement on another subject."""
-        own = subjects(" ".join(sentence.text for sentence in member.changed))
-        is_elsewhere = self.kind == "wrong" and own and self.pattern.subjects and own.isdisjoint(self.pattern.subjects)
+        said = subjects(" ".join(sentence.text for sentence in member.changed))
+        about = subjects(self.says) if self.says else self.pattern.subjects if self.kind == "wrong" else None
+        is_elsewhere = said and about and said.isdisjoint(about)
         return not is_elsewhere and not self.pattern.is_dissent(member)
 
 
@@ -57,8 +58,11 @@ def _is_one_statement(pattern: Pattern) -> bool:
     was, now = pattern.swaps[0]
     if not mostly(members, _is_read_as_fact) and not states_more(now, was, was, Context("", "")):
         return False  # synonyms
-    if having := {line.text for member in members for _, line in member.lines if old <= line.words}:
-        return len(having) <= 2 and pattern.line is not None
+    having = {line.text for member in members for _, line in member.lines if old <= line.words}
+    if having and (len(having) > 2 or not pattern.line):
+        return False
+    if having and len(old | subjects(now)) > 2:
+        return True
     shared = shared_words([(member.reply, [sentence.text for sentence in member.changed]) for member in members])
     around = [count for word, count in shared.items() if word not in old]
     return sum(count for count in around if count >= MOST * breadth(own.reply for own in members)) >= sum(around) / 2
@@ -88,18 +92,29 @@ def kind_of(pattern: Pattern) -> Kind:
         return corrects if subjects(old) and subjects(new) and _is_one_statement(pattern) else "wording"
     if mostly(members, lambda member: member.reply.is_task):  # no source could have what a task's text lacks
         return "wording"
-    if not pattern.brings:
-        is_stock = mostly(members, lambda own: any(change["shape"] == "courtesy" for change in own.changes), 1 - MOST)
-        has_sources = mostly(members, lambda member: member.reply.context.sources)
-        is_claim = len(pattern.usual_losses) > 1 and not is_stock  # an opener's sentences share a word at most
-        return "invented" if pattern.cuts_sentences and has_sources and is_claim and not pattern.line else "wording"
+    if pattern.brings and (pattern.line or not pattern.habit.signs[0].goes):
+        return _kind_of_addition(pattern)
+    if pattern.line and any(map(is_figure, pattern.usual_losses)) and mostly(members, lambda own: own.written):
+        return "outdated"  # the line's figure goes, and each editor says why in other words
+    is_stock = mostly(members, lambda own: any(change["shape"] == "courtesy" for change in own.changes), 1 - MOST)
+    if is_stock or pattern.line or len(pattern.usual_losses) < 2:  # an opener's sentences share a word at most
+        return "wording"
+    if mostly(members, lambda member: member.reply.context.sources):
+        return "invented" if pattern.cuts_sentences or pattern.brings else "wording"
+    return "wrong" if pattern.brings else "wording"
+
+
+def _kind_of_addition(pattern: Pattern) -> Kind:
     # An editor who asks, or offers to act, states nothing that an article could.
-    if mostly(members, lambda member: any(QUESTION.search(own) or WRITER.search(own) for own in member.carrying)):
+    if mostly(pattern.recent, lambda own: any(QUESTION.search(text) or WRITER.search(text) for text in own.carrying)):
         return "judgement"
+    if len(pattern.usual_losses) == len(pattern.usual_gains) == 1 and not pattern.figures:
+        return "wording"  # one word for another, however the sentence is then turned
     if pattern.line:
         return "outdated"
-    is_polite = mostly(members, lambda member: all(change["shape"] == "courtesy" for change in member.changes))
-    return "wording" if is_polite else "judgement" if _is_given(pattern) else "missing"
+    if mostly(pattern.recent, lambda member: all(change["shape"] == "courtesy" for change in member.changes)):
+        return "wording"
+    return "judgement" if _is_given(pattern) or QUESTION.search(pattern.sentence or "") else "missing"
 
 
 def _is_the_cases(pattern: Pattern) -> bool:

@@ -97,11 +97,18 @@ class Pattern:
         is_replaced = self.brings or (self.is_swap and self.swaps[0].new)
         return not is_replaced and mostly(self.recent, lambda member: member.cut)
 
+    def _usual(self, terms: Iterable[Iterable[str]]) -> list[str]:
+        counts = Counter(term for own in terms for term in own if " " not in term)
+        return [term for term, count in counts.items() if count >= USUAL * len(self.recent)]
+
     @cached_property
     def usual_losses(self) -> list[str]:
         """The words and figures that most of its edits take out."""
-        losses = Counter(term for member in self.recent for term in member.lost if " " not in term)
-        return [term for term, count in losses.items() if count >= USUAL * len(self.recent)]
+        return self._usual(member.lost for member in self.recent)
+
+    @cached_property
+    def usual_gains(self) -> list[str]:
+        return self._usual(member.gained for member in self.recent)
 
     @cached_property
     def line(self) -> tuple[Source, Line] | None:

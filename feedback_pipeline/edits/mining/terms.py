@@ -62,9 +62,11 @@ def family(term: str) -> tuple[str, bool]:
 
 @lru_cache(maxsize=200_000)
 def says_something(term: str) -> bool:
-    """Whether it has a figure, or a word that is more than grammar."""
+    """Whether it has a figure or a word that is more than grammar, or makes a question."""
     words = term.removeprefix(ASKED).split(" ")
-    return family(term)[0] not in ("", ASKED) or any(is_figure(word) or is_subject(word) for word in words)
+    if family(term)[0] not in ("", ASKED) or term in ("?", "？"):
+        return True
+    return any(is_figure(word) or is_subject(word) for word in words)
 
 
 def _units(sentence: str) -> list[tuple[list[str], int, int]]:
