@@ -115,7 +115,8 @@ def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wordin
     starts = [fix.starts[0] for fix in fixes if isinstance(fix, Cut) and fix.starts]
     if pattern.cuts_sentences and starts and not (pattern.unwanted and len(pattern.usual_losses) > 1):
         return says("cut starting", language, old=[starts[0].capitalize()])
-    if pattern.cuts_sentences and pattern.unwanted:
+    is_reworded = len(pattern.usual_losses) < 2 and mostly(pattern.recent, lambda member: member.written)
+    if pattern.cuts_sentences and pattern.unwanted and not is_reworded:
         return says("cut", language, old=[pattern.unwanted])
     if pattern.is_swap and pattern.swaps[0].old:
         return _of_swaps(pattern.swaps, language, ())

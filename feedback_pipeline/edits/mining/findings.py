@@ -25,6 +25,8 @@ Kind = Literal["wording", "judgement", "missing", "invented", "misread", "wrong"
 GAP_KINDS = ("missing", "wrong", "outdated")
 """Those whose cure is a source."""
 
+_RESTATED = 2  # the most lines that state one fact. A word of more lines is the desk's vocabulary.
+
 
 @dataclass(frozen=True, eq=False)
 class Finding:
@@ -58,8 +60,8 @@ def _is_one_statement(pattern: Pattern) -> bool:
     was, now = pattern.swaps[0]
     if not mostly(members, _is_read_as_fact) and not states_more(now, was, was, Context("", "")):
         return False  # synonyms
-    having = {line.text for member in members for _, line in member.lines if old <= line.words}
-    if having and (len(having) > 2 or not pattern.line):
+    having = pattern.lines_with(old)
+    if having and (having > _RESTATED or not pattern.line):
         return False
     if having and len(old | subjects(now)) > 2:
         return True
@@ -94,10 +96,11 @@ def kind_of(pattern: Pattern) -> Kind:
         return "wording"
     if pattern.brings and (pattern.line or not pattern.habit.signs[0].goes):
         return _kind_of_addition(pattern)
-    if pattern.line and any(map(is_figure, pattern.usual_losses)) and mostly(members, lambda own: own.written):
-        return "outdated"  # the line's figure goes, and each editor says why in other words
     is_stock = mostly(members, lambda own: any(change["shape"] == "courtesy" for change in own.changes), 1 - MOST)
-    if is_stock or pattern.line or len(pattern.usual_losses) < 2:  # an opener's sentences share a word at most
+    is_claim = len(pattern.usual_losses) > 1 or any(map(is_figure, pattern.usual_losses))
+    if pattern.line and is_claim and not is_stock and mostly(members, lambda member: member.written, MOST):
+        return "outdated"  # the line goes, and each editor puts it right in other words
+    if is_stock or pattern.line or not is_claim:  # the sentences of an opener share a word at most
         return "wording"
     if mostly(members, lambda member: member.reply.context.sources):
         return "invented" if pattern.cuts_sentences or pattern.brings else "wording"
@@ -108,8 +111,9 @@ def _kind_of_addition(pattern: Pattern) -> Kind:
     # An editor who asks, or offers to act, states nothing that an article could.
     if mostly(pattern.recent, lambda own: any(QUESTION.search(text) or WRITER.search(text) for text in own.carrying)):
         return "judgement"
-    if len(pattern.usual_losses) == len(pattern.usual_gains) == 1 and not pattern.figures:
-        return "wording"  # one word for another, however the sentence is then turned
+    gone = [sign.term for sign in pattern.habit.signs if sign.goes and [sign.term] == pattern.usual_losses]
+    if gone and len(pattern.usual_gains) == 1 and pattern.lines_with(gone) > _RESTATED:
+        return "wording"  # a word of many lines for another, however the sentence is then turned
     if pattern.line:
         return "outdated"
     if mostly(pattern.recent, lambda member: all(change["shape"] == "courtesy" for change in member.changes)):

@@ -66,6 +66,10 @@ class _Gathering:
         self.occasions: Mask = desk.mask(())
 
     def add(self, effect: Effect, changes: Changes) -> None:
+        if changes and self.habit.signs and self.occasions[list(changes)].mean() < MOST and not effect.cues:
+            # Elsewhere it goes for another habit's sake.
+            effect = effect._replace(cues=self.habit.signs[0].cues)
+            changes = _changes(self.desk, effect)
         self.habit.effects.append(effect)
         if changes:
             self.habit.signs.append(effect)

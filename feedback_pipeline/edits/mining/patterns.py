@@ -12,6 +12,7 @@ from feedback_pipeline.edits.mining.habits import MOST, Habit
 from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.quoting import Quoted, breadth, is_quotable, shared_words, typical
 from feedback_pipeline.edits.mining.replies import Reply
+from feedback_pipeline.edits.mining.terms import terms_of
 from feedback_pipeline.edits.sources import Line, lines_of
 from feedback_pipeline.text.numerals import UNIT, is_only_figures
 from feedback_pipeline.text.words import subjects
@@ -110,6 +111,11 @@ class Pattern:
     def usual_gains(self) -> list[str]:
         return self._usual(member.gained for member in self.recent)
 
+    def lines_with(self, terms: Iterable[str]) -> int:
+        """How many lines of its replies' sources have all of these."""
+        wanted = set(terms)
+        return len({line.text for own in self.recent for _, line in own.lines if wanted <= terms_of(line.text).keys()})
+
     @cached_property
     def line(self) -> tuple[Source, Line] | None:
         """The line of a source that most of its edits go against, however their drafts word it."""
@@ -125,6 +131,9 @@ class Pattern:
                     nearness[line.text] += round(100 * line.nearness(subjects(own[0].text)))
                     pairs[line.text] = source, line
         fit = [text for text, count in against.items() if count >= USUAL * len(self.recent)]
+        if not self.brings:  # then a line without what goes only speaks of the same subject
+            losses = set(self.usual_losses)
+            fit = [text for text in fit if len(losses & terms_of(text).keys()) >= USUAL * len(losses)]
         return pairs[max(fit, key=nearness.__getitem__)] if fit else None
 
     @cached_property
