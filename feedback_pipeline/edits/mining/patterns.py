@@ -130,7 +130,7 @@ class Pattern:
                     against[line.text] += 1
                     nearness[line.text] += round(100 * line.nearness(subjects(own[0].text)))
                     pairs[line.text] = source, line
-        fit = [text for text, count in against.items() if count >= USUAL * len(self.recent)]
+        fit = [text for text, count in against.items() if count >= MOST * len(self.recent)]
         if not self.brings:  # then a line without what goes only speaks of the same subject
             losses = set(self.usual_losses)
             fit = [text for text in fit if len(losses & terms_of(text).keys()) >= USUAL * len(losses)]
