@@ -26,7 +26,9 @@ def _english() -> Vectors:
 
 def _facts(text: str) -> set[str]:
     """What the text, or any of its words, is in English, if that is a value or a denial."""
-    if not (pieces := [piece for piece in {text, *text.split()} if any(map(str.isalpha, piece))]):
+    words = (piece for piece in {text, *text.split()} if any(map(str.isalpha, piece)))
+    # The encoder can't tell what two Latin letters mean.
+    if not (pieces := [piece for piece in words if len(piece.encode()) > 2 or piece.lower() in _DENIALS]):
         return set()
     nearest = (int(row.argmax()) for row in sentence_vectors(pieces) @ _english().T if row.max() >= _TRANSLATES)
     return {_VALUES[at] if at < len(_VALUES) else "not" for at in nearest}

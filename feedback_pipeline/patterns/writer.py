@@ -118,8 +118,10 @@ def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wordin
     is_reworded = len(pattern.usual_losses) < 2 and mostly(pattern.recent, lambda member: member.written)
     if pattern.cuts_sentences and pattern.unwanted and not is_reworded:
         return says("cut", language, old=[pattern.unwanted])
-    if pattern.is_swap and pattern.swaps[0].old:
-        return _of_swaps(pattern.swaps, language, ())
+    if pattern.is_swap and (old := pattern.swaps[0].old):
+        # A comma that goes only before some word mustn't be forbidden everywhere.
+        is_general = subject_words(old) or NUMBER_SLOT.search(old) or terms_of(old).keys() & pattern.habit.goes
+        return _of_swaps(pattern.swaps, language, ()) if is_general else None
     if pattern.is_swap and pattern.corrected:
         return says("add words", language, new=[pattern.swaps[0].new], example=[pattern.corrected])
     if pattern.brings and not pattern.habit.goes and pattern.sentence:

@@ -18,6 +18,17 @@ def test_a_changed_fact_is_one_in_any_script_or_language(original, edited):
     assert label(edit(original, edited, original))[0]["signal"] == "hard_error"
 
 
+def test_another_form_of_address_is_no_fact():
+    texts = "Mañana le enviamos el paquete a su casa.", "Mañana te enviamos el paquete a tu casa."
+    assert label(edit(*texts, "¿Cuándo?"))[0]["signal"] == "soft_preference"
+
+
+@pytest.mark.parametrize("greeting", ["hi", "Good day", "Howdy"])
+def test_whatever_takes_a_greeting_s_place_is_personal(greeting):
+    reply = "{} Ola,\n\nYour parcel left our warehouse this morning."
+    assert label(edit(reply.format("Hi"), reply.format(greeting)))[0]["team_changes"] == 0
+
+
 def test_a_short_english_sentence_is_not_taken_for_another_language():
     assert label(edit("We recieved it.", "We received it."))[0]["edit_types"] == ["grammar_fix"]
 

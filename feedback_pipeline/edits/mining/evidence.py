@@ -83,6 +83,10 @@ class Effect(NamedTuple):
     evidence: float = 0
     """The logarithm of the e-value, less the cost of having searched for the term and its cues."""
 
+    @property
+    def is_telling(self) -> bool:
+        return says_something(self.term, comes=not self.goes)
+
     def changes_in(self, reply: Seen) -> frozenset[int]:
         return (reply.lost if self.goes else reply.gained).get(self.term, frozenset())
 
@@ -113,7 +117,7 @@ def _costs(terms: Iterable[str]) -> dict[str, float]:
 
 
 def _ranked(effects: Iterable[Effect]) -> list[Effect]:
-    return sorted(effects, key=lambda own: (-round(own.evidence, 6), not says_something(own.term), own.term))
+    return sorted(effects, key=lambda own: (-round(own.evidence, 6), not own.is_telling, own.term))
 
 
 def _shown(effects: Iterable[Effect]) -> list[Effect]:

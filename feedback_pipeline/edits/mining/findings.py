@@ -41,7 +41,8 @@ class Finding:
         """A corrected fact vouches for no other figure, and for no statement on another subject."""
         said = subjects(" ".join(sentence.text for sentence in member.changed))
         about = subjects(self.says) if self.says else self.pattern.subjects if self.kind == "wrong" else None
-        is_elsewhere = said and about and said.isdisjoint(about)
+        is_translated = self.says and self.pattern.figures and member.figures == self.pattern.figures
+        is_elsewhere = said and about and said.isdisjoint(about) and not is_translated
         return not is_elsewhere and not self.pattern.is_dissent(member)
 
 
@@ -111,9 +112,10 @@ def _kind_of_addition(pattern: Pattern) -> Kind:
     # An editor who asks, or offers to act, states nothing that an article could.
     if mostly(pattern.recent, lambda own: any(QUESTION.search(text) or WRITER.search(text) for text in own.carrying)):
         return "judgement"
-    gone = [sign.term for sign in pattern.habit.signs if sign.goes and [sign.term] == pattern.usual_losses]
-    if gone and len(pattern.usual_gains) == 1 and pattern.lines_with(gone) > _RESTATED:
-        return "wording"  # a word of many lines for another, however the sentence is then turned
+    gone = pattern.usual_losses
+    is_term = 0 < len(gone) == len(pattern.usual_gains) <= 2 and mostly(pattern.recent, lambda own: own.said, MOST)
+    if is_term and not pattern.figures and not 0 < pattern.lines_with(gone) <= _RESTATED:
+        return "wording"  # one term for another, however the sentence is then turned
     if pattern.line:
         return "outdated"
     if mostly(pattern.recent, lambda member: all(change["shape"] == "courtesy" for change in member.changes)):

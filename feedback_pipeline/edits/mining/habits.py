@@ -36,7 +36,7 @@ class Habit:
         """The numbers of the reply's changes that are a case of it."""
         if not any(own.changes_in(reply) and own.is_due(reply.had, reply.asked) for own in self.signs):
             return self._restatements(reply)
-        telling = (own for own in self.effects if own in self.signs or says_something(own.term))
+        telling = (own for own in self.effects if own in self.signs or own.is_telling)
         numbers = frozenset(number for own in telling for number in own.changes_in(reply))
         beside = {other for number, other in reply.touching if number in numbers}
         return numbers.union(*(beside.intersection(own.changes_in(reply)) for own in self.effects if beside))
@@ -89,7 +89,7 @@ class _Gathering:
         """An editor may cut a wrong sentence in one place, and write the right one in another."""
         rows, own = set(rows), self.changes.keys()
         is_lacking = not (self.habit.goes if effect.goes else self.habit.comes)
-        is_worded = says_something(effect.term) and says_something(self.habit.signs[0].term)
+        is_worded = effect.is_telling and self.habit.signs[0].is_telling
         return is_lacking and is_worded and len(rows & own) > USUAL * len(rows | own)
 
     def has_occasion_of(self, effect: Effect) -> bool:
@@ -120,22 +120,23 @@ def _changes(desk: Desk, effect: Effect) -> Changes:
 
 
 def _is_incidental(desk: Desk, effect: Effect, shown: Sequence[Effect]) -> bool:
-    """A mark or a small word that goes or comes with the words of a few strong habits. It would join them into one."""
-    strong = (own for own in shown if own.evidence >= (1 - MOST) * effect.evidence and not (own.goes and own.cues))
-    words = {own.term for own in strong if " " not in own.term and says_something(own.term) and not is_figure(own.term)}
+    """A mark or a small word that goes or comes with the words of a few large habits. It would join them into one."""
+    many = (1 - MOST) * len(desk.hits(effect))
+    strong = (own for own in shown if len(desk.hits(own)) >= many and not (own.goes and own.cues))
+    words = {own.term for own in strong if " " not in own.term and own.is_telling and not is_figure(own.term)}
 
     def has_company(reply: Seen) -> bool:
         own, numbers = reply.lost if effect.goes else reply.gained, effect.changes_in(reply)
         return any(numbers <= own[word] for word in words.intersection(own))
 
-    hits = [] if says_something(effect.term) else [desk.replies[row] for row in desk.hits(effect)[-30:]]
+    hits = [] if effect.is_telling else [desk.replies[row] for row in desk.hits(effect)[-30:]]
     return sum(map(has_company, hits)) > USUAL * len(hits)
 
 
 def _join(desk: Desk, effect: Effect, nearest: _Gathering, is_shown: bool) -> None:
     """It brings more edits only if both say something, and it holds on the replies that the habit doesn't have yet."""
     changes, others = _changes(desk, effect), desk.occasions(effect) & ~desk.mask(nearest.changes)
-    if not says_something(effect.term) or not says_something(nearest.habit.signs[0].term):
+    if not effect.is_telling or not nearest.habit.signs[0].is_telling:
         nearest.add(effect, {})
     elif is_shown and len(effect.cues) < 2 and (effect.cues or desk.rate(desk.mask(changes), others) >= MOST):
         nearest.add(effect, changes)
@@ -157,7 +158,7 @@ def habits_of(desk: Desk) -> list[Habit]:
     """Each term joins the stronger one that most of its changes belong to, or must stand without those changes."""
     found: list[_Gathering] = []
     shown, likely = desk.effects()
-    for number, effect in enumerate(sorted(shown, key=lambda own: _is_incidental(desk, own, shown)) + likely):
+    for number, effect in enumerate(sorted(shown, key=lambda own: _is_incidental(desk, own, shown + likely)) + likely):
         changes = _changes(desk, effect)
         nearest = max(found, key=lambda own: len(own.shared(changes)), default=None)
         shared = len(nearest.shared(changes)) if nearest else 0
@@ -166,7 +167,7 @@ def habits_of(desk: Desk) -> list[Habit]:
             continue
         explained = [row for own in found for row in own.shared(changes)]
         alone = desk.tested(effect.term, effect.goes, explained) if explained else effect
-        if alone and shown and alone.evidence >= shown[-1].evidence and (alone.goes or says_something(alone.term)):
+        if alone and shown and alone.evidence >= shown[-1].evidence and (alone.goes or alone.is_telling):
             changes = _changes(desk, alone)
             homes = (own for own in found if own.is_other_half(alone, changes) or own.is_other_wording(alone, changes))
             if not (home := next(homes, None)):

@@ -94,17 +94,17 @@ class Member:
     def new_figures(self) -> set[str]:
         return unsupported_figures(" ".join(self.carrying or self.written), self.reply.draft, self.reply.context)
 
-    def _own(self, terms: Parts) -> frozenset[str]:
-        return frozenset(term for term, numbers in terms.items() if numbers & self.numbers and says_something(term))
+    def _own(self, terms: Parts, comes: bool) -> frozenset[str]:
+        return frozenset(term for term in terms if terms[term] & self.numbers and says_something(term, comes))
 
     @cached_property
     def lost(self) -> frozenset[str]:
         """The terms that these changes take out, if they say something."""
-        return self._own(self.reply.lost)
+        return self._own(self.reply.lost, comes=False)
 
     @cached_property
     def gained(self) -> frozenset[str]:
-        return self._own(self.reply.gained)
+        return self._own(self.reply.gained, comes=True)
 
     @cached_property
     def figures(self) -> frozenset[str]:

@@ -61,10 +61,10 @@ def family(term: str) -> tuple[str, bool]:
 
 
 @lru_cache(maxsize=200_000)
-def says_something(term: str) -> bool:
-    """Whether it has a figure or a word that is more than grammar, or makes a question."""
+def says_something(term: str, comes: bool = False) -> bool:
+    """Whether it has a figure or a word that is more than grammar. A question mark that `comes` asks."""
     words = term.removeprefix(ASKED).split(" ")
-    if family(term)[0] not in ("", ASKED) or term in ("?", "？"):
+    if family(term)[0] not in ("", ASKED) or (comes and term in ("?", "？")):
         return True
     return any(is_figure(word) or is_subject(word) for word in words)
 
