@@ -18,13 +18,16 @@ from feedback_pipeline.text.words import stem, subject_words, subjects
 _SYNONYM = 0.45  # the cosine of two words' own vectors, which unrelated words seldom reach
 _READER = re.compile(r"(?i)\byou(?:rs?)?\b|[你您]")
 WRITER = re.compile(r"\bI\b|(?i:\b(?:me|my)\b)|我(?!们)")
+DOCUMENT_CHARS = 600
+"""With no session, a longer request is a document to work on, whose “I” and questions aren't a customer's."""
 WHOLE_SENTENCES = ("sentence", "block", "rewrite")
 
 
 def has_customer(session_id: str | None, reply: str, context: Context) -> bool:
     """A summary or a copy-edit is written for no one, so nothing in it can be one customer's."""
     is_looked_up = any(source.kind != "system_prompt" for source in context.sources)
-    return bool(session_id or is_looked_up or _READER.search(reply) or WRITER.search(context.request[:200]))
+    is_own_word = len(context.request) <= DOCUMENT_CHARS and WRITER.search(context.request)
+    return bool(session_id or is_looked_up or _READER.search(reply) or is_own_word)
 
 
 def unsupported_figures(text: str, draft: str, context: Context) -> set[str]:

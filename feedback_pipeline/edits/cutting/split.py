@@ -137,7 +137,8 @@ def _translated(old: Plain, new: Plain, within: Place) -> Iterator[Part]:
 
 def _as_greeting(change: Change, original: str, roles: Roles) -> Change:
     """Whatever few words take the place of the draft's greeting are one, even if the model doesn't know them."""
-    is_open = change["owner"] == "team" and has_words(change["removed"]) and len(change["patches"]) == 1
+    is_swap = has_words(change["removed"]) and has_words(change["added"]) and len(change["patches"]) == 1
+    is_open = is_swap and change["owner"] == "team" and change["original_start"] == 0
     if is_open and is_short(change["added"]) and change["original_end"] <= greeting_end(original[:80], roles):
         return _by_rule(change | {"shape": "greeting"}, 0.8)
     return change

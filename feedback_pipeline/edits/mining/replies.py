@@ -25,7 +25,7 @@ from feedback_pipeline.edits.mining.terms import (
     lost_and_gained,
     terms_by_sentence,
 )
-from feedback_pipeline.edits.support import has_customer
+from feedback_pipeline.edits.support import DOCUMENT_CHARS, has_customer
 from feedback_pipeline.masking.detect import PLACEHOLDER
 from feedback_pipeline.text.words import subjects
 
@@ -117,9 +117,11 @@ def reply_of(row: dict[str, Any]) -> Reply:
     counted = [change for change in changes if _is_evidence(change) and change["number"] not in whole]
     marks = {change["number"] for change in counted if change["shape"] == "format"}
     lost, gained = (_without_bystanders(own, marks) for own in lost_and_gained(draft, replacements_of(counted)))
+    is_document = not row["session_id"] and len(context.request) > DOCUMENT_CHARS
+    is_question = not is_document and QUESTION.search(context.request)
     return Reply(
         editor=row["user_id"],
-        customer=row["customer"],
+        customer=context.request if is_document else row["customer"],
         week=row["week"].toordinal(),
         sentences=terms_by_sentence(draft),
         asked=asked_terms(context.request, (own.name for own in context.sources if own.kind != "system_prompt")),
@@ -130,7 +132,7 @@ def reply_of(row: dict[str, Any]) -> Reply:
         content_hash=row["content_hash"],
         draft=draft,
         is_reviewers=row["user_role"] == REVIEW_ROLE,
-        is_task=not has_customer(row["session_id"], draft, context) and not QUESTION.search(context.request[-200:]),
+        is_task=not has_customer(row["session_id"], draft, context) and not is_question,
         changes=changes,
         given=(row["context"], row["retrieved"]),
     )

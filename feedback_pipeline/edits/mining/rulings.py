@@ -7,15 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
 from feedback_pipeline.edits.changes import NOISE_REASONS, Change, labelled
-from feedback_pipeline.edits.entities import figures
-from feedback_pipeline.edits.mining.evidence import Effect
+from feedback_pipeline.edits.entities import denies, figures
+from feedback_pipeline.edits.mining.evidence import USUAL, Effect
 from feedback_pipeline.edits.mining.findings import GAP_KINDS, Finding, Kind
 from feedback_pipeline.edits.mining.lessons import is_all_the_patterns, lesson_of
 from feedback_pipeline.edits.mining.members import Member
+from feedback_pipeline.edits.mining.patterns import Pattern
 from feedback_pipeline.edits.mining.replies import Reply
 from feedback_pipeline.edits.mining.terms import WHOLE, says_something
 from feedback_pipeline.edits.support import unsupported_figures
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.text.words import subjects
 
 _LABELS: dict[Kind, tuple[str, str]] = {
     "wording": ("wording", "The desk's wording"),
@@ -46,7 +48,20 @@ def _words(reply: Reply, change: Change) -> list[tuple[str, bool]]:
 def _is_no_more_than(words: list[tuple[str, bool]], known: Iterable[tuple[str, bool]]) -> bool:
     telling = [word for word in words if says_something(word[0])] or words
     known = {(part, goes) for term, goes in known for part in term.split(" ")}
-    return bool(telling) and 2 * sum(word in known for word in telling) >= len(telling)
+    return bool(telling) and sum(word in known for word in telling) >= USUAL * len(telling)
+
+
+def _is_its_wording(change: Change, pattern: Pattern, reply: Reply) -> bool:
+    """A change that reads as a fact is wording only if it writes the pattern's words, and denies nothing anew."""
+    if change["signal"] == "soft_preference":
+        return False  # its own label says more
+    is_fact = change["signal"] == "hard_error" and not pattern.cuts_sentences
+    if is_fact and denies(change["removed"]) != denies(change["added"]):
+        return False
+    if any(swap in pattern.swaps for swap in Member(reply, pattern.habit, frozenset([change["number"]])).swaps):
+        return True
+    is_other = is_fact and not subjects(change["added"]) <= set(pattern.habit.comes)
+    return not is_other and _is_no_more_than(_words(reply, change), (own[:2] for own in pattern.habit.effects))
 
 
 def _by_pattern(change: Change, finding: Finding, member: Member) -> Change:
@@ -59,13 +74,8 @@ def _by_pattern(change: Change, finding: Finding, member: Member) -> Change:
             if not (lesson := lesson_of(finding, own, change)):
                 return change
             change = change | {"lesson": (change["lesson"] or []) + lesson}
-    elif finding.kind == "wording":
-        terms = ((effect.term, effect.goes) for effect in pattern.habit.effects)
-        is_swap = any(
-            swap in pattern.swaps for swap in Member(reply, pattern.habit, frozenset([change["number"]])).swaps
-        )
-        if change["signal"] == "soft_preference" or not (is_swap or _is_no_more_than(_words(reply, change), terms)):
-            return change
+    elif finding.kind == "wording" and not _is_its_wording(change, pattern, reply):
+        return change
     foreign = unsupported_figures(change["added"], reply.draft, reply.context) - pattern.vocabulary
     is_own_figure = pattern.figures and member.figures == pattern.figures
     change = _ruled(change, kind, why) | {"new_values": [] if change["lesson"] or is_own_figure else sorted(foreign)}
