@@ -29,6 +29,7 @@ from feedback_pipeline.edits.support import DOCUMENT_CHARS, has_customer
 from feedback_pipeline.masking.detect import PLACEHOLDER
 from feedback_pipeline.text.words import subjects
 
+_ONE_OF_A_KIND = 120  # no two customers write the same request of this many characters
 QUESTION = re.compile(r"[?？吗]")
 CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
 TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", CUSTOMER)
@@ -118,10 +119,11 @@ def reply_of(row: dict[str, Any]) -> Reply:
     marks = {change["number"] for change in counted if change["shape"] == "format"}
     lost, gained = (_without_bystanders(own, marks) for own in lost_and_gained(draft, replacements_of(counted)))
     is_document = not row["session_id"] and len(context.request) > DOCUMENT_CHARS
+    is_unique = not row["session_id"] and len(context.request) > _ONE_OF_A_KIND
     is_question = not is_document and QUESTION.search(context.request)
     return Reply(
         editor=row["user_id"],
-        customer=context.request if is_document else row["customer"],
+        customer=context.request if is_unique else row["customer"],
         week=row["week"].toordinal(),
         sentences=terms_by_sentence(draft),
         asked=asked_terms(context.request, (own.name for own in context.sources if own.kind != "system_prompt")),

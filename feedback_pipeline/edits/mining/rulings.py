@@ -76,6 +76,8 @@ def _by_pattern(change: Change, finding: Finding, member: Member) -> Change:
             change = change | {"lesson": (change["lesson"] or []) + lesson}
     elif finding.kind == "wording" and not _is_its_wording(change, pattern, reply):
         return change
+    elif kind == "coverage" and change["signal"] == "hard_error" and subjects(change["removed"]):
+        kind, why = _LABELS["wrong"]  # what was missing takes the place of something false
     foreign = unsupported_figures(change["added"], reply.draft, reply.context) - pattern.vocabulary
     is_own_figure = pattern.figures and member.figures == pattern.figures
     change = _ruled(change, kind, why) | {"new_values": [] if change["lesson"] or is_own_figure else sorted(foreign)}
