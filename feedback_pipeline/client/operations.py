@@ -8,11 +8,10 @@ from feedback_pipeline.client.phrases import any_of, clue_of, is_whole, source_o
 from feedback_pipeline.client.sentences import KEPT, Sentence
 from feedback_pipeline.client.subjects import mentions, topic
 from feedback_pipeline.contract.fix import NUMBER_SLOT, Add, Cut, Fix, Format, ListMarks, Replace, Style
-from feedback_pipeline.text.scripts import HAN
+from feedback_pipeline.text.scripts import EMOJI, HAN
 from feedback_pipeline.text.words import EMPTY_WORDS, subjects
 
-_EMOJI = "\U0001f300-\U0001faff\U0001f1e6-\U0001f1ff\u2600-\u27bf\u2b50\u2b55\u231a\u231b\u23e9-\u23f3"
-CLAUSE_END = rf"(?=\s*(?:[,.;:!?，。；：！？、～~…)）{_EMOJI}]|$))"
+CLAUSE_END = rf"(?=\s*(?:[,.;:!?，。；：！？、～~…)）{EMOJI}]|$))"
 _WIDE_END = re.compile(f"[{HAN}。！？”）]$")
 _VOWEL_SOUND = re.compile(r"(?!one|once|eu|ewe|u[b-df-hj-mp-tv-z][aeiou]|uni(?![mn]|d[el]))[aeiou]|hour|hon[eo]|heir")
 _SHORT_LAST_WORD = re.compile(r"(?<![\w.,:])(\d{1,2}|[^\W\d]{1,3})\.$")
@@ -249,7 +248,7 @@ _FULL_WIDTH = dict(zip(",.;:!?", "，。；：！？", strict=True))
 _STYLES: dict[Style, Callable[[str], str]] = {
     "no_bold": _substitution(r"(?<!\*)\*\*(?=[^\s*,.;，。；、])(.{1,300}?)(?<=[^\s*])\*\*(?!\*)", r"\1"),
     "no_italics": _substitution(r"(?<![*A-Za-z0-9])\*(?=[^\s*])([^*]{1,300}?)(?<=\S)\*(?![*A-Za-z0-9])", r"\1"),
-    "no_emoji": _substitution(f"^[{_EMOJI}][{_EMOJI}\ufe0f\u200d]*+ ?| ?[{_EMOJI}][{_EMOJI}\ufe0f\u200d]*+", ""),
+    "no_emoji": _substitution(f"^[{EMOJI}][{EMOJI}\ufe0f\u200d]*+ ?| ?[{EMOJI}][{EMOJI}\ufe0f\u200d]*+", ""),
     "full_width_punctuation": _substitution(
         rf"(?:(?<=[{HAN}）”])|(?<=[^.])(?=[,;:!?] ?[{HAN}]))([,;:!?]|\.(?![.A-Za-z0-9])) ?", lambda m: _FULL_WIDTH[m[1]]
     ),

@@ -15,7 +15,7 @@ from feedback_pipeline.contract.fix import NUMBER_SLOT, Cut, Fix, Format, ListMa
 from feedback_pipeline.edits.entities import denies
 from feedback_pipeline.edits.mining.evidence import USUAL, Desk
 from feedback_pipeline.edits.mining.findings import Finding
-from feedback_pipeline.edits.mining.members import Swap
+from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, mostly
 from feedback_pipeline.edits.mining.quoting import is_quotable
 from feedback_pipeline.edits.mining.terms import ASKED, FIGURE, terms_of
@@ -103,6 +103,10 @@ def _of_swaps(swaps: Sequence[Swap], language: str, subjects: Sequence[str]) -> 
     return says("swap", language, subjects, old=[old], new=news[:_WAYS])
 
 
+def _cuts_clause(member: Member) -> bool:
+    return any(swap.old.startswith((",", "，")) and not swap.new for swap in member.swaps)
+
+
 def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wording | None:
     for fix in fixes[:1]:
         if isinstance(fix, Format) and fix.style in PHRASES["says"]:
@@ -115,6 +119,8 @@ def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wordin
     starts = [fix.starts[0] for fix in fixes if isinstance(fix, Cut) and fix.starts]
     if pattern.cuts_sentences and starts and not (pattern.unwanted and len(pattern.usual_losses) > 1):
         return says("cut starting", language, old=[starts[0].capitalize()])
+    if starts and mostly(pattern.recent, _cuts_clause):
+        return says("cut clause", language, old=[starts[0]])
     is_reworded = len(pattern.usual_losses) < 2 and mostly(pattern.recent, lambda member: member.written)
     if pattern.cuts_sentences and pattern.unwanted and not is_reworded:
         return says("cut", language, old=[pattern.unwanted])

@@ -7,6 +7,7 @@ from functools import cache
 
 HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
 HAN_NUMERALS = "零〇一二两三四五六七八九十百千万亿"
+EMOJI = "\U0001f000-\U0001faff\u2600-\u27bf\u2b50\u2b55\u231a\u231b\u23e9-\u23f3"
 
 _HAS_HAN = re.compile(f"[{HAN}]")
 _NOT_WORDS = re.compile(r"[\W_]+")

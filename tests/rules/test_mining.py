@@ -87,6 +87,18 @@ HABITS = {
         {"Collect it at five.": "Collect it at five. You'll need a receipt.", "It is sent.": None},
         "“collect”",
     ),
+    "a closing clause in varying words": (
+        [f"{{z}}现在有货，明天就能送到，您可以{one}{other}。" for one in "买租借换看拿挑订" for other in ITEMS_ZH],
+        swap("，您可以.*(?=。)", ""),
+        {"已经退款，您可以查一下账户。": "已经退款。"},
+        "以“您可以”开头的分句",
+    ),
+    "emoji, though none is common": (
+        [f"The {{}} is sent {chr(code)}" for code in range(0x1F600, 0x1F628)],
+        swap(r" \W$", ""),
+        {"Well done 🎉": "Well done"},
+        "emoji",
+    ),
     "bold": (["The **{}** is sent.", "**Price:** {n}"], swap(r"\*\*", ""), {"**Yes**, now.": "Yes, now."}, "bold"),
     "list marks": (
         ["Steps:\n1. Pack the {}\n2. Post it"],

@@ -7,12 +7,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from feedback_pipeline.edits.cutting.alignment import Sentence, Step
-from feedback_pipeline.edits.cutting.hunks import EMOJI, Place, has_words
+from feedback_pipeline.edits.cutting.hunks import Place, has_words
 from feedback_pipeline.edits.cutting.sides import Part, Side, Sides
 from feedback_pipeline.edits.roles import HONORIFIC, Roles, has_name, is_short
-from feedback_pipeline.text.scripts import HAN, words_only
+from feedback_pipeline.text.scripts import EMOJI, HAN, words_only
 
-ONLY_EMOJI = re.compile(rf"[\s{EMOJI}]*[{EMOJI}]\s*|\s*[:;]-?[)D]\s*")
+ONLY_EMOJI = re.compile(rf"[\s{EMOJI}\u200d]*[{EMOJI}]\s*|\s*[:;]-?[)D]\s*")
 URL = re.compile(r"\[URL_\d+\]")
 
 _HEAD, _TAIL = 3, 14  # sentences at each end that may greet, sign or be a footer

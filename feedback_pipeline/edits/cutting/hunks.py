@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 from feedback_pipeline.edits.cutting.sending import BLACKED_OUT, VARIABLE
 from feedback_pipeline.edits.diff import align
-from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.scripts import EMOJI, has_han
 from feedback_pipeline.text.words import TOKEN, word_spans
 
-EMOJI = "\u2600-\u27bf\u2b50\u200d\U0001f000-\U0001faff"
 # A range is one value, or 5 to 7 → 3 to 5 would keep the 5.
 _UNIT = re.compile(
     rf"{VARIABLE.pattern}|[0-9]{{1,4}}(?:[-/][0-9]{{1,4}}){{2}}"
     rf"|(?<![0-9:.])[0-9]{{1,4}}(?: to | ?[-–~至到] ?)[0-9]{{1,4}}(?![0-9:])"
-    rf"|{BLACKED_OUT.pattern}|\*+|(?<!\w)_+|_+(?!\w)|[{EMOJI}]+|{TOKEN.pattern}"
+    rf"|{BLACKED_OUT.pattern}|\*+|(?<!\w)_+|_+(?!\w)|[{EMOJI}\u200d]+|{TOKEN.pattern}"
 )
 _MEANS_SOMETHING = re.compile(r"[^\W_]|[$€£¥%+<>=]")
-_ORNAMENT = re.compile(rf"[*_`~{EMOJI}]+")
+_ORNAMENT = re.compile(rf"[*_`~{EMOJI}\u200d]+")
 _STOPS = frozenset(".!?。！？:：~～")
 _MAX_BRIDGE = 3  # kept words that two changes may be joined across
 _MAX_TOKENIZED = 2000

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from feedback_pipeline.masking.detect import PLACEHOLDER
 from feedback_pipeline.text.numerals import days_in, numbers_in, quantity
-from feedback_pipeline.text.scripts import has_han, simplified
+from feedback_pipeline.text.scripts import EMOJI, has_han, simplified
 from feedback_pipeline.text.sentences import sentence_spans
 from feedback_pipeline.text.words import DENIAL, inner_words, is_subject, stem, word_spans
 
@@ -26,6 +26,7 @@ MISREAD = WHOLE + "misread"
 """Any figure that is put right from what the assistant was given."""
 
 _DENIED = re.compile(rf"(?:{DENIAL.pattern})[^,.;:!?，。；：！？\n]*")
+_EMOJI, _ANY_EMOJI = re.compile(f"[{EMOJI}]"), ":)"
 DIGITS = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 
 Parts = Mapping[str, frozenset[int]]
@@ -70,7 +71,7 @@ def says_something(term: str, comes: bool = False) -> bool:
 
 
 def _units(sentence: str) -> list[tuple[list[str], int, int]]:
-    """Each word, mark and figure in turn. A figure stands for its value, and for its notation: #N:N for 17:30."""
+    """Each word, mark and figure in turn. A figure also stands for its notation, as #N:N, and an emoji for any."""
     words, units = list(word_spans(sentence)), []
     starts = {start for start, _ in words}
     for figure in numbers_in(sentence) + days_in(sentence):
@@ -80,7 +81,8 @@ def _units(sentence: str) -> list[tuple[list[str], int, int]]:
             units.append(([FIGURE + name for name in names], figure.start, figure.end))
     taken = {at for _, start, end in units for at in range(start, end)}
     for start, end in (span for span in words if span[0] not in taken):
-        units.append(([] if PLACEHOLDER.match(sentence, start) else [stem(sentence[start:end])], start, end))
+        names = [] if PLACEHOLDER.match(sentence, start) else [stem(sentence[start:end])]
+        units.append((names + [_ANY_EMOJI] * bool(_EMOJI.match(sentence, start)), start, end))
     return sorted(units, key=lambda unit: unit[1])
 
 
