@@ -18,7 +18,7 @@ from feedback_pipeline.edits.sources import with_swap
 from feedback_pipeline.edits.support import WRITER, states_more
 from feedback_pipeline.text.numerals import UNIT
 from feedback_pipeline.text.scripts import has_han
-from feedback_pipeline.text.words import subjects
+from feedback_pipeline.text.words import DENIAL, subjects
 
 Kind = Literal["wording", "judgement", "missing", "invented", "misread", "wrong", "outdated"]
 """From the least grave. docs/patterns.md says what each is."""
@@ -98,7 +98,8 @@ def kind_of(pattern: Pattern) -> Kind:
     if pattern.brings and (pattern.line or not pattern.habit.signs[0].goes):
         return _kind_of_addition(pattern)
     is_stock = mostly(members, lambda own: any(change["shape"] == "courtesy" for change in own.changes), 1 - MOST)
-    is_claim = len(pattern.usual_losses) > 1 or any(map(is_figure, pattern.usual_losses))
+    said = [term for term in pattern.usual_losses if not DENIAL.fullmatch(term)]
+    is_claim = len(said) > 1 or any(map(is_figure, said))
     if pattern.line and is_claim and not is_stock and mostly(members, lambda member: member.written, MOST):
         return "outdated"  # the line goes, and each editor puts it right in other words
     if is_stock or pattern.line or not is_claim:  # the sentences of an opener share a word at most
@@ -128,6 +129,9 @@ def _is_the_cases(pattern: Pattern) -> bool:
     members = pattern.recent
     if not pattern.figures and mostly(members, lambda member: member.figures and member.new_figures, MOST):
         return True  # a figure that each editor looks up
+    old, new = pattern.swaps[0] if pattern.is_swap and not (pattern.brings or pattern.line) else ("", "")
+    if subjects(new) - subjects(old) and mostly(members, _is_read_as_fact, MOST):
+        return True  # a name or a day that each looks up. Editors who rename a term agree on its new name.
     if mostly(members, lambda member: member.reply.is_task) and not pattern.habit.signs[0].goes:
         return True  # a word that the task's own text calls for
     if not pattern.brings:  # what only ever makes way for such things

@@ -52,15 +52,16 @@ def _is_no_more_than(words: list[tuple[str, bool]], known: Iterable[tuple[str, b
 
 
 def _is_its_wording(change: Change, pattern: Pattern, reply: Reply) -> bool:
-    """A change that reads as a fact is wording only if it writes the pattern's words, and denies nothing anew."""
+    """A change that reads as a fact is wording only if it writes the pattern's words, and does more than deny or affirm."""
     if change["signal"] == "soft_preference":
         return False  # its own label says more
     is_fact = change["signal"] == "hard_error" and not pattern.cuts_sentences
-    if is_fact and denies(change["removed"]) != denies(change["added"]):
+    old, new = change["removed"], change["added"]
+    if is_fact and denies(old) != denies(new) and subjects(new) <= subjects(old):
         return False
     if any(swap in pattern.swaps for swap in Member(reply, pattern.habit, frozenset([change["number"]])).swaps):
         return True
-    is_other = is_fact and not subjects(change["added"]) <= set(pattern.habit.comes)
+    is_other = is_fact and not subjects(new) <= set(pattern.habit.comes)
     return not is_other and _is_no_more_than(_words(reply, change), (own[:2] for own in pattern.habit.effects))
 
 
