@@ -3,7 +3,8 @@
     python benchmarks/busy_week.py DATA BASELINE
 
 `BASELINE` is the `feedback-pipeline` command of the other release. The week is the two written desks, several times
-over. Each copy has other customers, and another word worked into its sentences, so that few of those repeat.
+over. Each copy has other customers, and another word worked into its sentences. Its changes still repeat, and caches
+gain by that, so the two desks are also measured as they are.
 """
 
 import argparse
@@ -44,24 +45,29 @@ def seconds(*command: str | Path) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def measure(name: str, events: pl.DataFrame, baseline: Path) -> None:
+    with TemporaryDirectory() as scratch:
+        events.write_parquet(file := Path(scratch, "week.parquet"))
+        edits, times = events.filter(pl.col("original") != pl.col("edited")).height, []
+        for command in (baseline, Path(sys.executable).with_name("feedback-pipeline")):
+            home = ("--home", Path(scratch, str(len(times))))
+            labelling = seconds(command, "label", file, "--output", Path(scratch, f"{len(times)}.parquet"))
+            running = seconds(command, "ingest", file, *home) + seconds(command, "run", "--until", "patterns", *home)
+            times.append((labelling, running))
+    for step, old, new in zip(("`label`", "`ingest` and `run --until patterns`"), *times, strict=True):
+        cells = (f"{own:.0f} s, {1000 * own / edits:.0f} ms an edit" for own in (old, new))
+        print(f"| {name}, {edits:,} edits | {step} | {' | '.join(cells)} | {new / old:.2f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("baseline", type=Path)
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        file, events = Path(scratch, "week.parquet"), week(options.data)
-        events.write_parquet(file)
-        edits, times = events.filter(pl.col("original") != pl.col("edited")).height, []
-        for command in (options.baseline, Path(sys.executable).with_name("feedback-pipeline")):
-            home = ("--home", Path(scratch, str(len(times))))
-            labelling = seconds(command, "label", file, "--output", Path(scratch, f"{len(times)}.parquet"))
-            running = seconds(command, "ingest", file, *home) + seconds(command, "run", "--until", "patterns", *home)
-            times.append((labelling, running))
-    print("| CPU time | baseline | now | share (mark: a quarter) |\n|---|---|---|---|")
-    for name, old, new in zip(("`label`", "`ingest` and `run --until patterns`"), *times, strict=True):
-        cells = (f"{own:.0f} s, {1000 * own / edits:.0f} ms an edit" for own in (old, new))
-        print(f"| {name} | {' | '.join(cells)} | {new / old:.2f} |")
+    print("| week | CPU time of | baseline | now | share (mark: a quarter) |\n|---|---|---|---|---|")
+    desks = pl.concat(pl.read_parquet(options.data / "events" / f"{name}.parquet") for name in WORDS)
+    measure("The two desks", desks, options.baseline)
+    measure("Their copies", week(options.data), options.baseline)
 
 
 if __name__ == "__main__":

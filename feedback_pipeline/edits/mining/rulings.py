@@ -52,7 +52,7 @@ def _is_no_more_than(words: list[tuple[str, bool]], known: Iterable[tuple[str, b
 
 
 def _is_its_wording(change: Change, pattern: Pattern, reply: Reply) -> bool:
-    """A change that reads as a fact is wording only if it writes the pattern's words, and does more than deny or affirm."""
+    """What reads as a fact is wording only if it writes the pattern's words, and does more than deny or affirm."""
     if change["signal"] == "soft_preference":
         return False  # its own label says more
     is_fact = change["signal"] == "hard_error" and not pattern.cuts_sentences
