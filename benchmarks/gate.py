@@ -16,6 +16,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
+from feedback_pipeline.contract.event import CLICKS
 from feedback_pipeline.progress import track
 from feedback_pipeline.rollout import power
 from feedback_pipeline.rollout.outcomes import per_unit
@@ -156,6 +157,7 @@ def week_before(sessions: pl.DataFrame) -> Traffic:
     replies = replies.select(
         *((nth < pl.col(name)).alias(name) for name in ("team_edited", "abandoned", "complaint")),
         *(pl.lit(0).alias(name) for name in ("edited", "edit_share", "edit_seconds", "negative", "follow_up")),
+        *(pl.lit(0).alias(name) for name in CLICKS),
         user_id="user",
         session_id=pl.col("unit").cast(pl.String),
         reply_id=pl.format("{}-{}", "unit", "each"),

@@ -13,7 +13,7 @@ from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, members_of, mostly
 from feedback_pipeline.edits.mining.quoting import breadth, shared_words
 from feedback_pipeline.edits.mining.replies import QUESTION, Reply
-from feedback_pipeline.edits.mining.terms import MISREAD, WHOLE, is_figure, says_something, terms_of
+from feedback_pipeline.edits.mining.terms import MISREAD, WHOLE, is_figure, says_something, stated, terms_of
 from feedback_pipeline.edits.sources import with_swap
 from feedback_pipeline.edits.support import WRITER, states_more
 from feedback_pipeline.text.numerals import UNIT
@@ -130,7 +130,7 @@ def _is_the_cases(pattern: Pattern) -> bool:
     if not pattern.figures and mostly(members, lambda member: member.figures and member.new_figures, MOST):
         return True  # a figure that each editor looks up
     old, new = pattern.swaps[0] if pattern.is_swap and not (pattern.brings or pattern.line) else ("", "")
-    if subjects(new) - subjects(old) and mostly(members, _is_read_as_fact, MOST):
+    if stated(new) - stated(old) and mostly(members, _is_read_as_fact, MOST):
         return True  # a name or a day that each looks up. Editors who rename a term agree on its new name.
     if mostly(members, lambda member: member.reply.is_task) and not pattern.habit.signs[0].goes:
         return True  # a word that the task's own text calls for

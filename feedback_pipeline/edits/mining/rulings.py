@@ -14,7 +14,7 @@ from feedback_pipeline.edits.mining.lessons import is_all_the_patterns, lesson_o
 from feedback_pipeline.edits.mining.members import Member
 from feedback_pipeline.edits.mining.patterns import Pattern
 from feedback_pipeline.edits.mining.replies import Reply
-from feedback_pipeline.edits.mining.terms import WHOLE, says_something
+from feedback_pipeline.edits.mining.terms import WHOLE, says_something, stated
 from feedback_pipeline.edits.support import unsupported_figures
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.text.words import subjects
@@ -61,7 +61,7 @@ def _is_its_wording(change: Change, pattern: Pattern, reply: Reply) -> bool:
         return False
     if any(swap in pattern.swaps for swap in Member(reply, pattern.habit, frozenset([change["number"]])).swaps):
         return True
-    is_other = is_fact and not subjects(new) <= set(pattern.habit.comes)
+    is_other = is_fact and not stated(new) <= set(pattern.habit.comes)
     return not is_other and _is_no_more_than(_words(reply, change), (own[:2] for own in pattern.habit.effects))
 
 

@@ -113,6 +113,11 @@ def terms_of(text: str) -> Counter[str]:
     return Counter(term.text for _, own in _sentences(text) for term in own)
 
 
+def stated(text: str) -> set[str]:
+    """Its figures and days, and its words that are more than grammar."""
+    return {term for term in terms_of(text) if " " not in term and says_something(term)}
+
+
 @lru_cache(maxsize=50_000)
 def _texts(terms: tuple[Term, ...]) -> frozenset[str]:
     return frozenset(term.text for term in terms)
