@@ -124,14 +124,23 @@ def _kind_of_addition(pattern: Pattern) -> Kind:
     return "judgement" if _is_given(pattern) or QUESTION.search(pattern.sentence or "") else "missing"
 
 
+def _is_looked_up_name(pattern: Pattern) -> bool:
+    """One name or day goes, and each editor writes another. Those who rename a term agree on its new name."""
+    if not (pattern.habit.signs[0].goes and pattern.is_swap) or pattern.brings or pattern.line:
+        return False
+    members, commonest = pattern.recent, pattern.swaps[0]
+    is_agreed = mostly(members, lambda member: commonest in member.swaps, 1 - MOST)
+    is_other = bool(stated(commonest.new) - stated(commonest.old))
+    return is_other and not is_agreed and mostly(members, _is_read_as_fact, MOST)
+
+
 def _is_the_cases(pattern: Pattern) -> bool:
     """What differs from reply to reply, though a term of it recurs; or a holding macro."""
     members = pattern.recent
     if not pattern.figures and mostly(members, lambda member: member.figures and member.new_figures, MOST):
         return True  # a figure that each editor looks up
-    old, new = pattern.swaps[0] if pattern.is_swap and not (pattern.brings or pattern.line) else ("", "")
-    if stated(new) - stated(old) and mostly(members, _is_read_as_fact, MOST):
-        return True  # a name or a day that each looks up. Editors who rename a term agree on its new name.
+    if _is_looked_up_name(pattern):
+        return True
     if mostly(members, lambda member: member.reply.is_task) and not pattern.habit.signs[0].goes:
         return True  # a word that the task's own text calls for
     if not pattern.brings:  # what only ever makes way for such things
