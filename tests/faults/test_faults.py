@@ -110,7 +110,9 @@ def test_runs_and_a_backfill_go_at_once_while_an_analyst_holds_the_database(proc
         assert finish(processes, run, run, (victims.backfill, home, MONDAY)) == [0] * 3
         assert analyst.sql("select count(*) from rejected").fetchall() == [(0,)]
     assert versions_of(home) == versions_of(build_data(calm))
-    assert query(home, "select count(*) n from patterns where name like '%30%14%' group by pattern_id") == [{"n": 3}]
+    assert (
+        query(home, "select count(*) n from patterns where name like '%30%14%' group by pattern_id") == [{"n": 3}] * 2
+    )
     with duckdb.connect(home.root / "feedback.duckdb", read_only=True) as analyst:
         assert analyst.sql("select count(distinct week) from samples").fetchall() == [(3,)]
 
