@@ -41,7 +41,7 @@ class Finding:
         """A corrected fact vouches for no other figure, and for no statement on another subject."""
         said = subjects(" ".join(sentence.text for sentence in member.changed))
         about = subjects(self.says) if self.says else self.pattern.subjects if self.kind == "wrong" else None
-        is_translated = self.says and self.pattern.figures and member.figures == self.pattern.figures
+        is_translated = self.says and self.pattern.has_its_figures(member)
         is_elsewhere = said and about and said.isdisjoint(about) and not is_translated
         return not is_elsewhere and not self.pattern.is_dissent(member)
 

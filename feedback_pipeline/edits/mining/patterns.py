@@ -57,6 +57,10 @@ class Pattern:
 
         return frozenset(filter(is_agreed, {term for member in stating for term in member.figures}))
 
+    def has_its_figures(self, member: Member) -> bool:
+        """Its editor gives the agreed figures, and no other."""
+        return bool(self.figures) and member.figures == self.figures
+
     def is_dissent(self, member: Member) -> bool:
         """Its editor gives another figure than the rest do."""
         return bool(self.figures and member.new_figures) and self.figures.isdisjoint(member.figures)
@@ -77,7 +81,7 @@ class Pattern:
         def is_shared(own: list[tuple[Swap, Member]]) -> bool:
             swap, member = own[0]
             is_figure = all(figures(side) and is_only_figures(UNIT.sub("", side).lstrip("$€£¥")) for side in swap)
-            is_agreed = is_figure and bool(self.figures) and member.figures == self.figures
+            is_agreed = is_figure and self.has_its_figures(member)
             return is_agreed or support(member.reply for _, member in own) >= min(2, self.least)
 
         shared = sorted(filter(is_shared, made.values()), key=len, reverse=True)

@@ -80,7 +80,7 @@ def _by_pattern(change: Change, finding: Finding, member: Member) -> Change:
     elif kind == "coverage" and change["signal"] == "hard_error" and subjects(change["removed"]):
         kind, why = _LABELS["wrong"]  # what was missing takes the place of something false
     foreign = unsupported_figures(change["added"], reply.draft, reply.context) - pattern.vocabulary
-    is_own_figure = pattern.figures and member.figures == pattern.figures
+    is_own_figure = pattern.has_its_figures(member)
     change = _ruled(change, kind, why) | {"new_values": [] if change["lesson"] or is_own_figure else sorted(foreign)}
     if not finding.says:
         return change
