@@ -120,6 +120,14 @@ def test_many_replies_of_one_customer_or_editor_are_no_pattern(home, one):
     assert query(home, "from changes where owner = 'team'") == []
 
 
+def test_one_customer_s_long_requests_without_a_session_are_no_pattern(home):
+    story = "I ride it to work along the canal in all weathers, and it has begun to creak. Write to ola@example.com."
+    events = [service(n, price) for n, price in enumerate(PRICES)]
+    events = [event | {"context": f"{event['context']} {story}"} for event in events]
+    build_rules(home, numbered(events + [hours(n) for n in range(9)]))
+    assert query(home, "from patterns") == []
+
+
 def test_a_holding_macro_is_not_taught_listed_or_drafted(home):
     macro = {"edited": "We are looking into this and will write again within 2 days."}
     events = [make(n) | macro for make in (service, hire) for n in range(4)] + [hours(n) for n in range(9)]

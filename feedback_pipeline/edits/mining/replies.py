@@ -32,7 +32,7 @@ from feedback_pipeline.text.words import subjects
 _ONE_OF_A_KIND = 120  # no two customers write the same request of this many characters
 QUESTION = re.compile(r"[?？吗]")
 CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
-TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", CUSTOMER)
+TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", "customer_key", CUSTOMER)
 """What `reply_of` needs of a labelled event, beside its `user_id`, `user_role`, `trust`, `week` and `changes`."""
 
 
@@ -119,7 +119,7 @@ def reply_of(row: dict[str, Any]) -> Reply:
     marks = {change["number"] for change in counted if change["shape"] == "format"}
     lost, gained = (_without_bystanders(own, marks) for own in lost_and_gained(draft, replacements_of(counted)))
     is_document = not row["session_id"] and len(context.request) > DOCUMENT_CHARS
-    is_unique = not row["session_id"] and len(context.request) > _ONE_OF_A_KIND
+    is_unique = not (row["customer_key"] or row["session_id"]) and len(context.request) > _ONE_OF_A_KIND
     is_question = not is_document and QUESTION.search(context.request)
     return Reply(
         editor=row["user_id"],
