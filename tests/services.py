@@ -14,7 +14,7 @@ from servers import LOCAL, eventually, free_port
 
 PASSWORD, SECRET_KEY = "pg-s3cr3t/pw", "aws-s3cr3t-key"
 _POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path(shutil.which("initdb") or "/missing").parent)
-_RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")  # the one on the PATH insists on its own account
+_RABBITMQ = Path(__file__).parents[1] / "build/rabbitmq/bin"
 
 
 class Server:
@@ -79,7 +79,7 @@ class Postgres(Server):
 
 
 class RabbitMQ(Server):
-    program = _RABBITMQ
+    program = _RABBITMQ / "rabbitmq-server"
 
     def __init__(self):
         super().__init__()
@@ -89,7 +89,7 @@ class RabbitMQ(Server):
             "default_user = feedback\ndefault_pass = queue-s3cr3t\n"
         )
         self.names_port = free_port()
-        self.names = self.spawn("epmd", "-address", "127.0.0.1", "-port", self.names_port)
+        self.names = self.spawn(_RABBITMQ / "epmd", "-address", "127.0.0.1", "-port", self.names_port)
 
     def launch(self):
         paths = {"CONFIG_FILE": "rabbitmq.conf", "MNESIA_BASE": "data", "LOG_BASE": "logs"}
@@ -97,10 +97,13 @@ class RabbitMQ(Server):
         return self.spawn(
             self.program,
             HOME=self.folder,
+            PATH=f"{_RABBITMQ}{os.pathsep}{os.environ['PATH']}",  # for its own Erlang
             ERL_EPMD_PORT=self.names_port,
             RABBITMQ_NODENAME="feedback@localhost",
             RABBITMQ_DIST_PORT=free_port(),
-            RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="+S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
+            # At each tick it looks for consumers that have timed out.
+            RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="+S 1 +sbwt none +sbwtdcpu none +sbwtdio none "
+            "-rabbit channel_tick_interval 500",
             **{f"RABBITMQ_{name}": self.folder / path for name, path in paths.items()},
         )
 

@@ -1,4 +1,4 @@
-"""Consuming for good: connecting again after any failure, and moving what is stored on to the event log."""
+"""Consuming for good: trying again after any failure, and moving what is stored on to the event log."""
 
 import threading
 import time
@@ -15,10 +15,6 @@ from feedback_pipeline.sql.buffer import DatabaseError
 
 _CLIENTS = {"amqp": "rabbitmq", "amqps": "rabbitmq", "kafka": "kafka"}
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 15
-
-
-class _NotStored(Exception):
-    pass
 
 
 def client_for(url: str) -> Callable[[str, str, Store, bool], None]:
@@ -43,28 +39,36 @@ def consume(url: str, receiver: Receiver, until_empty: bool) -> None:
     """Until Ctrl-C or, with `until_empty`, the queue's end or the first failure."""
     client, stop, wait = client_for(url), threading.Event(), _FIRST_WAIT
 
-    def store(messages: list[Message]) -> set[int]:
+    def back_off(said: str, sleep: Callable[[float], None]) -> None:
         nonlocal wait
-        try:
-            unreadable, wait = receiver.store(messages), _FIRST_WAIT
-        except (UserError, DatabaseError, OSError) as error:
-            raise _NotStored(str(error).partition("\n")[0]) from None
-        return unreadable
+        if until_empty:
+            raise UserError(f"{said} What wasn't stored is still in the queue.") from None
+        say(f"{said} Trying again in {wait:g} s.")
+        seconds, wait = wait, min(2 * wait, _LONGEST_WAIT)
+        sleep(seconds)
+
+    def store(messages: list[Message], sleep: Callable[[float], None]) -> set[int]:
+        """The batch is held, since a broker may drop a message that is handed back too often."""
+        nonlocal wait
+        while True:
+            try:
+                unreadable = receiver.store(messages)
+            except (UserError, DatabaseError, OSError) as error:
+                back_off("Not stored: " + str(error).partition("\n")[0], sleep)
+            else:
+                wait = _FIRST_WAIT if messages else wait
+                return unreadable
 
     threading.Thread(target=_drain_until, args=(stop, receiver), daemon=True).start()
     try:
         with suppress(KeyboardInterrupt):
             while True:
+                store([], time.sleep)  # so that starting during an outage takes no message
                 try:
                     client(url, receiver.queue, store, until_empty)
                     break
-                except (BrokerDown, _NotStored) as error:
-                    said = f"The broker failed ({error})." if isinstance(error, BrokerDown) else f"Not stored: {error}"
-                    if until_empty:
-                        raise UserError(f"{said} What wasn't stored is still in the queue.") from None
-                    say(f"{said} Trying again in {wait:g} s.")
-                    time.sleep(wait)
-                    wait = min(2 * wait, _LONGEST_WAIT)
+                except BrokerDown as error:
+                    back_off(f"The broker failed ({error}).", time.sleep)
     finally:
         stop.set()
     buffer.drain(receiver.log)

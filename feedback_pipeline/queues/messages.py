@@ -30,8 +30,11 @@ class BrokerDown(Exception):
     """Connecting again may help. The message holds no credential."""
 
 
-Store = Callable[[list[Message]], set[int]]
-"""Returns, once all is stored, the positions of the messages that had something unreadable."""
+Store = Callable[[list[Message], Callable[[float], None]], set[int]]
+"""Returns, once all is stored, the positions of the messages that had something unreadable.
+
+Between tries it calls the function, which waits so many seconds and keeps the connection alive.
+"""
 
 
 @dataclass

@@ -1,7 +1,9 @@
 """One connection to RabbitMQ."""
 
 import logging
+import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pika
@@ -25,6 +27,17 @@ def _declared(connection: Any, queue: str) -> Any:
     return channel
 
 
+def _sleep(connection: Any, seconds: float) -> None:
+    """Answers heartbeats. A loss, as at the consumer timeout, shows only once the batch is stored and acknowledged.
+
+    So an outage of any length costs a message one delivery, of the 20 that a quorum queue allows.
+    """
+    try:
+        connection.sleep(seconds)
+    except exceptions.AMQPError:
+        time.sleep(seconds)
+
+
 def _receive(channel: Any, queue: str, store: Store, until_empty: bool) -> None:
     channel.basic_qos(prefetch_count=2 * BATCH_MESSAGES)
     batch: dict[int, Message] = {}
@@ -34,7 +47,7 @@ def _receive(channel: Any, queue: str, store: Store, until_empty: bool) -> None:
             batch[delivery.delivery_tag] = Message(body, properties.message_id, properties.timestamp)
             size += len(body)
         if batch and (len(batch) == BATCH_MESSAGES or size > _BATCH_BYTES or not channel.get_waiting_message_count()):
-            unreadable = store(list(batch.values()))
+            unreadable = store(list(batch.values()), partial(_sleep, channel.connection))
             for position, tag in enumerate(batch):
                 # A rejected message goes on to the queue's dead-letter exchange, if it has one.
                 channel.basic_reject(tag, requeue=False) if position in unreadable else channel.basic_ack(tag)

@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -15,6 +18,8 @@ from support import at, cli, query
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer
 from feedback_pipeline.home.folder import ensure_home
+from feedback_pipeline.queues import consumer as consuming
+from feedback_pipeline.queues.messages import Receiver
 
 DURABLE = pika.BasicProperties(delivery_mode=2)
 GOOD = {"event_id": "a", "timestamp": str(at(1)), "context": "能退吗？", "original": "可以。"}
@@ -44,23 +49,122 @@ def assert_read(home, said):
 def test_unreadable_messages_are_rejected_and_block_nothing(broker, home):
     with broker.connect() as connection:
         (channel := connection.channel()).confirm_delivery()
-        channel.queue_declare("dead")
-        channel.queue_declare("mixed", arguments={"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+        channel.queue_declare("dead", durable=True)
+        arguments = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+        channel.queue_declare("mixed", durable=True, arguments=arguments)
         for body in MESSAGES:
             channel.basic_publish("", "mixed", body)
         assert_read(home, cli("consume", broker.url, "--queue", "mixed", "--until-empty", home=home))
         assert [channel.queue_declare(name, passive=True).method.message_count for name in ("mixed", "dead")] == [0, 3]
 
 
-def test_kafka_against_librdkafkas_mock_cluster(home):
+def kafka_with(bodies):
+    """librdkafka's mock cluster, which lasts as long as its producer, and its URL."""
     producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     [node] = producer.list_topics(timeout=30).brokers.values()
-    for body in MESSAGES:
+    for body in bodies:
         producer.produce("feedback", body)
     assert not producer.flush(30)
-    url = f"kafka://{node.host}:{node.port}?session.timeout.ms=3000&heartbeat.interval.ms=500"
-    assert_read(home, cli("consume", url, "--until-empty", home=home))
-    assert cli("consume", url, "--until-empty", home=home).startswith("0 events received")
+    return producer, f"kafka://{node.host}:{node.port}?session.timeout.ms=3000&heartbeat.interval.ms=500"
+
+
+def test_kafka_against_librdkafkas_mock_cluster_where_a_plus_in_a_setting_is_a_plus(home):
+    _cluster, url = kafka_with(MESSAGES)
+    assert_read(home, cli("consume", f"{url}&group.id=a+b", "--until-empty", home=home))
+    assert cli("consume", f"{url}&group.id=a%2Bb", "--until-empty", home=home).startswith("0 events received")
+
+
+def numbered(count):
+    return [json.dumps(GOOD | {"event_id": f"e{number}"}) for number in range(count)]
+
+
+def test_a_lost_kafka_cluster_is_noticed(home, tmp_path):
+    cluster, url = kafka_with(numbered(1))
+    command = [sys.executable, "-m", "feedback_pipeline.cli", "consume", url, "--home", home.root]
+    with (log := tmp_path / "log").open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            eventually(lambda: stored(home).height)
+            time.sleep(1)  # for its commit, which would notice too
+            del cluster
+            eventually(lambda: "The broker failed (_ALL_BROKERS_DOWN)" in log.read_text(), 20)
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def through_an_outage(home, monkeypatch, capsys):
+    """Consumes until a message called `last`, with a store that fails for a time from the first message on."""
+    monkeypatch.setattr(consuming, "_FIRST_WAIT", 0.02)
+    monkeypatch.setattr(consuming, "_LONGEST_WAIT", 0.02)
+
+    def run(url, queue, seconds, send):
+        ends, sent = [], []
+
+        class Failing(Receiver):
+            def store(self, messages):
+                if messages and not ends:
+                    ends.append(time.monotonic() + seconds)
+                if ends and time.monotonic() < ends[0]:
+                    raise OSError("The disk is full.")
+                unreadable = super().store([message for message in messages if message.body != b"last"])
+                if any(message.body == b"last" for message in messages):
+                    raise KeyboardInterrupt
+                if ends and not sent:
+                    sent.append(send(b"last"))
+                return unreadable
+
+        (limit := threading.Timer(60, signal.raise_signal, [signal.SIGINT])).start()  # in case `last` never comes
+        try:
+            consuming.consume(url, receiver := Failing(home.events, queue), until_empty=False)
+        finally:
+            limit.cancel()
+        return receiver.stored, "".join(capsys.readouterr())
+
+    return run
+
+
+def publish(broker, queue, *bodies, **arguments):
+    with broker.connect() as connection:
+        (channel := connection.channel()).confirm_delivery()
+        channel.queue_declare(queue, durable=True, passive=not arguments, arguments=arguments)
+        for body in bodies:
+            channel.basic_publish("", queue, body)
+
+
+@pytest.mark.parametrize(("timeout_ms", "losses"), [(60_000, 0), (1000, 1)])
+def test_an_outage_of_the_store_outlasts_heartbeats_and_the_consumer_timeout(
+    broker, home, through_an_outage, timeout_ms, losses
+):
+    name = f"quorum-{timeout_ms}"
+    publish(broker, name, *numbered(450), **{"x-queue-type": "quorum", "x-consumer-timeout": timeout_ms})
+    _, said = through_an_outage(f"{broker.url}?heartbeat=1", name, 5, lambda body: publish(broker, name, body))
+    assert stored(home).height == 450
+    assert said.count("Not stored") > 20  # RabbitMQ 4's limit on deliveries
+    assert said.count("The broker failed") == losses
+
+
+def test_starting_during_an_outage_uses_up_no_delivery(broker, home, monkeypatch):
+    def fail(*_):
+        raise OSError("The disk is full.")
+
+    publish(broker, "limited", *numbered(1), **{"x-queue-type": "quorum"})
+    with monkeypatch.context() as patch:
+        patch.setattr(buffer, "put", fail)
+        for _ in range(25):
+            with pytest.raises(UserError, match="Not stored: The disk is full"):
+                cli("consume", broker.url, "--queue", "limited", "--until-empty", home=home)
+    assert cli("consume", broker.url, "--queue", "limited", "--until-empty", home=home).startswith("1 events")
+
+
+def test_an_outage_of_the_store_outlasts_kafkas_poll_interval(home, through_an_outage):
+    cluster, url = kafka_with([])
+    for body in numbered(450):
+        cluster.produce("feedback", body, partition=0)
+    assert not cluster.flush(30)
+    received, said = through_an_outage(
+        f"{url}&max.poll.interval.ms=3000", "feedback", 5, lambda body: cluster.produce("feedback", body, partition=0)
+    )
+    assert (received, stored(home).height, "Not stored" in said, "The broker failed" in said) == (450, 450, True, False)
 
 
 @pytest.mark.parametrize(
