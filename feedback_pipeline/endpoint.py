@@ -73,13 +73,16 @@ def endpoint(settings: Llm, schema: dict[str, Any] | None = None) -> Complete:
 
     def answer(turns: list[Message], max_tokens: int) -> str:
         try:
-            [choice, *_] = client.chat.completions.create(
-                model=settings.model, **dialect.request(turns, max_tokens)
-            ).choices
+            completion = client.chat.completions.create(model=settings.model, **dialect.request(turns, max_tokens))
         except openai.APIStatusError as error:
             if not dialect.adapt(error.status_code, error.message):
                 raise
             return answer(turns, max_tokens)
+        if isinstance(completion, str):  # the library follows redirects, and returns what isn't JSON as text
+            raise UserError(
+                f"{settings.model} at its endpoint gave no reply, but a page: check the address, and any sign-in proxy."
+            )
+        [choice, *_] = completion.choices
         if choice.finish_reason == "length" and dialect.extra_tokens < settings.reasoning_tokens:
             dialect.extra_tokens = settings.reasoning_tokens
             return answer(turns, max_tokens)

@@ -1,5 +1,6 @@
 """A server on loopback that answers as OpenAI's and Anthropic's APIs do, whole or as a stream."""
 
+import itertools
 import json
 import threading
 from contextlib import contextmanager
@@ -31,8 +32,8 @@ def _chat(says):
     return head | whole | {"usage": usage}, [*events, events[0] | {"choices": [], "usage": usage}]
 
 
-def _response(says):
-    head = {"id": "r", "object": "response", "created_at": 0, "model": "m-1", "output": [], "tools": []}
+def _response(says, own):
+    head = own | {"object": "response", "created_at": 0, "model": "m-1", "output": [], "tools": []}
     at = {"output_index": 0, "item_id": "i"}
     if says == "tool":
         item = {"type": "function_call", "id": "i", "call_id": "t1", "name": "find", "arguments": "".join(ARGUMENTS)}
@@ -46,7 +47,7 @@ def _response(says):
         middle += [at | {"type": f"response.{kind}.delta", "delta": piece, "logprobs": []} for piece in PIECES]
     whole = head | {"output": [item], "status": "completed", "usage": {"input_tokens": 9, "output_tokens": 2}}
     events = [
-        {"type": "response.created", "response": head},
+        {"type": "response.created", "response": head | {"status": "in_progress"}},
         {"type": "response.output_item.added", "output_index": 0, "item": empty},
         *middle,
         {"type": "response.output_item.done", "output_index": 0, "item": item},
@@ -68,32 +69,40 @@ def _message(says):
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces]
     ending = {"stop_reason": {"tool": "tool_use", "refusal": "refusal"}.get(says, "end_turn")}
     ending |= {"stop_details": {"type": "refusal", "explanation": TEXT}} if says == "refusal" else {}
+    usage = {"input_tokens": 2, "cache_read_input_tokens": 4, "cache_creation_input_tokens": 3, "output_tokens": 2}
     events = [
-        {"type": "message_start", "message": head | {"usage": {"input_tokens": 9, "output_tokens": 1}}},
+        {"type": "message_start", "message": head | {"usage": usage | {"output_tokens": 1}}},
         {"type": "content_block_start", "index": 0, "content_block": thought | {"thinking": ""}},
         {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "Hm."}},
         {"type": "content_block_stop", "index": 0},
         {"type": "content_block_start", "index": 1, "content_block": empty},
         *({"type": "content_block_delta", "index": 1, "delta": delta} for delta in deltas),
         {"type": "content_block_stop", "index": 1},
-        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 2}},
+        {"type": "message_delta", "delta": ending, "usage": {"input_tokens": 2, "output_tokens": 2}},
         {"type": "message_stop"},
     ]
-    return head | ending | {"content": [thought, block], "usage": {"input_tokens": 9, "output_tokens": 2}}, events
+    return head | ending | {"content": [thought, block], "usage": usage}, events
 
 
 @contextmanager
 def serving(answer):
-    """Yields its address. `answer(path, body)` gives a status, a content type and a text."""
+    """Yields its address. `answer(path, body)` gives a status, a content type, a text and any other headers.
+
+    A GET has None for a body.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            status, kind, text = answer(self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+            status, kind, text, *headers = answer(self.path, body)
             self.send_response(status)
-            self.send_header("Content-Type", kind)
-            self.send_header("Content-Length", str(len(text.encode())))
+            for name, value in [("Content-Type", kind), ("Content-Length", str(len(text.encode()))), *headers]:
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(text.encode())
+
+        def do_GET(self):
+            self.do_POST()
 
         def log_message(self, *_):
             pass
@@ -106,12 +115,64 @@ def serving(answer):
             server.shutdown()
 
 
+def sign_in_proxy(status):
+    """It answers with its page, or with a redirect to it."""
+
+    def answer(path, _):
+        page = "text/html", "<!DOCTYPE html><title>Sign in</title>"
+        return (200, *page) if path == "/sign-in" else (status, *page, ("Location", "/sign-in"))
+
+    return serving(answer)
+
+
+def _broken(api, whole, events):
+    """A failure after the first piece of text."""
+    error = {"type": "overloaded_error", "code": "server_error", "message": "Overloaded"}
+    if api == "responses":
+        whole = whole | {"status": "failed", "error": error, "output": []}
+        return whole, [*events[:4], {"type": "response.failed", "response": whole, "sequence_number": 4}]
+    body = {"error": error} | ({"type": "error"} if api == "messages" else {})
+    return body, [*events[: 6 if api == "messages" else 2], body]
+
+
+def _commented(whole, events):
+    [answer], said = whole["output"], "Let me see."
+    first = answer | {"id": "c", "phase": "commentary", "content": [{"type": "output_text", "text": said}]}
+    whole = whole | {"output": [first, answer | {"phase": "final_answer"}]}
+    own = [events[1] | {"item": first | {"content": []}}, events[2], events[3] | {"delta": said}]
+    own = [event | {"item_id": "c"} for event in own]
+    later = [event | {"output_index": 1} for event in events[1:-1]]
+    return whole, [events[0], *own, events[-2] | {"item": first}, *later, events[-1] | {"response": whole}]
+
+
 def provider():
-    """The `model` that is asked for says what it answers with: text, tool or refusal."""
+    """The `model` that is asked for says what it answers with: text, tool, refusal, broken, busy or commentary.
+
+    A background response is ready when it is retrieved for the second time.
+    """
+    numbers, retrievable = itertools.count(), {}
 
     def answer(path, body):
-        make = {"completions": _chat, "responses": _response, "messages": _message}[path.rpartition("/")[2]]
-        whole, events = make(body["model"])
+        api = path.partition("?")[0].rpartition("/")[2]
+        if body is None:
+            states = retrievable[api]
+            return 200, "application/json", json.dumps(states.pop(0) if len(states) > 1 else states[0])
+        if api == "conversations":
+            return 200, "application/json", json.dumps({"id": f"conv_{next(numbers)}", "object": "conversation"})
+        if (says := body["model"]) == "busy":
+            return 529, "application/json", '{"error": {"message": "Overloaded"}}'
+        if api == "responses":
+            own = {"id": f"resp_{next(numbers)}"} | {
+                key: body.get(key) for key in ("background", "previous_response_id")
+            }
+            whole, events = _response(says, own)
+        else:
+            whole, events = {"completions": _chat, "messages": _message}[api](says)
+        if says in ("broken", "commentary"):
+            whole, events = _broken(api, whole, events) if says == "broken" else _commented(whole, events)
+        if body.get("background"):
+            empty = whole | {"output": [], "usage": None, "error": None}
+            retrievable[whole["id"]], whole = [empty | {"status": "in_progress"}, whole], empty | {"status": "queued"}
         if not body.get("stream"):
             return 200, "application/json", json.dumps(whole)
         named = (f"event: {event['type']}\n" if "type" in event else "" for event in events)

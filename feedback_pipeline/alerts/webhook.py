@@ -4,14 +4,15 @@ import base64
 import hmac
 import json
 import os
+import re
 import time
-import urllib.request
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
 
+from feedback_pipeline.client.sources import open_url, status_of
 from feedback_pipeline.settings import Monitor
 
 SECRET_VARIABLE = "FEEDBACK_WEBHOOK_SECRET"
@@ -54,6 +55,8 @@ def request_for(url: str, form: str, alert: dict[str, Any], secret: str | None, 
 
 def _refusal(answer: bytes, form: str) -> str | None:
     """Feishu and DingTalk answer 200 whatever happened, with a code that is 0 for success."""
+    if re.search(rb"(?i)<(?:!doctype )?html", answer[:500]):
+        return "its answer is a web page: check the address, and any sign-in proxy"
     said: Any = None
     with suppress(ValueError):
         said = json.loads(answer)
@@ -73,10 +76,9 @@ def post(settings: Monitor, alert: dict[str, Any]) -> str | None:
     form = format_of(settings)
     url, body = request_for(settings.webhook, form, alert, os.environ.get(SECRET_VARIABLE), int(time.time()))
     try:
-        request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+        with open_url(url, None, json.dumps(body).encode(), _TIMEOUT_SECONDS) as response:
             return _refusal(response.read(10_000), form)
     except HTTPError as error:
-        return f"HTTP {error.code}"
+        return status_of(error.code)
     except (OSError, HTTPException, ValueError) as error:
         return type(error).__name__

@@ -1,13 +1,14 @@
 """One captured call: what is known of it so far, and which call a thread or task is inside."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from feedback_pipeline.client.assignment import Assignment
 from feedback_pipeline.client.transcript import Transcript
+from feedback_pipeline.client.validators import Validator
 from feedback_pipeline.client.warning import harmless, warn_once
 
 
@@ -16,6 +17,7 @@ class Call:
     message_id: str
     send: Callable[["Call", bool], None]
     """Logs it. The flag says whether its reply was read to the end."""
+    validators: Sequence[Validator] = ()
     event: dict[str, Any] = field(default_factory=dict)
     assignment: Assignment = field(default_factory=Assignment)
     transcript: Transcript = field(default_factory=Transcript)
@@ -25,7 +27,20 @@ class Call:
     """It has asked which release is to serve it."""
     lacks_rules: bool = False
     """Its release's encoder wasn't ready, so its reply is no sample of that release."""
+    turns: list[Any] | None = field(default_factory=list)
+    """What it was asked, without `instructions`, which a later call doesn't inherit. None if some are unknown."""
+    instructions: Any = None
+    link: str | None = None
+    """The response or the conversation that it goes on from."""
     has_ended: bool = False
+
+    def take_over(self, first: "Call") -> None:
+        """This call has fetched the response that `first` left running in the background."""
+        self.event = self.event | {"context": None} | first.event
+        self.message_id = self.event.get("message_id", first.message_id)
+        self.validators = self.validators or first.validators
+        self.assignment, self.knows_release, self.lacks_rules = first.assignment, first.knows_release, first.lacks_rules
+        self.turns, self.link = first.turns, first.link
 
     def record_fixes(self, rule_ids: tuple[str, ...]) -> None:
         self.fired = tuple(dict.fromkeys((*(self.fired or ()), *rule_ids)))
@@ -36,7 +51,7 @@ class Call:
 
     def end(self, is_whole: bool) -> None:
         """A reader who stops early has still seen the pieces so far."""
-        if self.transcript.pieces and not self.has_ended:
+        if (is_whole or self.transcript.pieces or self.transcript.has_failed) and not self.has_ended:
             self.has_ended = True
             with harmless():
                 self.send(self, is_whole)
@@ -45,13 +60,20 @@ class Call:
 running: ContextVar[Call | None] = ContextVar("feedback_pipeline_call", default=None)
 
 
-@contextmanager
-def inside(call: Call) -> Iterator[None]:
-    token = running.set(call)
-    try:
-        yield
-    finally:
-        running.reset(token)
+class Inside:
+    """Around the assistant's own code. An error there fails the call, and goes on untouched."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __enter__(self) -> None:
+        self._token = running.set(self._call)
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        running.reset(self._token)
+        if isinstance(error, Exception) and not isinstance(error, CancelledError):
+            self._call.transcript.has_failed = True
+            self._call.end(is_whole=False)
 
 
 @dataclass

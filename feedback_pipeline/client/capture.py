@@ -15,13 +15,14 @@ from uuid import uuid4
 
 from feedback_pipeline.client import calls
 from feedback_pipeline.client.assignment import Assignment
-from feedback_pipeline.client.calls import Call, inside, running
+from feedback_pipeline.client.calls import Call, Inside, running
 from feedback_pipeline.client.fixing import Fixed
 from feedback_pipeline.client.recording import StandIn, stand_in
 from feedback_pipeline.client.releases import START_SECONDS, Releases, Request
+from feedback_pipeline.client.responses import Responses, link_in
 from feedback_pipeline.client.sender import Sender
 from feedback_pipeline.client.sources import own_folder
-from feedback_pipeline.client.transcript import named_tools, with_system_prompt
+from feedback_pipeline.client.transcript import named_tools, turns_of, with_system_prompt
 from feedback_pipeline.client.validators import Validator
 from feedback_pipeline.client.warning import harmless, warn_once
 from feedback_pipeline.contract import chat
@@ -31,6 +32,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _REQUEST_NAMES = ("messages", "request", "prompt", "question", "query", "input")
 _PROMPT_NAMES = ("system", "instructions")
+_NO_REQUEST = ("response_id", "include")  # of a call that retrieves a response
 _OURS = ("user_id", "session_id", "message_id", "user_role", "retrieved")
 _COPIED = (*_OURS, "tools", "model")
 
@@ -41,14 +43,20 @@ class Reply(Fixed):
     message_id: str
 
 
+def _asked(given: dict[str, Any]) -> tuple[str | list[Any] | None, Any]:
+    """The request and the system prompt among a call's arguments."""
+    given = given | ({"messages": list(turns)} if isinstance(turns := given.get("messages"), tuple) else {})
+    link = link_in(given)
+    texts = {name: value for name, value in given.items() if isinstance(value, str | list) and value != link}
+    asked = [texts[name] for name in _REQUEST_NAMES if name in texts]
+    asked += [value for name, value in texts.items() if name not in (*_COPIED, *_PROMPT_NAMES, *_NO_REQUEST)]
+    prompt = next((texts[name] for name in _PROMPT_NAMES if name in texts), None)
+    return (asked[0], prompt) if asked else (prompt, None)
+
+
 def _columns(given: dict[str, Any]) -> dict[str, Any]:
     """What a call's arguments say. Lists are copied, since the caller goes on to append the reply to them."""
-    given = given | ({"messages": list(turns)} if isinstance(turns := given.get("messages"), tuple) else {})
-    asked = [given[name] for name in _REQUEST_NAMES if isinstance(given.get(name), str | list)]
-    asked += [v for name, v in given.items() if isinstance(v, str | list) and name not in (*_COPIED, *_PROMPT_NAMES)]
-    prompts = [given[name] for name in _PROMPT_NAMES if isinstance(given.get(name), str | list)]
-    request, prompt, *_ = [*asked[:1], *prompts, None, None]
-    own = {name: given.get(name) for name in _COPIED} | {"context": with_system_prompt(request, prompt)}
+    own = {name: given.get(name) for name in _COPIED} | {"context": with_system_prompt(*_asked(given))}
     own["model"] = own["model"] if isinstance(own["model"], str) else None  # it may be the model itself
     own["tools"] = named_tools(own["tools"]) if isinstance(own["tools"], list) else own["tools"] or None
     return {name: list(value) if isinstance(value, list) else value for name, value in own.items() if value is not None}
@@ -90,6 +98,7 @@ class Client:
         source = releases or f"{url}/releases/{quote(agent_id, safe='')}.json"
         self.releases = Releases(source, token, wait_seconds=wait_seconds)
         self._ids: dict[int, str] = {}
+        self._responses = Responses()
 
     def feedback(self, message_id: str | None, **columns: Any) -> None:
         """Send an event about a captured reply, such as `edited="…"`, `rating="down"` or `tags=[…]`."""
@@ -97,8 +106,13 @@ class Client:
         self._sender.put(stamp | {"message_id": message_id} | columns)
 
     def flush(self) -> bool:
-        """Send everything now. False if the collector is down, and events wait on disk."""
+        """Send everything now. False if events wait on disk, or if any was dropped since the last flush."""
         return self._sender.flush()
+
+    @property
+    def dropped(self) -> int:
+        """How many events this process has lost: to a full spool or a disk's error, or for not being JSON."""
+        return self._sender.dropped
 
     def close(self) -> None:
         """Flush, and stop sending. A process that simply ends flushes by itself."""
@@ -171,32 +185,42 @@ class Client:
         return self.releases.fix_stream(request, pieces, self._assignment(), fired)
 
     def _begin(self, given: Callable[[], dict[str, Any]], validators: Sequence[Validator]) -> Call:
-        call = Call(uuid4().hex, functools.partial(self._send, validators))
+        call = Call(uuid4().hex, self._send, validators)
         with harmless():
-            call.event = _columns(given())
-            call.message_id = call.event.pop("message_id", call.message_id)
+            call.event = _columns(arguments := given())
+            call.message_id = call.event.get("message_id", call.message_id)
             call.assignment = self.releases.assign(call.event.get("user_id"), call.event.get("session_id"))
+            request, call.instructions = _asked(arguments)
+            call.turns = turns_of(request)
+            self._responses.follow(call, arguments)
         calls.remember(call.message_id)
         return call
 
-    def _send(self, validators: Sequence[Validator], call: Call, is_whole: bool) -> None:
-        _warn_of_unserved_parts(call)
+    def _send(self, call: Call, is_whole: bool) -> None:
+        with harmless():
+            if not self._responses.settle(call, is_whole):
+                return
         event = call.event | call.transcript.columns
+        event.pop("message_id", None)
         event |= {} if call.lacks_rules else call.assignment.exposure
         if call.fired:
             event["rule_ids"] = tuple(dict.fromkeys((*event.get("rule_ids", ()), *call.fired)))
         # Training sees the prompt without its rules, so that an adapter learns to do without them.
-        if prompt := event.pop("base_prompt", None):
+        if (prompt := event.pop("base_prompt", None)) and call.turns is not None:
             event["context"] = with_system_prompt(event.get("context"), prompt)
+        if call.transcript.has_failed:
+            self.feedback(call.message_id, feedback_type="failed", **event)
+            return
+        _warn_of_unserved_parts(call)
         self.feedback(call.message_id, feedback_type="shown", **event)
-        for check in validators if is_whole else ():
+        for check in call.validators if is_whole else ():
             with harmless():
                 if (finding := check(event["original"])) is False or (finding and finding is not True):
                     tags, comment = [getattr(check, "__name__", "validator")], finding or None
                     self.feedback(call.message_id, source="auto_validator", tags=tags, comment=comment)
 
     async def _awaited(self, call: Call, pending: Awaitable[Any]) -> Any:
-        with inside(call):
+        with Inside(call):
             result = await pending
         return self._finished(call, result)
 
@@ -208,6 +232,7 @@ class Client:
             return stream
         call.hear(result)
         call.end(is_whole=True)
+        calls.remember(call.message_id)  # a response that it retrieved has the id of the call that asked for it
         if type(result) in (str, Fixed, Reply):
             result = Reply(result)
             result.message_id, result.rule_ids = call.message_id, call.fired or ()
@@ -224,6 +249,7 @@ class Client:
     def capture(self, function: F | None = None, *, validators: Sequence[Validator] = ()) -> F | Callable[[F], F]:
         """Log each call of a plain, async or streaming function as a `shown` event, with its arm and rules.
 
+        A call that raises, or whose response says that it failed, is logged as `failed`.
         The request is its first text or list of messages. Arguments called `user_id`, `session_id`, `message_id`,
         `user_role`, `retrieved`, `tools` and `model` are logged under those names, and so is a completion's usage.
         The first five can be passed even to a function that doesn't take them, such as an SDK's own.
@@ -242,12 +268,13 @@ class Client:
             return self._begin(lambda: signature.bind(*args, **kwargs).arguments | kwargs | ours, validators)
 
         def plain(*args: Any, **kwargs: Any) -> Any:
-            with inside(call := begin(args, kwargs)):
+            with Inside(call := begin(args, kwargs)):
                 result = function(*args, **kwargs)
             return self._finished(call, result)
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
-            call = begin(args, kwargs)
-            return await self._awaited(call, function(*args, **kwargs))
+            with Inside(call := begin(args, kwargs)):
+                result = await function(*args, **kwargs)
+            return self._finished(call, result)
 
         return cast(F, functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else plain))

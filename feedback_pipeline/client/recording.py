@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from typing import Any, Self
 
-from feedback_pipeline.client.calls import Call, inside
+from feedback_pipeline.client.calls import Call, Inside
 from feedback_pipeline.client.transcript import part
 
 # The SDKs' helpers that read a stream to its end. They would read it past the recording.
@@ -19,7 +19,7 @@ def _recorded(call: Call, stream: Iterator[Any]) -> Generator[Any, None, None]:
     is_whole = False
     try:
         while True:
-            with inside(call):
+            with Inside(call):
                 piece = next(stream, call)
             if is_whole := piece is call:
                 return
@@ -39,7 +39,7 @@ async def _recorded_async(call: Call, stream: AsyncIterator[Any]) -> AsyncGenera
     is_whole = False
     try:
         while True:
-            with inside(call):
+            with Inside(call):
                 piece = await anext(stream, call)
             if is_whole := piece is call:
                 return
@@ -52,7 +52,11 @@ async def _recorded_async(call: Call, stream: AsyncIterator[Any]) -> AsyncGenera
 
 class StandIn:
     def __init__(self, call: Call, wrapped: Any) -> None:
-        self._call, self._wrapped, self.message_id = call, wrapped, call.message_id
+        self._call, self._wrapped = call, wrapped
+
+    @property
+    def message_id(self) -> str:
+        return self._call.message_id
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_wrapped"), name)
@@ -132,14 +136,16 @@ class StreamManager(StandIn):
     """What an SDK's `.stream()` returns. The request is made when its `with` block begins."""
 
     def __enter__(self) -> Stream:
-        return Stream(self._call, self._wrapped.__enter__())
+        with Inside(self._call):
+            return Stream(self._call, self._wrapped.__enter__())
 
     def __exit__(self, *error: object) -> Any:
         self._call.end(is_whole=False)
         return self._wrapped.__exit__(*error)
 
     async def __aenter__(self) -> AsyncStream:
-        return AsyncStream(self._call, await self._wrapped.__aenter__())
+        with Inside(self._call):
+            return AsyncStream(self._call, await self._wrapped.__aenter__())
 
     async def __aexit__(self, *error: object) -> Any:
         self._call.end(is_whole=False)

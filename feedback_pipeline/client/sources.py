@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from pathlib import Path
-from typing import IO
+from typing import Any
 from urllib.parse import urljoin
 
 from feedback_pipeline.contract.release import Encoder, ReleaseFile
@@ -14,14 +14,26 @@ TIMEOUT_SECONDS = 5
 ENCODER_FILES = ("tokenizer.json", "model.onnx")
 
 
-def open_url(url: str, token: str | None, body: bytes | None = None) -> IO[bytes]:
+def open_url(url: str, token: str | None, body: bytes | None = None, timeout: float = TIMEOUT_SECONDS) -> Any:
+    """A POST that is redirected raises `HTTPError`. urllib would go on with a GET, and leave the body behind."""
     import urllib.request
 
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
     if token:
         request.add_unredirected_header("Authorization", f"Bearer {token}")
-    response: IO[bytes] = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
-    return response
+    if body is None:
+        return urllib.request.urlopen(request, timeout=timeout)
+
+    class Unfollowed(urllib.request.HTTPRedirectHandler):
+        def redirect_request(self, *_: Any, **__: Any) -> None:
+            return None
+
+    return urllib.request.build_opener(Unfollowed).open(request, timeout=timeout)
+
+
+def status_of(code: int) -> str:
+    """For a warning. It leaves out where a redirect leads, since that may repeat a secret address."""
+    return f"HTTP {code}" + ", a redirect: check the address, and any sign-in proxy" * (300 <= code < 400)
 
 
 def own_folder() -> Path:

@@ -7,10 +7,11 @@ from typing import Any
 
 from feedback_pipeline.contract import chat
 
+# The counts that make up each column, under either API's names. Anthropic's `input_tokens` leaves out the cached ones.
 _COUNTED = {
-    "input_tokens": ("input_tokens", "prompt_tokens"),
-    "output_tokens": ("output_tokens", "completion_tokens"),
-    "cost": ("cost",),
+    "input_tokens": (("prompt_tokens",), ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")),
+    "output_tokens": (("completion_tokens",), ("output_tokens",)),
+    "cost": (("cost",),),
 }
 _TOOL_BLOCKS = ("tool_use", "function_call", "custom_tool_call")
 
@@ -53,14 +54,17 @@ def _turns(item: Any) -> list[Any]:
     return [item]
 
 
+def turns_of(request: str | list[Any] | None) -> list[Any]:
+    items = [{"role": "user", "content": request}] if isinstance(request, str) else request or []
+    return [turn for item in items for turn in _turns(item)]
+
+
 def with_system_prompt(request: str | list[Any] | None, prompt: Any) -> str | list[Any] | None:
     """The request as the collector takes it, led by `prompt` unless it has a system prompt of its own."""
-    if isinstance(request, list):
-        request = [turn for item in request for turn in _turns(item)]
-    turns = [{"role": "user", "content": request}] if isinstance(request, str) else request or []
+    turns = turns_of(request)
     if prompt and isinstance(prompt, str | list) and not any(part(turn, "role") == "system" for turn in turns):
         return [{"role": "system", "content": chat.text_of({"content": prompt})}, *turns]
-    return request
+    return turns if isinstance(request, list) else request
 
 
 def named_tools(tools: list[Any]) -> list[Any]:
@@ -72,26 +76,62 @@ def named_tools(tools: list[Any]) -> list[Any]:
     ]
 
 
+def _says_failed(piece: Any) -> bool:
+    """As a response, an event, or the body of an error. A structured reply may have an `error` text of its own."""
+    return (
+        part(piece, "type") in ("error", "response.failed")
+        or (part(piece, "object") == "response" and part(piece, "status") == "failed")
+        or isinstance(part(part(piece, "error"), "message"), str)
+    )
+
+
 class Transcript:
     """One reply, gathered from a whole result or from each piece of a stream. A refusal is the reply's text."""
 
     def __init__(self) -> None:
         self.pieces = 0
+        self.has_failed = False
+        self.response: dict[str, Any] = {}
+        """What the Responses API last said of it."""
+        self.new_conversation: str | None = None
         self._texts: list[str] = []
+        self._commentary: dict[object, list[str]] = {}
         self._calls: dict[object, Any] = {}
-        self._usage: dict[str, Any] = {}
+        self._model: dict[str, str] = {}
+        self._counts: dict[str, float] = {}
         self._has_events = False
 
     @property
     def text(self) -> str:
-        return "".join(self._texts)
+        """Commentary on the way to an answer is the reply only where nothing else came."""
+        if (text := "".join(self._texts)) or self._calls:
+            return text
+        return "\n".join(map("".join, self._commentary.values()))
+
+    @property
+    def is_waiting(self) -> bool:
+        """It is a background response with no reply yet, or one that was cancelled."""
+        if self.has_failed or (self._has_events and (self.text or not self.response.get("background"))):
+            return False
+        return self.response.get("status") in ("queued", "in_progress", "cancelled")
+
+    @property
+    def turn(self) -> dict[str, Any]:
+        calls = {"tool_calls": list(self._calls.values())} if self._calls else {}
+        return {"role": "assistant", "content": self.text} | calls
 
     @property
     def columns(self) -> dict[str, Any]:
-        return {"original": self.text, "original_tool_calls": list(self._calls.values()) or None} | self._usage
+        columns: dict[str, Any] = dict(self._model)
+        for column, spellings in _COUNTED.items():
+            if names := next((names for names in spellings if names[0] in self._counts), None):
+                columns[column] = sum(self._counts.get(name, 0) for name in names)
+        said = {"original": self.text, "original_tool_calls": list(self._calls.values()) or None}
+        return columns if self.has_failed else said | columns
 
     def add(self, piece: Any) -> None:
         self.pieces += 1
+        self.has_failed |= _says_failed(piece)
         if isinstance(piece, str | None):
             self._texts.append(piece or "")
         elif isinstance(kind := part(piece, "type"), str) and self._add_event(kind, piece):
@@ -103,16 +143,22 @@ class Transcript:
         self._add_usage(result)
         if (choices := part(result, "choices")) is not None:
             for first in (choice for choice in choices[:1] if not part(choice, "index")):
+                self.has_failed |= part(first, "finish_reason") == "error"
                 if (message := part(first, "message")) is not None:
                     self._add_message(message)
                 else:
                     self._add_delta(part(first, "delta") or {"content": part(first, "text")})
         elif part(result, "object") == "response":
-            for item in part(result, "output") or ():
-                if part(item, "type") == "message":
+            self._add_response(result)
+            for index, item in enumerate(part(result, "output") or ()):
+                if part(item, "phase") == "commentary":
+                    self._commentary[index] = [part(block, "text") or "" for block in part(item, "content")]
+                elif part(item, "type") == "message":
                     self._add_message(item)
                 elif part(item, "type") in _TOOL_BLOCKS:
                     self._calls[len(self._calls)] = _call_in(item)
+        elif part(result, "object") == "conversation":
+            self.new_conversation = part(result, "id")
         elif part(result, "role"):
             self._add_message(result)
             self._add_refusal(result)
@@ -120,6 +166,10 @@ class Transcript:
             self._texts.append(
                 chat.to_json(result.model_dump(mode="json") if hasattr(result, "model_dump") else result)
             )
+
+    def _add_response(self, response: Any) -> None:
+        names = ("id", "status", "background", "previous_response_id", "conversation")
+        self.response = {name: part(response, name) for name in names}
 
     def _add_message(self, message: Any) -> None:
         content = part(message, "content")
@@ -153,11 +203,15 @@ class Transcript:
         if kind == "chunk" and part(event, "chunk") is not None:  # OpenAI's chat.completions.stream()
             self._add_whole(part(event, "chunk"))
         elif kind in ("response.output_text.delta", "response.refusal.delta"):
-            self._texts.append(part(event, "delta"))
+            self._commentary.get(part(event, "output_index"), self._texts).append(part(event, "delta"))
+        elif kind == "response.output_item.added" and part(part(event, "item"), "phase") == "commentary":
+            self._commentary[part(event, "output_index")] = []
         elif kind == "response.output_item.done" and part(item := part(event, "item"), "type") in _TOOL_BLOCKS:
             self._calls[part(event, "output_index")] = _call_in(item)
         elif kind.startswith("response."):
-            self._add_usage(part(event, "response"))
+            if response := part(event, "response"):
+                self._add_usage(response)
+                self._add_response(response)
         elif kind in ("message_start", "message_delta"):  # Anthropic's, from here on
             self._add_usage(part(event, "message") or event)
             self._add_refusal(part(event, "delta"))
@@ -173,7 +227,7 @@ class Transcript:
 
     def _add_usage(self, result: Any) -> None:
         if (model := part(result, "model")) and isinstance(model, str):
-            self._usage["model"] = model
+            self._model = {"model": model}
         if usage := part(result, "usage"):
-            given = ((column, part(usage, name)) for column, names in _COUNTED.items() for name in names)
-            self._usage |= {column: value for column, value in given if isinstance(value, int | float)}
+            given = {name: part(usage, name) for own in _COUNTED.values() for names in own for name in names}
+            self._counts |= {name: value for name, value in given.items() if isinstance(value, int | float)}

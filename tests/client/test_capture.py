@@ -1,5 +1,6 @@
 import asyncio
 import json
+from dataclasses import dataclass
 
 import pytest
 from servers import collector
@@ -48,7 +49,41 @@ def test_the_assistants_own_errors_pass_and_the_clients_do_not(offline):
         client.capture(lambda request: 1 / 0)("Hi")
     odd = object()
     assert client.capture(validators=[lambda reply: 1 / 0])(lambda request: odd)("Hi") is odd
-    assert [event["feedback_type"] for event in spooled()] == ["shown"]
+    assert [event["feedback_type"] for event in spooled()] == ["failed", "shown"]
+
+
+def test_only_the_calls_own_error_fails_it(offline):
+    client, spooled, _ = offline
+
+    @dataclass(frozen=True)
+    class Refused(Exception):
+        code: int
+
+    def broken(request):
+        yield "Half"
+        raise error
+
+    async def slow(request):
+        await asyncio.sleep(60)
+
+    error = Refused(7)
+    with pytest.raises(Refused) as raised:
+        list(client.capture(broken)("raises"))
+    assert raised.value is error
+    with pytest.raises(KeyError), client.capture(broken)("its reader raises") as pieces:
+        raise KeyError(next(pieces))
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(client.capture(slow)("cancelled"), 0.01))
+    client.capture(lambda request: "")("empty")
+    list(client.capture(lambda request: iter(()))("empty stream"))
+    client.capture(lambda request: {"error": "none"})("structured")
+    assert [(event["context"], event["feedback_type"], event.get("original")) for event in spooled()] == [
+        ("raises", "failed", None),
+        ("its reader raises", "shown", "Half"),
+        ("empty", "shown", ""),
+        ("empty stream", "shown", ""),
+        ("structured", "shown", '{"error": "none"}'),
+    ]
 
 
 @pytest.mark.parametrize(

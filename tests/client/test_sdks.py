@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import contextmanager
 from operator import attrgetter
 from zoneinfo import ZoneInfo
 
@@ -117,3 +118,134 @@ def test_anthropics_tool_calls_and_results_are_logged_as_turns(offline, url):
     _, call, output = json.loads(logged(spooled)[0]["context"])
     assert calls_of(json.dumps(call["tool_calls"])) == [Call("find", {"order": "A1"})]
     assert output == {"role": "tool", "tool_call_id": "t1", "content": "Shipped."}
+
+
+@pytest.mark.parametrize("says", ["broken", "busy"])
+@pytest.mark.parametrize("name", APIS)
+def test_a_call_that_broke_is_logged_once_as_failed(offline, url, name, says):
+    (client, spooled, _), (plain, awaited, request) = offline, APIS[name]
+    asked, options = request | {"model": says, "user_id": "u"}, {"base_url": url, "api_key": "none", "max_retries": 0}
+    capture, raised = client.capture(validators=[lambda reply: False]), []
+
+    @contextmanager
+    def noting():
+        try:
+            yield
+        except (openai.APIError, anthropic.APIError) as error:
+            raised.append(error)
+
+    async def ask():
+        async with awaited(**options) as sdk:
+            api = attrgetter(name)(sdk)
+            with noting():
+                await capture(api.create)(**asked)
+            with noting():
+                [piece async for piece in await capture(api.create)(**asked, stream=True)]
+            with noting():
+                async with capture(api.stream)(**asked) as events:
+                    await events.until_done()
+
+    with plain(**options) as sdk:
+        api = attrgetter(name)(sdk)
+        with noting():
+            capture(api.create)(**asked)
+        with noting():
+            list(capture(api.create)(**asked, stream=True))
+        with noting(), capture(api.stream)(**asked) as events:
+            events.until_done()
+    asyncio.run(ask())
+    events = logged(spooled)
+    assert len(raised) == (6 if says == "busy" else 0 if name == "responses" else 4)
+    assert [(e["feedback_type"], e["arm"], e["user_id"], e.get("original")) for e in events] == [
+        ("failed", "candidate", "u", None)
+    ] * 6
+    assert all(json.loads(event["context"]) == [SYSTEM, USER] for event in events)
+
+
+@pytest.fixture
+def sdk(url):
+    with openai.OpenAI(base_url=url, api_key="none") as own:
+        yield own
+
+
+@pytest.mark.parametrize(("says", "kind", "text"), [("text", "shown", providers.TEXT), ("broken", "failed", None)])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_background_response_is_logged_once_it_is_retrieved_finished(offline, sdk, says, kind, text, is_streamed):
+    client, spooled, _ = offline
+    create, retrieve = client.capture(sdk.responses.create), client.capture(sdk.responses.retrieve)
+    first = create(model=says, background=True, stream=is_streamed, user_id="u", **APIS["responses"][2])
+    name = next(first).response.id if is_streamed else first.id
+    if is_streamed:
+        first.close()
+    assert (retrieve(name).status, client.flush()) == ("in_progress", True)  # with no collector, so nothing is logged
+    results = [first, retrieve(name), retrieve(name)]
+    [event] = logged(spooled)
+    assert (event["feedback_type"], event.get("original"), event["arm"]) == (kind, text, "candidate")
+    assert json.loads(event["context"]) == [SYSTEM, USER]
+    assert {*map(client.id_of, results), client.last_id} == {event["message_id"]}
+
+
+def test_a_response_that_another_process_asked_for_has_no_context(offline, sdk):
+    client, spooled, _ = offline
+    poll = client.capture(lambda job: sdk.responses.retrieve(job))
+    name = sdk.responses.create(model="text", input="Hi", background=True).id
+    assert [poll(name).status for _ in range(3)] == ["in_progress", "completed", "completed"]
+    assert [(event["original"], event.get("context")) for event in logged(spooled)] == [(providers.TEXT, None)]
+
+
+def contexts(spooled):
+    turns = (json.loads(event.get("context", "[]")) for event in logged(spooled))
+    return [[turn.get("content") or turn["tool_calls"][0]["id"] for turn in own] for own in turns]
+
+
+def test_earlier_turns_are_rebuilt_without_their_instructions(offline, sdk):
+    client, spooled, _ = offline
+    create = client.capture(sdk.responses.create)
+    first = create(model="tool", instructions="Old.", input="One")
+    result = {"type": "function_call_output", "call_id": "t1", "output": "Shipped."}
+    *_, last = create(model="text", input=[result], previous_response_id=first.id, stream=True)
+    create(model="text", instructions="New.", input="Two", previous_response_id=last.response.id)
+    client.capture(lambda request: sdk.responses.create(model="text", input=request, previous_response_id=first.id))(
+        "B"
+    )
+    assert contexts(spooled) == [
+        ["Old.", "One"],
+        ["One", "t1", "Shipped."],
+        ["New.", "One", "t1", "Shipped.", providers.TEXT, "Two"],
+        ["One", "t1", "B"],
+    ]
+
+
+def test_a_conversation_is_rebuilt_from_its_creation_until_a_turn_is_missed(offline, sdk):
+    client, spooled, _ = offline
+    create = client.capture(sdk.responses.create)
+    name = client.capture(sdk.conversations.create)(items=[USER]).id
+    create(model="text", input="One", conversation=name)
+    create(model="text", input="Two", conversation={"id": name})
+    create(model="text", input="Unread", conversation=name, stream=True).close()
+    create(model="text", input="Four", conversation=name)
+    client.capture(lambda request, conversation: "Yes.")("Five", "ticket-7")
+    assert contexts(spooled) == [["How long?", "One"], ["How long?", "One", providers.TEXT, "Two"], [], ["Five"]]
+
+
+def test_turns_that_were_not_seen_or_are_forgotten_leave_no_context(offline, sdk, monkeypatch):
+    client, spooled, _ = offline
+    monkeypatch.setattr("feedback_pipeline.client.responses.MAX_BYTES", 10_000)
+
+    @client.capture
+    def answer(request, **more):
+        return sdk.responses.create(model="text", input=request, instructions=client.inject(request, "Base."), **more)
+
+    unseen = answer("Two", previous_response_id="resp_elsewhere")
+    answer("Three", previous_response_id=unseen.id)
+    answer("Two", conversation=sdk.conversations.create().id)
+    old, new = (answer(letter * 5000) for letter in "ab")
+    answer("Two", previous_response_id=new.id)
+    answer("Two", previous_response_id=old.id)
+    assert list(map(len, contexts(spooled))) == [0, 0, 0, 2, 2, 4, 0]
+
+
+def test_commentary_is_no_part_of_the_answer(offline, sdk):
+    client, spooled, _ = offline
+    list(every_way(client, sdk.responses, {"model": "commentary", "input": "Hi"}, "get_final_response"))
+    assert [event["original"] for event in logged(spooled)] == [providers.TEXT] * 4

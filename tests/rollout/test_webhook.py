@@ -6,8 +6,10 @@ import pytest
 from support import with_settings
 
 from feedback_pipeline.alerts import webhook
+from feedback_pipeline.endpoint import endpoint
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.assembly import alerts_of
-from feedback_pipeline.settings import Monitor
+from feedback_pipeline.settings import Llm, Monitor
 
 SAID = 'Rolled back & <at user_id="all">'
 
@@ -63,6 +65,22 @@ def test_an_alert_is_sent_until_its_receiver_says_that_it_took_it(home, capsys, 
     printed = "".join(capsys.readouterr())
     assert "didn't take an alert" in printed
     assert "secret" not in printed
+
+
+@pytest.mark.parametrize("form", ["slack", "json"])
+@pytest.mark.parametrize(("status", "said"), [(302, "HTTP 302, a redirect"), (200, "a web page")])
+def test_a_redirect_or_a_page_has_not_taken_an_alert(home, capsys, form, status, said):
+    with providers.sign_in_proxy(status) as url:
+        alerts = alerts_of(with_settings(home, monitor={"webhook": url, "webhook_format": form}))
+        alerts.announce("rollback", "v1", SAID)
+        alerts.deliver()
+    assert len(alerts.undelivered()) == 1
+    assert said in "".join(capsys.readouterr())
+
+
+def test_a_language_model_behind_a_sign_in_page_is_said_to_be():
+    with providers.sign_in_proxy(302) as url, pytest.raises(UserError, match="sign-in proxy"):
+        endpoint(Llm(url=url, model="m"))([[{"role": "user", "content": "Hi"}]], 10)
 
 
 def test_signatures():
