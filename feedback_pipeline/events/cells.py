@@ -96,7 +96,11 @@ class Cells:
 
     def _rate(self, row: Row, name: str) -> None:
         value = ratings.plain_number(row[name])
-        if value is None or any(contract_name(other) == "rating_scale" and row[other] for other in row):
+        stated = next((row[other] for other in row if contract_name(other) == "rating_scale" and row[other]), None)
+        if value == 0 and (fields.word(stated) == "vote" if stated else not self._scale) and self._has_minus_one:
+            row |= {name: "neutral"} | ({} if stated else {"rating_scale": "vote"})
+            self._notes["Ratings of 0 are read as neutral, since the file has -1 for a down vote."] += 1
+        if value is None or stated:
             return
         if self._scale is None:
             self._numbers[value] += 1
@@ -106,6 +110,11 @@ class Cells:
         except BadRow:
             row["unread_rating"] = row.pop(name)
             self._notes["rating is outside the scale. The row is kept, with that value as `unread_rating`."] += 1
+
+    @cached_property
+    def _has_minus_one(self) -> bool:
+        values = (value.strip("'=\"") if isinstance(value, str) else value for value in self._column("rating"))
+        return -1 in map(ratings.plain_number, values)
 
     def without_unreadable(self, row: Row, error: BadRow) -> Row | None:
         """The row with an optional cell moved aside, if an edit would otherwise be lost over that cell."""
@@ -129,6 +138,3 @@ class Cells:
                 f"What is their scale? Pass its worst and best, as in --rating-scale={low}-{high}. "
                 "A value outside it, such as a 0 for unrated, is no rating. Nothing was read."
             )
-        if 0 in numbers and -1 in numbers:
-            note = "Ratings of 0 are read as down votes, like -1. If 0 is neutral, pass --rating-scale=-1..1."
-            self._notes[note] = numbers[0]

@@ -25,6 +25,7 @@ from feedback_pipeline.events.message_parts import (
     result_text,
     snake_case,
     unknown,
+    without_commentary,
 )
 
 
@@ -40,7 +41,13 @@ class Context(NamedTuple):
     turns: str | None
     """As JSON text."""
     as_logged: str | None = None
-    """What the event's hash covers in their place, so that it is the hash that release 0.2.0 gave."""
+    """What the event's hash covers in their place, so that it is the hash that an earlier release gave."""
+
+
+class Reread(str):
+    """A reply's text, where an earlier release read another."""
+
+    as_logged: str
 
 
 class Reply(NamedTuple):
@@ -48,6 +55,8 @@ class Reply(NamedTuple):
     calls: list[Call]
     before: list[Turn]
     """What led up to it, where an agent's output holds its steps too."""
+    as_logged: "Reply | None" = None
+    """With the commentary that it had, as an earlier release read it."""
 
 
 _FIRST_ROLES = {"human": "user", "ai": "assistant", "gpt": "assistant", "developer": "system"}
@@ -303,9 +312,24 @@ def _are_plain(messages: list[chat.Message]) -> bool:
     )
 
 
+def goes_on(call: Any) -> bool:
+    """Whether a request or a response of the Responses API follows turns that only the provider has."""
+    if not isinstance(call, dict):
+        return False
+    own = fields_of(call)
+    conversation = named.get("id") if isinstance(named := own.get("conversation"), dict) else named
+    return bool(own.get("previous_response_id")) or (isinstance(conversation, str) and conversation.startswith("conv_"))
+
+
 def read_context(value: Any) -> Context:
-    """A `context` cell. Plain text is one turn of the user's."""
-    decoded = fields.decoded(value)
+    """A `context` cell. Plain text is one turn of the user's. The end of a conversation alone is no context."""
+    if isinstance(value, Context):
+        return value
+    context = _read_context(value, decoded := fields.decoded(value))
+    return Context(None, context.as_logged or context.turns) if goes_on(decoded) else context
+
+
+def _read_context(value: Any, decoded: Any) -> Context:
     if (logged := _as_logged(decoded)) and isinstance(decoded, list) and _are_plain(logged):
         return Context(fields.json_text(logged))
     messages = messages_in(decoded)
@@ -355,7 +379,17 @@ def reply_in(value: Any) -> Reply | None:
     """The reply inside a provider's response or an assistant's message. None for text, and for other JSON."""
     if isinstance(value, str) and not (value.lstrip()[:1] in ("[", "{") and _LIKE_A_REPLY.search(value)):
         return None
-    turns = turns_of(_output_messages(fields.decoded(value)) or [])
+    messages = _output_messages(fields.decoded(value)) or []
+    whole, said = _last_reply(messages), without_commentary(messages)
+    if not whole or said == messages or not (final := _last_reply(said)) or not (final.text or final.calls):
+        return whole  # commentary is the reply only where nothing else came
+    text = Reread(final.text)
+    text.as_logged = whole.text
+    return final._replace(text=text, as_logged=whole)
+
+
+def _last_reply(messages: list[Any]) -> Reply | None:
+    turns = turns_of(messages)
     if not turns or turns[-1]["role"] != "assistant":
         return None
     return Reply(

@@ -45,6 +45,7 @@ _USE = re.compile(r"(?:.+_)?(?:tool_use|call)|function")
 # Gemini and Bedrock give a part no type: its one key says what it is.
 _KEYED = ("function_call", "function_response", "tool_use", "tool_result", "reasoning_content", "cache_point")
 _KEYED_CODE = {"executable_code": "code", "code_execution_result": "output"}
+_HOLDING_PARTS = ("content", "parts", "kwargs", "data")  # the last two are LangChain's wrappers
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "id")
 _NAME = re.compile(r"[A-Za-z][A-Za-z_.-]{0,39}")
 
@@ -71,6 +72,23 @@ def unknown(what: str, given: Any) -> UnknownShape:
 def id_of(part: dict[str, Any]) -> str | None:
     found = next((part[key] for key in _ID_KEYS if part.get(key)), None)
     return None if found is None else str(found[-1] if isinstance(found, list) else found)
+
+
+def _is_commentary(item: Any) -> bool:
+    """OpenAI marks a message, LangChain a part, and Vercel a part's metadata."""
+    if not isinstance(item, dict):
+        return False
+    metadata = item.get("providerMetadata") or item.get("providerOptions")
+    return item.get("phase") == "commentary" or (isinstance(metadata, dict) and _is_commentary(metadata.get("openai")))
+
+
+def without_commentary(value: Any) -> Any:
+    """Messages, without what the model said on the way to its answer."""
+    if isinstance(value, list):
+        return [without_commentary(item) for item in value if not _is_commentary(item)]
+    if isinstance(value, dict):
+        return value | {key: without_commentary(value[key]) for key in _HOLDING_PARTS if key in value}
+    return value
 
 
 def result_text(value: Any) -> str:

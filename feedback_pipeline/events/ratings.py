@@ -77,6 +77,8 @@ def read(value: Any, scale: str | None) -> tuple[float, str | None]:
     number = plain_number(value)
     if (number is None or said == "+1") and (vote := _vote(said)):
         return vote, scale if scale == "ambiguous" else "vote"
+    if said in _NEUTRAL and scale == "vote":
+        return 0.0, scale
     if number is None and (stars := _stars(said)) and stars <= 5:
         return stars, "stars"
     if number == 1:

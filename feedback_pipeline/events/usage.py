@@ -6,7 +6,7 @@ value that can't be read stays an own column instead of costing the row: an old 
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from feedback_pipeline.schemas.events import USAGE
 
 _MAX = 10**12
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:\.\d+)?)")
-
+_CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Anthropic's `input_tokens` leaves these out
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 
 
@@ -71,14 +71,27 @@ NAMES: dict[str, tuple[str, Callable[[Any], Any]]] = {
 _MAY_HOLD_USAGE = '(?i)"\\s*(usage|' + "|".join(name.replace("_", "[\\s_-]+") for name in NAMES) + ')\\s*":'
 
 
+def with_parts(count: Any, parts: Iterable[Any]) -> Any:
+    """A count of tokens, with those that were counted apart. A part that can't be read adds nothing."""
+    for part in parts:
+        with suppress(BadRow):
+            count = _tokens(count) + _tokens(part)
+    return count
+
+
+def _named(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name in NAMES:
+        if (value := values.get(name)) is not None:
+            yield name, with_parts(value, map(values.get, _CACHED)) if name == "input_tokens" else value
+
+
 def _candidates(own: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """The values under one of `NAMES`: a row's own, and then those in its `usage` object."""
     named = {fields.word(name): value for name, value in own.items()}
-    yield from ((name, named[name]) for name in NAMES if named.get(name) is not None)
+    yield from _named(named)
     if "usage" in named:
         with suppress(BadRow):
-            inner = fields.single_object(named["usage"])
-            yield from ((name, inner[name]) for name in NAMES if inner.get(name) is not None)
+            yield from _named(fields.single_object(named["usage"]))
 
 
 def read(own: Mapping[str, Any]) -> dict[str, Any]:

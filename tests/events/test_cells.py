@@ -12,6 +12,8 @@ from feedback_pipeline.events import ratings
 from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.load import file_source, load_source
 from feedback_pipeline.events.options import options_of
+from feedback_pipeline.masking.prepare import understand
+from feedback_pipeline.schemas import RAW
 
 WHEN = "2026-09-08T10:00:00Z"
 
@@ -172,8 +174,13 @@ def test_errors_in_other_languages_and_a_repeated_na_are_no_edits(read):
     assert events["edited"].to_list() == [None] * 8 + ["#1 choice!"]
 
 
-def test_a_zero_between_two_votes_is_pointed_out(read):
-    assert "If 0 is neutral" in read(column("rating", -1, 0, 1))[1]
+def test_a_zero_is_neutral_in_a_file_that_has_minus_one(read):
+    assert read(column("rating", 0, 1))[0]["rating"].to_list() == [-1, 1]
+    assert read(column("rating", 0, "'-1", "false"))[0]["rating"].to_list() == [0, -1, -1]
+    assert read(column("rating,Rating Scale", "0,Vote", "-1,Vote"))[0]["rating"].to_list() == [0, -1]
+    events, said = read(column("rating", -1, 0, 1))
+    votes = understand(events, RAW.empty().lazy()).sort("original").select("rating", "rating_scale")
+    assert (votes.rows(), "neutral" in said) == ([(-1, "vote"), (0, "vote"), (1, "vote")], True)
     assert read(None, rating_scale="-1..1")[0]["rating"].to_list() == [1, 3, 5]
 
 

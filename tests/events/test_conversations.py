@@ -200,6 +200,46 @@ def test_a_reply_that_was_logged_as_the_whole_response_is_its_text(response):
     assert understand(raw, RAW.empty().lazy()).select("original", "feedback_type").row(0) == (FOUND, "accepted")
 
 
+@pytest.mark.parametrize(
+    "response",
+    [
+        {"type": "ai", "content": [{"type": "text", "text": "Let me see.", "phase": "commentary"}, *text(FOUND)]},
+        {
+            "role": "assistant",
+            "parts": [{"text": "Hm.", "providerMetadata": {"openai": {"phase": "commentary"}}}, *text(FOUND)],
+        },
+        [{"role": "assistant", "content": FOUND}, {"role": "assistant", "content": "Done.", "phase": "commentary"}],
+        [{"role": "assistant", "content": FOUND, "phase": "commentary"}],
+    ],
+)
+def test_commentary_is_the_reply_only_where_nothing_else_came(response):
+    assert reply_in(response).text == FOUND
+
+
+@pytest.mark.parametrize("asked", [ASKED, [{"role": "user", "content": ASKED}]])
+@pytest.mark.parametrize(
+    ("link", "once_read_as"),
+    [
+        ({"previous_response_id": "r"}, ASKED),
+        ({"conversation": {"id": "conv_1"}}, ASKED),
+        ({"conversation": "conv_1"}, "conv_1"),
+    ],
+)
+def test_a_request_that_follows_unlogged_turns_has_no_context_and_keeps_its_hash(asked, link, once_read_as):
+    request = {"model": "m", "input": asked, "previous_response_id": None}
+    alone, linked, former = (
+        normalise({"timestamp": at(0), "context": own}, UTC) for own in (request, request | link, once_read_as)
+    )
+    assert ("context" in alone, "context" in linked, linked["content_hash"]) == (True, False, former["content_hash"])
+
+
+@pytest.mark.parametrize(("name", "total"), [("input_tokens", 1209), ("prompt_tokens", 9)])
+def test_anthropics_cached_tokens_are_input_and_a_gateways_prompt_tokens_have_them(name, total):
+    counts = {name: 9, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": "200"}
+    events = [normalise({"timestamp": at(0), "original": "Hi"} | own, UTC) for own in ({"usage": counts}, counts)]
+    assert [event["input_tokens"] for event in events] == [total, total]
+
+
 def test_a_structured_reply_stays_json():
     assert reply_in('{"type": "refund", "content": "5", "choices": ["a", "b"]}') is None
 

@@ -106,6 +106,21 @@ def test_langfuse_takes_the_newest_correction_and_says_what_it_leaves_out(home, 
     assert all(note in printed for note in ("has a newer one", "fields=subject", "scale is your own"))
 
 
+@pytest.mark.parametrize("empty", ["", " \n", '""', '{"role": "assistant", "content": ""}'])
+def test_langfuses_empty_correction_is_none_and_clears_an_older_one(home, imported, empty):
+    printed = imported("langfuse", [score(value=FIXED, **ABOUT), score("s2", 12, value=empty, **ABOUT), observation()])
+    assert (stored(home)["edited"].to_list(), "correction is empty" in printed) == ([None], True)
+
+
+def test_langfuses_false_stays_a_down_vote_beside_another_scores_minus_one(home, imported):
+    scores = [
+        score(value=0, **ABOUT) | {"dataType": "BOOLEAN"},
+        score("s2", value=-1, **ABOUT) | {"dataType": "NUMERIC"},
+    ]
+    imported("langfuse", scores, options=["--map", "output=rating"])
+    assert stored(home)["rating"].to_list() == [-1, -1]
+
+
 def test_langfuse_bulk_scores_need_a_map_and_a_judge_is_no_human(home, imported):
     bulk = {"id": "s", "name": "thumb", "data_type": "BOOLEAN", "value": 0, "trace_id": "t", "source": "EVAL"}
     printed = imported("langfuse", [bulk | {"timestamp": "2026-09-21 14:10:00"}], options=["--map", "thumb=rating"])

@@ -186,3 +186,35 @@ def test_a_single_trace_export_has_its_correction_and_session_apart(imported):
 def test_langfuse_says_what_it_keeps_as_json(imported):
     [event], said = imported("langfuse", [generation({"city": "Oslo", "days": 3}, SAID)])
     assert (turns(event), "kept as JSON" in said) == ([("user", '{"city": "Oslo", "days": 3}')], True)
+
+
+ANSWER = {"type": "message", "role": "assistant", "content": SAID}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"input": {"model": "m", "input": ASKED, "previous_response_id": "r"}},
+        {"output": {"object": "response", "output": [ANSWER], "conversation": {"id": "conv_1"}}},
+        {"modelParameters": json.dumps({"previous_response_id": "r"})},
+    ],
+)
+def test_langfuse_gives_the_end_of_a_conversation_no_context_and_the_hash_that_it_had(imported, change):
+    [alone], _ = imported("langfuse", [generation(ASKED, SAID)])
+    [event], said = imported("langfuse", [generation(ASKED, SAID) | change])
+    assert (event["context"], event["original"], event["content_hash"]) == (None, SAID, alone["content_hash"])
+    assert "no training sample" in said
+
+
+def test_langfuse_leaves_out_commentary_and_keeps_the_hash(imported):
+    output = {"output": [ANSWER | {"content": "Let me see.", "phase": "commentary"}, ANSWER]}
+    [event], _ = imported("langfuse", [generation(ASKED, output)])
+    assert (turns(event), event["original"]) == ([("user", ASKED)], SAID)
+    assert event["content_hash"] == "3b8b8c378bad1e99aee3de2176caa1b9"
+
+
+@pytest.mark.parametrize(("total", "expected"), [(1211, 1209), (11, 9)])
+def test_langfuse_counts_cached_tokens_once(imported, total, expected):
+    counts = {"input": 9, "cache_read_input_tokens": 1000, "input_cache_creation": 200, "output": 2, "total": total}
+    [event], _ = imported("langfuse", [generation(ASKED, SAID) | {"usageDetails": counts}])
+    assert event["input_tokens"] == expected

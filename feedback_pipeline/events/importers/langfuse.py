@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from feedback_pipeline.events import fields, usage
-from feedback_pipeline.events.conversations import Reply
+from feedback_pipeline.events.conversations import Context, Reply
 from feedback_pipeline.events.importers import traced
 
 Record = dict[str, Any]
@@ -56,9 +56,12 @@ def missing_pages(pages: list[Record]) -> list[str]:
 def _usage(part: Record) -> usage.Reported:
     tokens, costs = (traced.decoded(part.get(name)) for name in ("usageDetails", "costDetails"))
     tokens, costs = (value if isinstance(value, dict) else {} for value in (tokens or part.get("usage"), costs))
+    apart = [count for name, count in tokens.items() if "input" in name and "cache" in name]
+    if usage.with_parts(tokens.get("input"), [tokens.get("output")]) == tokens.get("total"):  # `input` has them
+        apart = []
     return usage.Reported(
         model=part.get("providedModelName") or part.get("model"),
-        input_tokens=tokens.get("input"),
+        input_tokens=usage.with_parts(tokens.get("input"), apart),
         output_tokens=tokens.get("output"),
         cost=costs.get("total", part.get("totalCost", part.get("calculatedTotalCost"))),
     )
@@ -138,7 +141,9 @@ class _Export:
             }
 
     def _texts_of(self, part: Record) -> Record:
-        texts = traced.texts_of(part.get("input"), part["output"], part.get("metadata"))
+        texts = traced.texts_of(part.get("input"), part["output"], part.get("metadata"), part.get("modelParameters"))
+        if isinstance(texts["context"], Context) and texts["context"].turns is None:
+            self._notes["A reply follows turns that only its provider has, so it makes no training sample."] += 1
         if any(
             isinstance(texts[name], str) and texts[name].startswith(("{", "[{")) for name in ("context", "original")
         ):
@@ -165,14 +170,17 @@ class _Export:
         said = {"comment": score["comment"]} if score.get("comment") else {}
         if score["dataType"] != "CORRECTION":
             if column := self._mapping.get(fields.word(score["name"])):
-                return said | {column: value}
+                is_no = column == "rating" and score["dataType"] == "BOOLEAN" and value in (0, "0")
+                return said | {column: "no" if is_no else value}  # beside another score's -1, a 0 would be neutral
             self._notes["A score's scale is your own, so it is left out. Pass --map NAME=rating, tags or comment."] += 1
             return said
         if not isinstance(value, str):
             self._notes["A correction has no text: its 0 is a placeholder."] += 1
         elif self._newest[subject] != score["id"]:
             self._notes["A correction has a newer one, which is taken in its place."] += 1
-        elif change := self._change(subject, traced.reply_of(value)):
+        elif not ((corrected := traced.reply_of(value)).text.strip() or corrected.calls):
+            self._notes["A correction is empty, which means that there is none."] += 1
+        elif change := self._change(subject, corrected):
             return said | change
         else:
             self._notes["A correction changes nothing, and is left out."] += 1

@@ -7,7 +7,7 @@ from typing import Any
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import Call, call_of, name_of
 from feedback_pipeline.events import conversations
-from feedback_pipeline.events.conversations import Reply
+from feedback_pipeline.events.conversations import Context, Reply
 
 Record = dict[str, Any]
 
@@ -103,14 +103,26 @@ def _with_steps(context: Any, steps: list[conversations.Turn], instructions: Any
     return conversations.turns_of(turns)
 
 
-def texts_of(given: Any, output: Any, metadata: Any) -> Record:
+def _context(asked: Any, reply: Reply, instructions: Any, is_partial: bool) -> Any:
+    """Leaving out commentary, or all of a partial conversation, changes no event's hash."""
+
+    def before(own: Reply) -> Any:
+        return _with_steps(asked, own.before, instructions) if own.before or instructions else asked
+
+    if not (is_partial or reply.as_logged):
+        return before(reply)
+    now, former = (conversations.read_context(before(own) or []) for own in (reply, reply.as_logged or reply))
+    return Context(None if is_partial else now.turns, former.as_logged or former.turns)
+
+
+def texts_of(given: Any, output: Any, metadata: Any, parameters: Any) -> Record:
     """An event's `context` and `original`, and its tools if the reply calls one."""
     asked, reply, response = _only_argument(decoded(given)), reply_of(output), _record(output)
     messages = _messages(asked)
     context: Any = _sole_text(asked) if messages is None else [m for m in messages if not _is_tool_definition(m)]
     instructions = response.get("instructions") if response.get("object") == "response" else None
-    if reply.before or instructions:
-        context = _with_steps(context, reply.before, instructions)
+    is_partial = any(conversations.goes_on(decoded(place)) for place in (asked, response, metadata, parameters))
+    context = _context(context, reply, instructions, is_partial)
     if not reply.calls:
         return {"context": context, "original": reply.text}
     places = (_record(asked), _record(_record(asked).get("config")), _record(metadata), response)
