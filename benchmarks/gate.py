@@ -27,7 +27,8 @@ from feedback_pipeline.settings import Rollout
 
 DAYS = 14
 CONCENTRATION = 5
-MEASURED = {"edit_rate", "abandonment", "complaints"}
+ALWAYS = {"unused_rate", "unknown_rate"}
+MEASURED = {"edit_rate", "abandonment", "complaints", *ALWAYS}
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def looks(arms: list[dict[str, np.ndarray]]) -> Iterator[tuple[int, pl.DataFrame
         counts = {name: np.concatenate([arm[name][day] for arm in arms]) for name in arms[0]}
         seen = np.flatnonzero(counts["replies"])
         columns = {"unit": seen, "user": seen, "arm": names.gather(seen)}
-        yield day + 1, pl.DataFrame(columns | {name: own[seen] for name, own in counts.items()})
+        units = pl.DataFrame(columns | {name: own[seen] for name, own in counts.items()})
+        yield day + 1, units.with_columns(known="replies", unknown=0, unused="abandoned")
 
 
 def gate(arms: list[dict[str, np.ndarray]], plan: Plan) -> tuple[str, int]:
@@ -112,19 +114,26 @@ def team_experiment(rng: np.random.Generator, name: str, pair: tuple[Arm, Arm]) 
 
 @dataclass(frozen=True)
 class Desk:
-    """25 editors, who send 500 replies in a nine-hour day. The control's team edit rate is 50%."""
+    """25 editors, who send 500 replies in a nine-hour day. The rates are of team changes, in the drafts they keep."""
 
     candidate_rate: float
     abandonment: float = 0.05
     complaints: float = 0.005
     more_abandonment: float = 0
+    control_rate: float = 0.5
+    rewritten: float = 0
+    """The share of the drafts that are rewritten, whatever the release."""
+    unknown: tuple[float, float] = (0, 0)
+    """The share of the outcomes that never arrive, in the control and in the candidate."""
+    harms_one: bool = False
+    """The editor with the lowest rate among the ten busiest has to change every one of the candidate's drafts."""
     stray_share: float = 0
     """The share of the sessions that are those of one more account, which never edits the candidate."""
     stray_edits_control: bool = False
 
 
-def desk_sessions(rng: np.random.Generator, desk: Desk) -> tuple[pl.DataFrame, np.ndarray]:
-    """A week before the test and its 14 days, with each session's team edits under the control and the candidate.
+def desk_sessions(rng: np.random.Generator, desk: Desk) -> list[pl.DataFrame]:
+    """A week before the test and its 14 days: each session's counts with the control, and with the candidate.
 
     A session has about 3 replies, and a difficulty of its own. Editors' rates run from under 10% to over 90%.
     """
@@ -137,27 +146,41 @@ def desk_sessions(rng: np.random.Generator, desk: Desk) -> tuple[pl.DataFrame, n
     def moved(rates: np.ndarray, old: float, new: float) -> np.ndarray:
         return rates * new / old if new < old else 1 - (1 - rates) * (1 - new) / (1 - old)
 
-    rates, replies, is_stray = moved(rates, usual, 0.5), 1 + rng.poisson(2, count), rng.random(count) < desk.stray_share
-    edits = rng.binomial(replies, np.array([rates, moved(rates, 0.5, desk.candidate_rate)]) * ~is_stray)
-    edits[0] += replies * is_stray * desk.stray_edits_control
+    control, is_stray = moved(rates, usual, desk.control_rate), rng.random(count) < desk.stray_share
+    candidate = moved(control, desk.control_rate, desk.candidate_rate) * ~is_stray
+    candidate[desk.harms_one & (editors == min(np.argsort(activity)[-10:], key=habits.__getitem__))] = 1
+    control[is_stray] = desk.stray_edits_control
+    # Some editors rewrite far more than others.
+    rewriting = rng.beta(1.5, 1.5 * (1 / desk.rewritten - 1), 25) if desk.rewritten else np.zeros(25)
+    rewriting *= desk.rewritten / (1 - desk.abandonment) / max(activity @ rewriting / activity.sum(), 1e-9)
+    replies = 1 + rng.poisson(2, count)
     sessions = {
+        "unit": np.arange(count),
         "user": pl.Series(np.where(is_stray, 25, editors)).cast(pl.String),
         "day": rng.integers(-6, DAYS + 1, count),
         "replies": replies,
-        "abandoned": rng.binomial(replies, desk.abandonment),
-        "abandoned_with_candidate": rng.binomial(replies, desk.abandonment + desk.more_abandonment),
         "complaint": rng.binomial(replies, desk.complaints),
     }
-    return pl.DataFrame(sessions).with_row_index("unit"), edits
+    arms = []
+    for rate, more, unknown in zip((control, candidate), (0, desk.more_abandonment), desk.unknown, strict=True):
+        known = rng.binomial(replies, 1 - unknown)
+        abandoned = rng.binomial(known, desk.abandonment + more)
+        lost = abandoned + rng.binomial(known - abandoned, rewriting[editors].clip(max=1))
+        counts = {"known": known, "unknown": replies - known, "abandoned": abandoned, "unused": abandoned}
+        arms.append(pl.DataFrame(sessions | counts | {"team_edited": lost + rng.binomial(known - lost, rate)}))
+    return arms
 
 
 def week_before(sessions: pl.DataFrame) -> Traffic:
-    now, nth = datetime(2026, 9, 7, tzinfo=UTC), pl.int_range(pl.len()).over("unit")
+    now, nth = datetime(2026, 9, 7, tzinfo=UTC), pl.col("each")
     replies = sessions.filter(pl.col("day") <= 0).with_columns(each=pl.int_ranges("replies")).explode("each")
+    ends = {"discarded": "abandoned", "edited": "team_edited", "accepted": "known"}
     replies = replies.select(
-        *((nth < pl.col(name)).alias(name) for name in ("team_edited", "abandoned", "complaint")),
         *(pl.lit(0).alias(name) for name in ("edited", "edit_share", "edit_seconds", "negative", "follow_up")),
-        *(pl.lit(0).alias(name) for name in CLICKS),
+        *(pl.lit(0).alias(name) for name in (*CLICKS, "case_edited")),
+        outcome=pl.coalesce(pl.when(nth < pl.col(end)).then(pl.lit(name)) for name, end in ends.items()),
+        is_step=False,
+        complaint=nth < pl.col("complaint"),
         user_id="user",
         session_id=pl.col("unit").cast(pl.String),
         reply_id=pl.format("{}-{}", "unit", "each"),
@@ -168,20 +191,15 @@ def week_before(sessions: pl.DataFrame) -> Traffic:
 
 
 def desk_experiment(rng: np.random.Generator, desk: Desk) -> tuple[str, int, str]:
-    sessions, edits = desk_sessions(rng, desk)
-    traffic = week_before(sessions.with_columns(team_edited=edits[0]))
+    control, candidate = desk_sessions(rng, desk)
+    traffic = week_before(control)
     plan, earlier = power.choose(traffic, Rollout()).plan, per_unit(traffic.replies, "user")
-    measured = {"team_edit_rate"} | {name for name in ("abandonment", "complaints") if getattr(desk, name)}
-    points = rng.random(sessions.height)
+    measured = {"team_edit_rate", *ALWAYS} | {name for name in ("abandonment", "complaints") if getattr(desk, name)}
+    points = rng.random(control.height)
 
     def served(share: float) -> pl.DataFrame:
-        is_candidate = points < share
-        arms = np.where(is_candidate, "candidate", "control")
-        return sessions.with_columns(
-            arm=pl.Series(arms),
-            team_edited=np.where(is_candidate, edits[1], edits[0]),
-            abandoned=np.where(is_candidate, sessions["abandoned_with_candidate"], sessions["abandoned"]),
-        )
+        arms = {"control": control.filter(points >= share), "candidate": candidate.filter(points < share)}
+        return pl.concat(units.with_columns(arm=pl.lit(arm)) for arm, units in arms.items())
 
     assert plan.unit == "session"
     stage, first, units = "canary", 1, served(plan.canary_share)
@@ -192,13 +210,14 @@ def desk_experiment(rng: np.random.Generator, desk: Desk) -> tuple[str, int, str
             stage, first, units, verdict = "trial", day + 1, served(plan.trial_share), "hold"
         elif verdict != "hold":
             break
-    daily = served(0.5).filter(pl.col("day") > 0).group_by("arm", "day").agg(pl.sum("team_edited", "replies"))
+    daily = served(0.5).filter(pl.col("day") > 0).group_by("arm", "day").agg(pl.sum("team_edited", "known"))
     daily = daily.sort("arm", "day", descending=[True, False])
-    edited, shown = (daily[name].to_numpy().reshape(2, DAYS).cumsum(axis=1) for name in ("team_edited", "replies"))
+    edited, shown = (daily[name].to_numpy().reshape(2, DAYS).cumsum(axis=1) for name in ("team_edited", "known"))
     return verdict, day, z_test(edited, shown)
 
 
 USUAL, RARE, BETTER = Arm(), Arm(complaints=0.001), Arm(edit_rate=0.24)
+REWRITING = Desk(0, abandonment=0.1, control_rate=0.3, rewritten=0.2)
 ROWS: dict[str, tuple[Arm, Arm] | Desk] = {
     "no effect": (USUAL, USUAL),
     "no effect, complaints at 0.1%": (RARE, RARE),
@@ -224,6 +243,12 @@ ROWS: dict[str, tuple[Arm, Arm] | Desk] = {
     "desk that logs no guardrail, 50% → 25%": Desk(0.25, 0, 0),
     "desk and a stray with half of the sessions, 50% → 60%": Desk(0.6, stray_share=0.5),
     "desk and a stray that edits only the control, no effect": Desk(0.5, stray_share=0.2, stray_edits_control=True),
+    "desk, 50% → 25%, and one editor's replies all need a change": Desk(0.25, harms_one=True),
+    "desk that loses a fifth of its outcomes, 50% → 40%": Desk(0.4, unknown=(0.2, 0.2)),
+    "desk that loses a tenth of the candidate's outcomes, no effect": Desk(0.5, unknown=(0, 0.1)),
+    "rewriting desk, no effect": replace(REWRITING, candidate_rate=0.3),
+    "rewriting desk, habits cured": REWRITING,
+    "rewriting desk, half of the habits cured": replace(REWRITING, candidate_rate=0.15),
 }
 
 

@@ -23,7 +23,8 @@ from feedback_pipeline.settings import Settings
 # The monitor looks all day, every day, at windows that keep moving, so it asks for far more than the gate does.
 _ALPHA = 0.001
 _MIN_JUMP = 1.2
-_MOSTLY_SIGNED = 0.6  # an edit rate above this has little room to jump, so team changes are watched instead
+_METRIC = "team_edit_rate"
+_MOSTLY_SIGNED = 0.6
 _BURST_USERS = 5
 _BURST_P = 1e-4
 _MAX_EDITS = 20_000
@@ -66,28 +67,30 @@ def _bursts(fresh: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
     ).sort("users", "change", descending=True)
 
 
-def _jump(fresh: pl.DataFrame, before: pl.DataFrame, metric: str, settings: Settings) -> str | None:
+def _jump(fresh: pl.DataFrame, before: pl.DataFrame, settings: Settings) -> str | None:
     has_many_users = fresh["user_id"].drop_nulls().n_unique() >= settings.rollout.min_units
     plan = Plan.of(settings.rollout, unit=settings.rollout.unit or ("user" if has_many_users else "session"))
     usual, now = (outcomes.per_unit(rows.with_columns(arm=None), plan.unit) for rows in (before, fresh))
-    found = before_and_after(usual, now).estimate(metric, plan.planned_units, _ALPHA)
-    return describe(metric, found) if found and found.low > 0 and found.candidate > _MIN_JUMP * found.control else None
+    found = before_and_after(usual, now).estimate(_METRIC, plan.planned_units, _ALPHA)
+    return describe(_METRIC, found) if found and found.low > 0 and found.candidate > _MIN_JUMP * found.control else None
 
 
 def watch(traffic_of: Callable[..., Traffic], alerts: Alerts, agent: str, settings: Settings) -> None:
     """`traffic_of` is `recent_traffic`, from its `agent` on."""
-    hours, metric = settings.monitor.window_hours, "edit_rate"
-    window = timedelta(hours=hours)
-    traffic = traffic_of(agent, metric, BASELINE + window)
+    hours, window = settings.monitor.window_hours, timedelta(hours=settings.monitor.window_hours)
+    traffic = traffic_of(agent, "edit_rate", BASELINE + window)
     is_fresh = pl.col("shown_at") >= traffic.now - window
-    if (traffic.replies.filter(~is_fresh).select(pl.mean("edited")).item() or 0) > _MOSTLY_SIGNED:
-        traffic = traffic_of(agent, metric := "team_edit_rate", BASELINE + window)
     fresh, before = traffic.replies.filter(is_fresh), traffic.replies.filter(~is_fresh)
     if fresh.is_empty() or before.is_empty():
         return
-    if metric in outcomes.measurable(traffic.kinds, metric) and (jump := _jump(fresh, before, metric, settings)):
-        message = f"In the last {hours:g} hours {agent} is edited more: {jump}."
-        alerts.announce("edit_rate_jump", "", message, agent, traffic.now)
+    # Until edits are read, each counts as the team's. They are read if that jumps, or has little room to.
+    may_have_jumped = before.select(pl.mean("edited")).item() > _MOSTLY_SIGNED or _jump(fresh, before, settings)
+    if may_have_jumped:
+        read = traffic_of(agent, _METRIC, BASELINE + window)
+        jump = _jump(read.replies.filter(is_fresh), read.replies.filter(~is_fresh), settings)
+        if jump and _METRIC in outcomes.measurable(read.kinds, _METRIC):
+            message = f"In the last {hours:g} hours more drafts of {agent} were changed or not used: {jump}."
+            alerts.announce("edit_rate_jump", "", message, agent, traffic.now)
     bursts = _bursts(fresh, before)
     # One wrong sentence is several changes made together, and one incident.
     for burst in bursts.unique(["original", "edited"], keep="first", maintain_order=True).head(5).iter_rows(named=True):

@@ -87,7 +87,7 @@ def backtest(
     [source] = sources_of([file], folder.settings, given)
     raw = load_source(source)
     report_source(source)
-    events = understand(raw, RAW.empty().lazy()).with_columns(reply_id=pl.coalesce("message_id", "content_hash"))
+    events = understand(raw, RAW.empty().lazy())
     events = events.with_columns(agent_id=pl.lit(agent)) if agent else events
 
     wanted = [r for r in store.read(folder.decisions) if r.status in store.IN_FORCE or (drafts and r.status == "draft")]

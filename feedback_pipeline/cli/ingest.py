@@ -89,7 +89,7 @@ def _save(home: "Home", pattern: str, paths: list[Path], given: "Reading") -> No
 def ingest(
     files: Annotated[list[Path], typer.Argument(help="Parquet, JSON Lines, JSON, CSV or xlsx; gzipped, or folders.")],
     tool: Annotated[
-        str | None, typer.Option("--from", help="An export of open-webui, langfuse, label-studio or gradio.")
+        str | None, typer.Option("--from", help="An export of zendesk, open-webui, langfuse, label-studio or gradio.")
     ] = None,
     maps: MapOption = None,
     encoding: EncodingOption = None,

@@ -189,11 +189,12 @@ def gate(
     stage: Annotated[Literal["canary", "trial"], typer.Option()],
     share: Annotated[float, typer.Option(help="The candidate's planned share of the units in the two arms.")],
     unit: Annotated[
-        Literal["user", "session"] | None, typer.Option(help="What was assigned. Else the home's, else user.")
+        Literal["user", "session"] | None,
+        typer.Option(help="What was assigned. Else the home's, or the file's."),
     ] = None,
     metric: Annotated[
         Literal["team_edit_rate", "edit_rate", "edit_share", "edit_seconds", "negative_feedback_rate"] | None,
-        typer.Option(help="What must improve. Else the home's, else edit_rate."),
+        typer.Option(help="What must improve. Else the home's, else team_edit_rate."),
     ] = None,
     home: HomeOption = None,
 ) -> None:
@@ -202,18 +203,18 @@ def gate(
 
     from feedback_pipeline.events.load import load_events
     from feedback_pipeline.rollout.evidence import judge_file
-    from feedback_pipeline.rollout.plan import Plan
     from feedback_pipeline.settings import Settings
 
     if not 0 < share <= 1:
         raise UserError("--share must be above 0 and at most 1, such as 0.05 or 0.5.")
     folder = home_if_any(home)
     settings = folder.settings if folder else Settings()
-    plan = Plan.of(settings.rollout, unit=unit, metric=metric or (None if folder else "edit_rate"))
+    given = {name: value for name, value in {"unit": unit, "metric": metric}.items() if value}
+    settings = settings.model_copy(update={"rollout": settings.rollout.model_copy(update=given)})
     raw, rejections = load_events(file, settings.timezone)
     report_rejections(file.name, rejections)
     if raw["experiment"].is_null().all():
         raise UserError(f"No event in {file.name} has an `experiment`.")
     rejected_share = len(rejections) / (len(rejections) + raw.height)
-    for experiment, verdict in judge_file(raw, stage, share, plan, settings, rejected_share):
+    for experiment, verdict in judge_file(raw, stage, share, settings, rejected_share):
         print(json.dumps({"experiment": experiment, **asdict(verdict)}, ensure_ascii=False))

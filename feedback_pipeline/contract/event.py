@@ -9,6 +9,10 @@ DEFAULT_AGENT = "default"
 REVIEW_ROLE = "review_page"
 """The `user_role` of feedback that is given in the review pages."""
 
+CUSTOMER_ROLES = ("customer", "end_user", "contact", "requester", "visitor", "user", "incoming", "客户", "用户", "访客")
+BOT_ROLES = ("bot", "agent_bot", "chatbot", "system", "automation", "trigger", "机器人", "系统")
+"""A `sent` message with one of these as its `user_role` isn't an editor's reply."""
+
 MAX_REPLY_CHARS = 100_000
 MAX_FIELD_CHARS = 1_000_000
 MAX_ID_CHARS = 512
@@ -22,6 +26,8 @@ MAX_BATCH = 5_000
 
 class FeedbackType(StrEnum):
     SHOWN = "shown"
+    FAILED = "failed"
+    SENT = "sent"
     ACCEPTED = "accepted"
     ABANDONED = "abandoned"
     TEXT_CORRECTION = "text_correction"
@@ -71,6 +77,7 @@ class Event(TypedDict, total=False):
     from_csv: bool
     source: str
     submitted: bool
+    private: bool
     fault: str
     language: str
     off_topic: bool
@@ -80,7 +87,7 @@ class Event(TypedDict, total=False):
 
 CLICKS = ("copied", "inserted", "link_followed", "regenerated", "handed_over")
 """What people do with a reply. None is its outcome: one that was inserted as it is may still be edited."""
-PASSIVE = ("shown", "accepted", "abandoned", "follow_up", *CLICKS)
+PASSIVE = ("shown", "failed", "sent", "accepted", "abandoned", "follow_up", *CLICKS)
 """The kinds in which a user says nothing about the reply."""
 
 ALIASES = {
@@ -111,6 +118,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
 _REPLY = ("original", "original_tool_calls", "message_id")
 REQUIRED: dict[str, tuple[tuple[str, ...], ...]] = {
     FeedbackType.TEXT_CORRECTION: (("edited", "edit_ops"), ("original", "message_id")),
+    FeedbackType.SENT: (("session_id", "message_id"),),
     FeedbackType.RATING: (("rating",),),
     FeedbackType.PREFERENCE: (("alternative",), ("preferred",), _REPLY),
     FeedbackType.ISSUE_TAG: (("tags", "comment"),),
@@ -136,6 +144,8 @@ def feedback_type_of(event: Mapping[str, Any]) -> FeedbackType:
     if event.get("source") == "exemplar":
         return FeedbackType.EXEMPLAR
     edited = event.get("edited")
+    if edited is not None and event.get("session_id") and all(event.get(name) is None for name in _REPLY):
+        return FeedbackType.SENT
     if edited is not None:
         return FeedbackType.ACCEPTED if edited == event.get("original") else FeedbackType.TEXT_CORRECTION
     if event.get("edit_ops") is not None:

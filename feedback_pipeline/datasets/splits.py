@@ -8,8 +8,8 @@ import polars as pl
 from feedback_pipeline.datasets import acceptance, leakage, samples
 from feedback_pipeline.edits import settle
 from feedback_pipeline.edits.changes import with_targets
+from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.masking.mask import Masker, masked_rows
-from feedback_pipeline.masking.prepare import ORDER
 from feedback_pipeline.schemas import SPLITS
 from feedback_pipeline.settings import Datasets, Settings
 

@@ -7,7 +7,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from feedback_pipeline.batches import map_batches
-from feedback_pipeline.contract.event import CLICKS, Event, FeedbackType
+from feedback_pipeline.contract.event import PASSIVE, Event, FeedbackType
 from feedback_pipeline.edits import keys
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import read_context
@@ -50,7 +50,7 @@ _PLAIN = (
     "diff_ratio",
     "exact_key",
 )
-_SILENT = (FeedbackType.SHOWN, FeedbackType.ABANDONED, FeedbackType.FOLLOW_UP, *CLICKS)
+_SILENT = [kind for kind in PASSIVE if kind != FeedbackType.ACCEPTED]
 
 
 def label_events(events: pl.LazyFrame, classifier: Classifier, settings: Settings) -> pl.DataFrame:
@@ -61,7 +61,7 @@ def label_events(events: pl.LazyFrame, classifier: Classifier, settings: Setting
         .with_columns(pl.col("session_id").is_not_null())  # all that a label asks of it
         .collect()
     )
-    is_excluded = pl.col("fault").eq_missing("excluded")
+    is_excluded, is_message = pl.col("fault").eq_missing("excluded"), pl.col("feedback_type") == FeedbackType.SENT
     spoken = rows.filter(~pl.col("feedback_type").is_in(_SILENT), ~is_excluded)
     # An edit that many users made is labelled once.
     edits = spoken.filter(_IS_EDIT).with_columns(like=pl.first("content_hash").over(_READ[1:]))
@@ -73,13 +73,13 @@ def label_events(events: pl.LazyFrame, classifier: Classifier, settings: Setting
     of_rest = map_batches(_label_plain, spoken.filter(~_IS_EDIT), _PLAIN_ROWS, settings.engine, "Reading outcomes")
     labels = pl.concat([of_edits.drop("like", "language", "near_key"), of_rest], how="diagonal")
     return (
-        rows.select("content_hash", "language", "fault")
+        rows.select("content_hash", "language", "fault", "feedback_type")
         .join(labels, on="content_hash", how="left", maintain_order="left")
         .with_columns(
             pl.col("off_topic").fill_null(False),
-            screen_reason=pl.when(is_excluded).then("fault").otherwise("screen_reason"),
+            screen_reason=pl.when(is_excluded | is_message).then("fault").otherwise("screen_reason"),
         )
-        .drop("fault")
+        .drop("fault", "feedback_type")
     )
 
 

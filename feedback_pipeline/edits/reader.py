@@ -132,6 +132,12 @@ def _as_known(change: Change, known: dict[str, str]) -> Change:
     return as_reviewed(change, kind, "refit", "Labelled as reviewers have labelled it before") if kind else change
 
 
+def _kept_share(original: str, changes: list[Change]) -> float:
+    own = [change for change in changes if change["owner"] in ("team", "case") or change["shape"] == "reasoning"]
+    made = diff(as_seen(original, changes), applied(original, own))
+    return round(1 - len(made.removed) / max(made.original_length, 1), 4)
+
+
 def _measures(edit: _Edit) -> Label:
     raw, whole = edit.raw, edit.whole
     return {
@@ -140,6 +146,7 @@ def _measures(edit: _Edit) -> Label:
         "deletions": raw.deletions,
         "replacements": raw.replacements,
         "edit_share": round(raw.edit_share, 4),
+        "kept_share": _kept_share(raw.original, edit.changes),
         "reordering": round(raw.reordering, 4),
         "diff_ratio": round(raw.ratio, 4),
         "target_ratio": round(whole.diff.ratio, 4) if whole else 1.0,

@@ -7,6 +7,7 @@ outscore an untouched one, and training would reinforce the mistake.
 import polars as pl
 
 from feedback_pipeline.settings import EditValues, Reward
+from feedback_pipeline.sql.views.outcomes import UNUSED
 
 # The correction part's range for each signal, from severity 0 to severity 1. The gaps between the ranges
 # are wider than the other parts can bridge at the default weights, so the order of the signals always holds.
@@ -21,12 +22,12 @@ _ACCEPTANCE = {
     "accepted": 1.0,
     "exemplar": 1.0,
     "follow_up": -0.25,
-    "abandoned": -0.5,
     "issue_tag": -0.5,
     "prompt_rewrite": -0.5,
     "tool_correction": -0.5,
     "complaint": -1.0,
 }
+_UNUSED = {"discarded": -0.5, "failed": -1.0}
 _EDITED, _FIX_CONFIRMED = -0.5, -1.0  # an edit is a bad vote, and a full one once others accept its fix
 _UNSCORED = ("spam", "truncated", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
 _TASTES = ["style", "personal_preference"]
@@ -50,7 +51,9 @@ def _correction() -> pl.Expr:
     )
     failed_validation = (pl.col("source") == "auto_validator") & kind.is_in(["issue_tag", "complaint"])
     return (
-        pl.when(pl.col("screen_reason").is_in(["whitespace_only", "no_change"]) | (kind == "accepted"))
+        pl.when(pl.col("outcome").is_in(UNUSED))
+        .then(None)  # nothing says how much of it was wrong
+        .when(pl.col("screen_reason").is_in(["whitespace_only", "no_change"]) | (kind == "accepted"))
         .then(1.0)
         .when(pl.col("signal").is_not_null())
         .then(best + (worst - best) * pl.col("severity"))
@@ -61,8 +64,11 @@ def _correction() -> pl.Expr:
 
 def _acceptance(settings: Reward) -> pl.Expr:
     kind, rating = pl.col("feedback_type"), pl.col("rating")
+    unused = _UNUSED | {"regenerated": settings.clicks.regenerated}
     return (
-        pl.when(pl.col("screen_reason").is_in(["whitespace_only", "no_change"]))
+        pl.when(pl.col("outcome").is_in(UNUSED))
+        .then(pl.col("outcome").replace_strict(unused, default=None))
+        .when(pl.col("screen_reason").is_in(["whitespace_only", "no_change"]))
         .then(0.5)
         .when(pl.col("signal").is_not_null())
         .then(pl.when("confirmed").then(_FIX_CONFIRMED).otherwise(_EDITED))

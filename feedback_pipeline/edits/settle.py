@@ -12,9 +12,10 @@ from feedback_pipeline.contract.event import CLICKS, PASSIVE, REVIEW_ROLE
 from feedback_pipeline.edits.changes import SUMMED
 from feedback_pipeline.edits.mining.desks import with_rulings
 from feedback_pipeline.edits.reward import with_rewards
-from feedback_pipeline.masking.prepare import ORDER
+from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.schemas import AMENDED
 from feedback_pipeline.settings import Cleaning, Settings
+from feedback_pipeline.sql.views.outcomes import STATED
 from feedback_pipeline.weeks import end_of
 
 # Of one user's events of a family about one reply, the last counts.
@@ -44,7 +45,7 @@ _IS_THE_CASES = pl.col("changes").list.eval(pl.element().struct.field("owner") =
 STANDS = (pl.col("feedback_type") == "text_correction") & ~_IS_THE_CASES.fill_null(True) & pl.col("signal").is_null()
 """An edit without a change of the team's or the case's. The reply was right, so `settle` counts it as accepted."""
 
-FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating")
+FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating", "no_draft", "not_a_reply")
 """The reasons that a reviewer can't overrule."""
 
 KEPT = pl.col("drop_reason").is_null()
@@ -62,7 +63,8 @@ def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
     firsts = labelled.group_by("week").agg(pl.first("content_hash")).collect()["content_hash"]
     matters = (pl.col("feedback_type") != "shown") | pl.col("screen_reason").is_not_null()
     matters |= pl.col("review_reward").is_not_null() | pl.col("event_id").is_in(ids.implode())
-    return labelled.filter(matters | pl.col("content_hash").is_in(firsts.implode())).select(_INPUTS).collect()
+    rows = labelled.filter(matters | pl.col("content_hash").is_in(firsts.implode()))
+    return rows.select(*_INPUTS, outcome=pl.sql_expr(STATED)).collect()
 
 
 def standing(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from feedback_pipeline.weeks import (
 
 _OF_A_REPLY = ("feedback_type", "message_id", "arm", "original", "original_tool_calls", "suggested_prompt")
 _SAYING = ("edited", "edit_ops", "rating", "tags", "comment", "preferred", "corrected_tool_calls")
+_IS_SENT = pl.col("feedback_type").eq_missing("sent")
 _ODD_PAUSE = 26 * WEEK
 
 
@@ -77,11 +78,23 @@ def _without_reply(own: pl.DataFrame, every: pl.LazyFrame) -> Finding:
         pl.col("feedback_type").fill_null("shown") != "shown"
     )
     has_reply = pl.col("original").is_not_null() | pl.col("original_tool_calls").is_not_null() | ~is_outcome
-    rows = ids.sharing(every, "message_id", own.lazy()).select(
+    rows = ids.sharing(every.filter(~_IS_SENT), "message_id", own.lazy()).select(
         "content_hash", ids.plain_id("message_id"), has_reply=has_reply
     )
     alone = rows.filter(~pl.col("has_reply").any().over("message_id")).collect()["content_hash"]
-    text = "Edits or votes found no reply with their message_id. They teach nothing until it is ingested."
+    text = (
+        "Edits or votes found no reply with their message_id. They teach nothing until it is ingested. "
+        "If they are a help desk's messages, and that is its own id for each, pass --map message_id=event_id."
+    )
+    return Finding(text, int(own["content_hash"].is_in(alone.implode()).sum()), is_alarming=False)
+
+
+def _without_drafts(own: pl.DataFrame, every: pl.LazyFrame) -> Finding:
+    sessions = ids.sharing(every, "session_id", own.lazy()).select(
+        "content_hash", ids.plain_id("session_id"), is_sent=_IS_SENT
+    )
+    alone = sessions.filter(pl.col("is_sent").all().over("session_id")).collect()["content_hash"]
+    text = "Messages are in tickets that have no draft yet. A draft's `session_id` must be its ticket's id."
     return Finding(text, int(own["content_hash"].is_in(alone.implode()).sum()), is_alarming=False)
 
 
@@ -101,7 +114,8 @@ def _findings(hashes: pl.Series, every: pl.LazyFrame, calendar: Calendar, timezo
     columns = ("content_hash", "event_id", "timestamp", *ids.JOINING)
     own = every.select(columns).filter(pl.col("content_hash").is_in(hashes.implode())).collect()
     found = [*_clocks(own["timestamp"], every, calendar, timezone), *_shared_ids(own, every), *_rounded_ids(own)]
-    return [finding for finding in (*found, _without_reply(own, every), _unmapped(hashes, every)) if finding.events]
+    found += [_without_reply(own, every), _without_drafts(own, every), _unmapped(hashes, every)]
+    return [finding for finding in found if finding.events]
 
 
 def of_import(log: EventLog, import_id: str) -> list[Finding]:

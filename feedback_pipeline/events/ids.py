@@ -18,7 +18,9 @@ Row = dict[str, Any]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 JOINING = ("message_id", "session_id", "user_id")
-COMPARED = ("timestamp", "content_hash", "event_id", *JOINING, "user_role", "context", "original", "edited")
+COMPARED = (
+    *("timestamp", "content_hash", "event_id", *JOINING, "feedback_type", "user_role", "context", "original", "edited"),
+)
 """The columns that tell replies apart."""
 
 STAND_INS = ("", "0", "-", "-1", "na", "n/a", "nan", "none", "null", "\\n", "unknown", "default", "true", "false")
@@ -28,6 +30,7 @@ _AS_FLOAT = r"^([0-9]+)\.0+$"
 SCIENTIFIC = r"^\d(?:[.,]\d+)?[Ee]\+\d+$"
 _ROUNDED = re.compile(rf"{SCIENTIFIC}|\d{{15}}0+")  # a spreadsheet keeps 15 digits
 OF_AN_IMPORTER = r"^(?:langfuse|open-webui|label-studio):"
+REDRAFT = "~"
 _TOO_MANY_TEXTS = 3  # two may be one reply, as Markdown and as HTML
 
 
@@ -78,6 +81,14 @@ def _are_several_replies(rows: list[Row], name: str) -> bool:
     return len(texts) > 1 and (len(requests) > 1 or len(texts) >= _TOO_MANY_TEXTS or bool(_ROUNDED.fullmatch(name)))
 
 
+def _is_redrafted(rows: list[Row]) -> bool:
+    """Whether the assistant drafted one reply again, and logged each draft under the same id."""
+    requests, sessions = ({row[name] for row in rows} - {None} for name in ("request", "session_id"))
+    shown = {row["original"] for row in rows if row["feedback_type"] == "shown"} - {None}
+    is_said = any(row["feedback_type"] == "regenerated" for row in rows)
+    return max(len(requests), len(sessions)) < 2 and (is_said or (len(shown) > 1 and bool(requests or sessions)))
+
+
 def _replies(rows: list[Row]) -> dict[str, str]:
     """For each event, the event that stands for its reply. One that fits several replies stands alone."""
     # By text, request, user and session. None stands for any, and "" for a reply without a session.
@@ -103,10 +114,23 @@ def reply_suffixes(events: pl.LazyFrame, key: list[str]) -> dict[str, str]:
     """By `content_hash`, for the events of each `message_id` that several replies share. The first reply has none."""
     suffixes: dict[str, str] = {}
     for rows in _groups(events, key, _distinct("original") > 1):
-        if _are_several_replies(rows, rows[0]["message_id"]):
+        if _are_several_replies(rows, rows[0]["message_id"]) and not _is_redrafted(rows):
             replies = _replies(rows)
             first = next(replies[row["content_hash"]] for row in rows if row["original"] is not None)
             suffixes |= {event: "" if reply == first else f"#{reply[:8]}" for event, reply in replies.items()}
+    return suffixes
+
+
+def draft_suffixes(events: pl.LazyFrame, key: list[str]) -> dict[str, str]:
+    """The same for the later drafts of one reply. An event without a text is about the last draft before it."""
+    suffixes: dict[str, str] = {}
+    for rows in filter(_is_redrafted, _groups(events, key, _distinct("original") > 1)):
+        drafts: dict[str, str] = {}
+        latest = ""
+        for row in rows:
+            if (text := row["original"]) is not None:
+                latest = drafts.setdefault(text, f"{REDRAFT}{row['content_hash'][:8]}" if drafts else "")
+            suffixes[row["content_hash"]] = latest
     return suffixes
 
 

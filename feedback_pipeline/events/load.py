@@ -14,6 +14,7 @@ import polars as pl
 from feedback_pipeline.contract.event import MAX_KEYS, Event
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import fields, times, usage
+from feedback_pipeline.events.blanks import Blanks
 from feedback_pipeline.events.cells import Cells
 from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.normalise import normalise
@@ -70,9 +71,12 @@ def frame_of(events: list[Event]) -> pl.DataFrame:
     return pl.from_dicts(events, schema=RAW.schema)
 
 
+def _mapped_rows(source: Source) -> Iterator[dict[str, Any]]:
+    return (source.options.mapped(row) for _, row in source.rows() if isinstance(row, dict))
+
+
 def _values_in(source: Source, column: str) -> Iterator[Any]:
-    rows = (source.options.mapped(row) for _, row in source.rows() if isinstance(row, dict))
-    return (value for row in rows for name, value in row.items() if contract_name(name) == column)
+    return (value for row in _mapped_rows(source) for name, value in row.items() if contract_name(name) == column)
 
 
 def _date_order(source: Source, number: int) -> DateOrder:
@@ -93,9 +97,11 @@ class _Reader:
         formats = {format_of(path) for path in source.paths}
         self._is_csv, self._is_sheet = formats <= {".csv", ".tsv"}, formats <= {".csv", ".tsv", ".xlsx"}
         self.cells = Cells(source.name, source.options, source.notes, partial(_values_in, source))
+        self._blanks = Blanks(partial(_mapped_rows, source), source.notes)
 
     def event(self, number: int, given: dict[str, Any]) -> Event | None:
-        row = self.cells.cleaned(self._source.options.mapped(given), number, self._is_sheet)
+        row = self._source.options.mapped(given)
+        row = self.cells.cleaned(self._blanks.filled(row) if self._is_sheet else row, number, self._is_sheet)
         if (event := self._normalised(number, row)) and "extra" in event:
             event["from_csv"] = self._is_csv
             self._source.notes.update(usage.faults(row))
@@ -174,7 +180,7 @@ def load_source(source: Source) -> pl.DataFrame:
     """The whole of it at once, for commands that store nothing."""
     if not (batches := list(event_batches(source))):
         raise no_usable_row(source)
-    return pl.concat(batches).unique("content_hash", keep="first", maintain_order=True)
+    return pl.concat(batches).unique("content_hash", keep="last", maintain_order=True)
 
 
 def load_events(path: Path, timezone: str) -> tuple[pl.DataFrame, list[Rejection]]:

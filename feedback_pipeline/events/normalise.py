@@ -16,8 +16,11 @@ from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.options import DateOrder, contract_name
 from feedback_pipeline.schemas import CONTRACT
 
+IDENTIFYING = (("event_id",), ("message_id",), ("session_id",), ("user_id", "context", "original"))
+"""With any of these groups, an event is the same event whatever becomes of the team's own columns, such as a status."""
+
 _REPLIES = ("original", "edited", "alternative")
-_NOT_TEXT = {"dwell_ms", "rating", "submitted"}
+_NOT_TEXT = {"dwell_ms", "rating", "submitted", "private"}
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(CONTRACT, fields.identifier),
     **dict.fromkeys((*_REPLIES, "comment", "suggested_prompt"), fields.text),
@@ -28,7 +31,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tools": fields.tool_list,
     "retrieved": fields.passages,
     "edit_ops": fields.edit_ops,
-    "submitted": fields.flag,
+    **dict.fromkeys(("submitted", "private"), fields.flag),
     "dwell_ms": fields.milliseconds,
 }
 
@@ -129,8 +132,15 @@ def normalise(
     for group in contract.REQUIRED.get(kind, ()):
         if not any(name in event for name in group):
             raise _about(group[0], f"a {kind} event needs {' or '.join(group)}")
+    if kind == contract.FeedbackType.SENT:
+        event["feedback_type"] = str(kind)
+    # The hash covers what an earlier release read, so that a stored row is still a duplicate of itself.
+    hashed = event | {n: v.as_logged for n in _REPLIES if isinstance(v := known.get(n), conversations.Reread)}
+    hashed |= ({"context": logged} if logged else {}) | ({"rating": -1.0} if event.get("rating") == 0 else {})
+    is_identified = any(all(name in event for name in names) for names in IDENTIFYING)
+    own = hashed.pop("extra", None) if is_identified else None
     try:
-        content = orjson.dumps(event | {"context": logged} if logged else event, option=orjson.OPT_SORT_KEYS)
+        content, _ = orjson.dumps(hashed, option=orjson.OPT_SORT_KEYS), orjson.dumps(own)
     except orjson.JSONEncodeError:
         raise BadRow("the row holds half of a UTF-16 surrogate pair, which isn't text") from None
     event["content_hash"] = hashlib.sha256(content).hexdigest()[:32]

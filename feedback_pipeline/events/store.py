@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from feedback_pipeline.contract.event import DEFAULT_AGENT, REVIEW_ROLE
-from feedback_pipeline.events import exclusions, forgotten, rereading
+from feedback_pipeline.events import exclusions, forgotten, overlaps, rereading
 from feedback_pipeline.events.load import BATCH_ROWS, Rejection, Source, event_batches, file_source, no_usable_row
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.events.options import Options
@@ -22,6 +22,7 @@ from feedback_pipeline.weeks import BUSY, CLOCK_SKEW, Calendar, calendar_of, unf
 
 COLLECTOR = "collector"
 """The import that the collector's events belong to."""
+_AGAIN = "again"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def scan_raw(log: EventLog, weeks: Iterable[date]) -> pl.LazyFrame:
 def agents(log: EventLog, weeks: list[date] | None = None) -> list[str]:
     """A later event about a reply needn't name its agent, so it doesn't make a default one."""
     is_later = pl.col("agent_id").is_null() & pl.col("message_id").is_not_null() & pl.col("original").is_null()
+    is_later |= pl.col("agent_id").is_null() & pl.col("feedback_type").eq_missing("sent")
     own = scan_raw(log, log.weeks() if weeks is None else weeks).filter(
         ~is_later | (pl.col("feedback_type") == "shown")
     )
@@ -74,7 +76,7 @@ def _by_week(log: EventLog, events: pl.DataFrame) -> Iterable[tuple[date, pl.Dat
 
 def _not_in(events: pl.DataFrame, stored: pl.LazyFrame) -> pl.DataFrame:
     known = stored.select("content_hash").filter(pl.col("content_hash").is_in(events["content_hash"].implode()))
-    distinct = events.unique("content_hash", keep="first", maintain_order=True)
+    distinct = events.unique("content_hash", keep="last", maintain_order=True)
     return distinct.filter(~pl.col("content_hash").is_in(known.collect().to_series().implode()))
 
 
@@ -91,8 +93,9 @@ def ingest_source(log: EventLog, source: Source, mask: Callable[[str], str]) -> 
     with log.lock:
         shutil.rmtree(staging, ignore_errors=True)
         try:
-            hashes, accepted, withheld = _stage(log, event_batches(source), staging)
             import_id = source.import_id
+            is_news = not log.decisions.read(Import, import_id=import_id)
+            hashes, accepted, withheld = _stage(log, event_batches(source), staging)
             if source.rejections:
                 rows = [(mask(source.name), *rejection) for rejection in source.rejections]
                 frame = pl.DataFrame(rows, schema=REJECTED.schema, orient="row")
@@ -100,10 +103,11 @@ def ingest_source(log: EventLog, source: Source, mask: Callable[[str], str]) -> 
             if hashes.is_empty() and not withheld:
                 raise no_usable_row(source)
             write_private(hashes.to_frame(), exclusions.ledger(log, import_id))
-            if not log.decisions.read(Import, import_id=import_id):
+            if is_news:  # yesterday's export, read again, doesn't take back today's
+                _update_stored(log, staging)
                 log.decisions.save(Import(import_id, mask(source.name), len(hashes)))
             weeks = set()
-            for file in sorted(staging.glob("*/*.parquet")):
+            for file in sorted(staging.glob("2*/*.parquet")):
                 weeks.add(date.fromisoformat(file.parent.name))
                 (log.root / file.parent.name).mkdir(mode=0o700, exist_ok=True)
                 move(file, log.root / file.parent.name / f"{import_id}-{file.name}")
@@ -113,18 +117,29 @@ def ingest_source(log: EventLog, source: Source, mask: Callable[[str], str]) -> 
 
 
 def _stage(log: EventLog, batches: Iterable[pl.DataFrame], staging: Path) -> tuple[pl.Series, int, int]:
-    """Write the new events under `staging`. Returns every hash, and the numbers written and withheld."""
+    """Write the events under `staging`, the new apart. Returns every hash, and the numbers new and withheld."""
     hashes, written, withheld = [RAW.empty()["content_hash"]], 0, 0
-    for batch in batches:
+    for number, batch in enumerate(batches):
         admitted = forgotten.admitted(log, rereading.with_former_hashes(log, batch))
-        hashes.append(admitted["content_hash"])
         withheld += batch.height - admitted.height
-        for week, events in _by_week(log, admitted):
+        for week, own in _by_week(log, admitted):
+            events = overlaps.with_stored_hashes(own, log.scan_stored([week]))
+            hashes.append(events["content_hash"])
             files = [*log.files(week), *(staging / str(week)).glob("*.parquet")]
             if (new := _not_in(events, tables.scan_files(RAW, files))).height:
                 written += new.height
                 write_private(new, staging / str(week) / f"{digest(new['content_hash'][0], new.height)}.parquet")
+            if (again := events.join(new, on="content_hash", how="anti", maintain_order="left")).height:
+                write_private(again, staging / _AGAIN / str(week) / f"{number:06}.parquet")
     return pl.concat(hashes), written, withheld
+
+
+def _update_stored(log: EventLog, staging: Path) -> None:
+    for part in sorted((staging / _AGAIN).glob("*/*.parquet")):
+        events, week = tables.scan_files(RAW, [part]).collect(), part.parent.name
+        for file in (*log.files(date.fromisoformat(week)), *(staging / week).glob("*.parquet")):
+            if (rows := overlaps.brought_up_to_date(tables.scan_files(RAW, [file]), events)) is not None:
+                write_private(rows, file)
 
 
 def append(log: EventLog, events: pl.DataFrame) -> None:

@@ -7,26 +7,32 @@ from datetime import date
 import polars as pl
 
 from feedback_pipeline.events import exclusions, ids
+from feedback_pipeline.events.joining import BY_SESSION
 from feedback_pipeline.events.log import EXPIRED, EventLog
 from feedback_pipeline.events.store import week_column
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.schemas.events import USAGE
 
 _SUM = pl.col("content_hash").str.head(9).str.to_integer(base=16).sum()  # the same in any order
 
 
 def _events(log: EventLog, through: date) -> pl.DataFrame:
     named = pl.when(pl.col("event_id") != pl.col("content_hash")).then("event_id")
-    columns = ("content_hash", named, ids.plain_id("message_id"), "agent_id", "rating", "rating_scale")
+    columns = pl.col("content_hash", "agent_id", "feedback_type", "rating", "rating_scale"), named
+    joining = map(ids.plain_id, ("message_id", "session_id"))
     stored = log.scan_stored(week for week in log.weeks() if week <= through)
-    return stored.select(*columns, week_column(log.timezone), excluded=exclusions.condition(log)).collect()
+    updated = pl.struct("extra", "private", *USAGE, pl.col("original", "edited") == "").hash()  # by a later export
+    return stored.select(
+        *columns, *joining, week_column(log.timezone), updated=updated, excluded=exclusions.condition(log)
+    ).collect()
 
 
 def _lent(events: pl.DataFrame) -> pl.DataFrame:
     """A hash of what each `week` has for a `later` one: the events that share an id, and the scales of ratings."""
     kept, is_earlier = events.filter(~pl.col("excluded")), pl.col("week") < pl.col("later")
     shared = (
-        kept.join(kept.drop_nulls(name).select(name, later="week").unique(), on=name).filter(is_earlier)
-        for name in ("message_id", "event_id")
+        kept.join(seeking.drop_nulls(name).select(name, later="week").unique(), on=name).filter(is_earlier)
+        for name, seeking in (("message_id", kept), ("event_id", kept), ("session_id", kept.filter(BY_SESSION)))
     )
     bare = kept.filter(pl.col("rating").is_not_null(), pl.col("rating_scale").is_null()).select(later="week").unique()
     firsts = (
@@ -53,8 +59,10 @@ def week_versions(log: EventLog, through: date = date.max) -> dict[date, tuple[s
     for marker in log.root.glob(f"2*/{EXPIRED}"):
         for later, total in json.loads(marker.read_text()).items():
             borrowed[later] += total
-    sums = events.group_by("week").agg(_SUM, pl.len(), excluded=pl.col("content_hash").filter("excluded").sort())
+    sums = events.group_by("week").agg(
+        _SUM, pl.len(), pl.sum("updated"), excluded=pl.col("content_hash").filter("excluded").sort()
+    )
     return {
-        week: (digest(total, count, borrowed[str(week)]), digest(excluded) if excluded else "")
-        for week, total, count, excluded in sums.iter_rows()
+        week: (digest(total, count, updated, borrowed[str(week)]), digest(excluded) if excluded else "")
+        for week, total, count, updated, excluded in sums.iter_rows()
     }

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from datetime import date
 from functools import partial
 
-from feedback_pipeline import __version__
 from feedback_pipeline.alerts.incidents import Alerts
 from feedback_pipeline.audit.standing import Audit
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.rollout.cuts import remembered_cuts
 from feedback_pipeline.rollout.deployment import Deployment
-from feedback_pipeline.rollout.traffic import Cut, Traffic, recent_traffic
+from feedback_pipeline.rollout.team_changes import remembered_labels, team_changes
+from feedback_pipeline.rollout.traffic import Traffic, recent_traffic
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
 
@@ -39,13 +38,10 @@ def _require_sound(home: Home, week: date, version: str) -> None:
     versions.verified(home.models, versions.surviving(home.models, version), home.settings.masking)
 
 
-def cut_of(home: Home) -> Cut:
-    return partial(remembered_cuts, home.root / "cache" / f"cuts-{__version__}.parquet", home.settings)
-
-
 def traffic_in(home: Home) -> Callable[..., Traffic]:
     """`recent_traffic`, from its `agent` on."""
-    return partial(recent_traffic, home.events, cut_of(home))
+    label = partial(remembered_labels, home.root / "cache" / "recent_labels.parquet", home.events, home.settings)
+    return partial(recent_traffic, home.events, partial(team_changes, label=label, settings=home.settings))
 
 
 def deployment_of(home: Home) -> Deployment:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -12,11 +11,11 @@ import polars as pl
 
 from feedback_pipeline.batches import map_batches
 from feedback_pipeline.contract import chat
-from feedback_pipeline.contract.event import DEFAULT_AGENT, FeedbackType, feedback_type_of
-from feedback_pipeline.events import conversations, editor, ids
+from feedback_pipeline.contract.event import FeedbackType, feedback_type_of
+from feedback_pipeline.events import conversations, editor, fields
 from feedback_pipeline.events.fields import BadRow
+from feedback_pipeline.events.joining import joined, reply_id
 from feedback_pipeline.events.store import week_column
-from feedback_pipeline.events.usage import with_usage
 from feedback_pipeline.frames import update_rows
 from feedback_pipeline.hashing import digest, pseudonym
 from feedback_pipeline.masking.mask import Masker, masked_rows
@@ -24,8 +23,6 @@ from feedback_pipeline.masking.names import name_finder
 from feedback_pipeline.masking.people import with_customer_keys, with_people
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.settings import Settings
-
-ORDER = ["timestamp", "content_hash"]
 
 # Masked together, in the order that numbers the placeholders.
 TEXT_COLUMNS = (
@@ -35,13 +32,8 @@ TEXT_COLUMNS = (
 LIST_COLUMNS = ("tags", "rule_ids")
 NAME_COLUMNS = ("agent_id", "session_id", "message_id", "user_role", "experiment", "model_version", "model")
 
-# What belongs to the reply, so that later events about it needn't repeat it.
-_INHERITED = (
-    *("session_id", "user_id", "context", "retrieved", "original", "tools", "original_tool_calls"),
-    *("experiment", "arm", "model_version", "model", "rule_ids"),
-)
-_LONGEST_WAIT = timedelta(weeks=26)  # for an edit. A longer one is a wrong clock, which would spoil the mean delay.
 _BATCH_ROWS = 20_000
+_HASH = r"^[0-9a-f]{32}$"
 GENERATED_ID = r"^[uh][0-9a-f]{16}$"
 
 
@@ -52,13 +44,18 @@ def masker_for(settings: Settings) -> Masker:
 
 def prepare(raw: pl.DataFrame, others: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
     """One masked row for each of `raw`. The `others` are searched for what these events don't repeat."""
-    return map_batches(partial(_masked, settings, key), _joined(raw, others), _BATCH_ROWS, settings.engine, "Masking")
+    return map_batches(partial(_prepared, settings, key), joined(raw, others), _BATCH_ROWS, settings.engine, "Masking")
 
 
-def _masked(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFrame:
-    events = with_people(_with_tidy_labels(_understood(events)), settings.masking.name_columns)
-    masked = masked_rows(with_customer_keys(events, key), masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
-    return _without_identities(masked, settings, key).select(*EVENTS.columns)
+def _prepared(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFrame:
+    return masked(_understood(events), settings, key)
+
+
+def masked(events: pl.DataFrame, settings: Settings, key: bytes) -> pl.DataFrame:
+    """From rows of `understand`."""
+    events = with_customer_keys(with_people(_with_tidy_labels(events), settings.masking.name_columns), key)
+    events = masked_rows(events, masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
+    return _without_identities(events, settings, key).select(*EVENTS.columns)
 
 
 def _with_tidy_labels(events: pl.DataFrame) -> pl.DataFrame:
@@ -73,73 +70,13 @@ def _with_tidy_labels(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def understand(raw: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
-    """Events in time order, each with its reply, its edit as plain text and its kind. Not masked.
-
-    Replies that share a `message_id` each have one of their own here.
-    """
-    events = _joined(raw, others).with_columns(pl.col("message_id") + pl.col("reply_suffix"))
+    """Events in time order, each with its reply, its edit as plain text and its kind. Not masked."""
+    events = joined(raw, others).with_columns(reply_id=reply_id())
     return pl.concat(map(_understood, list(events.iter_slices(_BATCH_ROWS)) or [events]))
 
 
-def _joined(raw: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
-    events = _with_replies(ids.with_plain_ids(with_usage(raw)).sort(ORDER), others)
-    named = events.lazy().filter(pl.col("event_id") != pl.col("content_hash"))
-    resent = ids.with_plain_ids(ids.sharing(others, "event_id", named).select(ids.COMPARED))
-    suffixes = ids.event_suffixes(pl.concat([resent, ids.with_plain_ids(raw.lazy().select(ids.COMPARED))]))
-    return _with_rating_scales(events.with_columns(pl.col("event_id") + ids.suffix(suffixes)), others)
-
-
-def _with_replies(events: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
-    columns = list(dict.fromkeys(("agent_id", "extra", *ids.COMPARED, *_INHERITED)))
-    history = ids.with_plain_ids(ids.sharing(others, "message_id", events.lazy()).select(columns))
-    related = pl.concat([history.collect(), events.select(columns)]).drop_nulls("message_id").sort(ORDER)
-
-    agents = related.group_by("message_id").agg(known_agent=pl.col("agent_id").drop_nulls().first())
-
-    def with_agent(frame: pl.DataFrame) -> pl.DataFrame:
-        joined = frame.join(agents, on="message_id", how="left", maintain_order="left")
-        return joined.with_columns(agent_id=pl.coalesce("agent_id", "known_agent", pl.lit(DEFAULT_AGENT)))
-
-    related = with_agent(related)
-    suffixes = ids.reply_suffixes(related.lazy().select("agent_id", *ids.COMPARED), ["agent_id", "message_id"])
-    key = ["agent_id", "message_id", "reply_suffix"]
-    replies = (
-        related.with_columns(reply_suffix=ids.suffix(suffixes))
-        .group_by(key)
-        .agg(pl.col("extra", *_INHERITED).drop_nulls().first().name.prefix("reply_"), replied_at=pl.min("timestamp"))
-    )
-    return (
-        with_agent(events)
-        .with_columns(reply_suffix=ids.suffix(suffixes))
-        .join(replies, on=key, how="left", maintain_order="left")
-        .with_columns(
-            *(pl.coalesce(name, f"reply_{name}") for name in _INHERITED),
-            replied_at=pl.when(pl.col("timestamp") - pl.col("replied_at") < _LONGEST_WAIT)
-            .then("replied_at")
-            .otherwise("timestamp"),
-        )
-        .drop("known_agent", *(f"reply_{name}" for name in _INHERITED))
-    )
-
-
-def _with_rating_scales(events: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
-    """A bare 1 takes the scale of the agent's other ratings. It stays without one if the agent uses both."""
-    bare = pl.col("rating").is_not_null() & pl.col("rating_scale").is_null()
-    stated = pl.col("rating_scale").replace("ambiguous", None)
-    if not events.select(bare.any()).item():
-        return events.with_columns(stated)
-    columns = [pl.col("agent_id").fill_null(DEFAULT_AGENT), "rating_scale"]
-    used = pl.concat([others.select(columns), events.lazy().select(columns)]).drop_nulls().unique().collect()
-
-    def uses(scale: str) -> pl.Expr:
-        return pl.col("agent_id").is_in(used.filter(rating_scale=scale)["agent_id"].implode())
-
-    scale = pl.when(~uses("stars")).then(pl.lit("vote")).when(~uses("vote")).then(pl.lit("stars"))
-    return events.with_columns(rating_scale=pl.when(bare).then(scale).otherwise(stated))
-
-
 def _understood(events: pl.DataFrame) -> pl.DataFrame:
-    events = events.with_columns(pl.col("source").fill_null("human"), fault=pl.lit(None, pl.String))
+    events = events.with_columns(pl.col("source").fill_null("human"))
     columns = ["feedback_type", "source", "context", "original", "edited", "edit_ops", "edit_ops_unit", "fault"]
     columns += [
         "corrected_tool_calls",
@@ -158,11 +95,21 @@ def _understood(events: pl.DataFrame) -> pl.DataFrame:
         | pl.col("context").str.contains(conversations.MAY_NEED_READING)
         | pl.col("original").str.contains(r"^\s*[\[{]")
     )
-    return update_rows(events, needs_work, columns, _understand)
+    events = update_rows(events, needs_work, columns, _understand).with_columns(
+        pl.when(pl.col(name).str.contains(r"\S")).then(name).when(pl.col(name).is_not_null()).then(pl.lit(""))
+        for name in ("original", "edited")
+    )
+    is_empty = (
+        (pl.col("feedback_type") == "shown") & (pl.col("original") == "") & pl.col("original_tool_calls").is_null()
+    )
+    return events.with_columns(feedback_type=pl.when(is_empty).then(pl.lit("failed")).otherwise("feedback_type"))
 
 
 def _open_responses(event: dict[str, Any]) -> None:
     """A reply that was logged as the provider's whole response becomes its text and its calls."""
+    with suppress(BadRow):
+        if conversations.goes_on(fields.decoded(event["original"])) and '"assistant"' not in (event["context"] or ""):
+            event["context"] = None  # it has the last turn alone
     for column in ("original", "edited"):
         with suppress(BadRow):
             if event[column] and not event["edit_ops"] and (reply := conversations.reply_in(event[column])):
@@ -197,7 +144,7 @@ def _without_identities(events: pl.DataFrame, settings: Settings, key: bytes) ->
     masker = Masker(settings.masking)
 
     def hidden(column: str, replace: Callable[[str], str]) -> pl.Expr:
-        given = events.select(pl.col(column).filter(pl.col(column) != pl.col("content_hash")).unique())
+        given = events.select(pl.col(column).filter(~pl.col(column).str.contains(_HASH)).unique())
         suspects = given.filter(masker.may_change(pl.col(column)))
         found = {name: replace(name) for name in suspects.to_series() if masker.mask_one(name) != name}
         return pl.col(column).replace(found)
@@ -215,9 +162,7 @@ def _without_identities(events: pl.DataFrame, settings: Settings, key: bytes) ->
         # These enter dataset versions, which can't depend on a home's key.
         *(
             hidden(name, lambda value: f"h{digest(value)}")
-            for name in ("event_id", "agent_id", "user_role", "experiment", "model_version", "model")
+            for name in ("event_id", "stand_in", "agent_id", "user_role", "experiment", "model_version", "model")
         ),
         trust=trust,
-    ).with_columns(
-        reply_id=pl.coalesce(pl.col("message_id") + pl.col("reply_suffix"), pl.lit("event:") + pl.col("event_id"))
-    )
+    ).with_columns(reply_id=reply_id())

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.frames import CHUNK_ROWS, Spill, value_counts
 from feedback_pipeline.masking.mask import no_personal_details
-from feedback_pipeline.masking.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, ORDER, TEXT_COLUMNS, prepare
+from feedback_pipeline.masking.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, TEXT_COLUMNS, prepare
 from feedback_pipeline.schemas import EVENTS, RAW, checks
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary

@@ -18,6 +18,14 @@ Row = dict[str, Any]
 _SHOWN_PATTERNS = 6
 _SHOWN_CHANGES = 3
 _ALPHA = 0.05
+_OUTCOMES = {
+    "accepted": "Sent with no team change",
+    "edited": "Sent with a team change",
+    "rewritten": "Rewritten",
+    "discarded": "Discarded",
+    "regenerated": "Drafted again",
+    "failed": "Empty, or the call broke",
+}
 _NOTABLE = 0.15  # of time and cost, whose noise isn't tested
 
 
@@ -58,20 +66,32 @@ class Figures:
     """Those that closed this week."""
 
     @property
+    def outcomes(self) -> list[tuple[str, int]]:
+        """How many drafts had each outcome, in a manager's words."""
+        now = self.now
+        counts = now | {"edited": now["known"] - sum(now[name] for name in _OUTCOMES if name != "edited")}
+        named = [(words, counts[name]) for name, words in _OUTCOMES.items()]
+        return [pair for pair in (*named, ("Not known yet", now["replies"] - now["known"])) if pair[1]]
+
+    @property
     def look_ups(self) -> list[Row]:
         """The topics with the most replies that had a change of the case's."""
         named = (topic for topic in self.topics if topic["topic"] and topic["case_edited"])
         return sorted(named, key=lambda topic: -topic["case_edited"])[:_SHOWN_PATTERNS]
 
 
+def _has_rates(*rows: Row) -> bool:
+    return all(row["team_edit_rate"] is not None for row in rows)
+
+
 def _differs(before: Row, now: Row, count: str, alpha: float) -> bool:
     return bool(
-        scipy.stats.fisher_exact([[row[count], row["replies"] - row[count]] for row in (before, now)]).pvalue < alpha
+        scipy.stats.fisher_exact([[row[count], row["known"] - row[count]] for row in (before, now)]).pvalue < alpha
     )
 
 
 def _of_share(subject: str, before: Row, now: Row, count: str, alpha: float = _ALPHA) -> Finding:
-    old, new = (row[count] / row["replies"] for row in (before, now))
+    old, new = (row[count] / row["known"] for row in (before, now))
     if not _differs(before, now, count, alpha):
         return Finding("same", f"{subject}: {percent(new)}, against {percent(old)}. That is within chance.")
     return Finding(
@@ -94,9 +114,9 @@ def _of_means(before: Row, now: Row) -> Iterator[Finding]:
 
 def _of_topics(topics: list[Row]) -> Iterator[Finding]:
     """Many topics are many chances of a fluke, so each is held to its part of α."""
-    compared = [topic for topic in topics if topic["before"] and topic["topic"] and topic["team_edit_rate"] is not None]
+    compared = [topic for topic in topics if topic["before"] and topic["topic"] and _has_rates(topic["before"], topic)]
     for topic in compared:
-        subject = f"Replies about “{topic['topic']}” with a team change"
+        subject = f"Drafts about “{topic['topic']}” that were changed or not used"
         if (found := _of_share(subject, topic["before"], topic, "team_edited", _ALPHA / len(compared))).tone != "same":
             yield found
 
@@ -108,8 +128,8 @@ def _of_gaps(changed: pl.DataFrame) -> Iterator[Finding]:
 
 
 def _findings(before: Row, now: Row, topics: list[Row], patterns: pl.DataFrame) -> Iterator[Finding]:
-    if now["team_edit_rate"] is not None:
-        yield _of_share("Replies with a team change", before, now, "team_edited")
+    if _has_rates(before, now):
+        yield _of_share("Drafts changed or not used", before, now, "team_edited")
         yield _of_share("Replies with a fact fixed", before, now, "factual_fixes")
     yield from _of_means(before, now)
     yield from islice(_of_topics(topics), _SHOWN_CHANGES)
@@ -154,7 +174,9 @@ def figures_of(agent: str, week: date, tables: Tables) -> Figures:
 def headline(figures: Figures) -> str:
     now = figures.now
     share = "" if now["team_edit_rate"] is None else f" ({percent(now['team_edit_rate'])})"
-    parts = [f"{now['team_edited']:,} of {now['replies']:,} replies had a team change{share}"]
+    parts = [f"{now['team_edited']:,} of {now['known']:,} drafts had a team change or weren't used{share}"]
+    parts += [f"{now['replies'] - now['known']:,} more have no known outcome"] * (now["known"] < now["replies"])
     parts += [f"{now['factual_fixes']:,} had a fact fixed"]
     parts += [f"editing took {duration(now['edit_seconds'])}"] if now["timed_replies"] else []
+    parts += [f"{percent(now['draft_share'])} of replies began from a draft"] if now["draft_share"] is not None else []
     return "; ".join(parts) + "."

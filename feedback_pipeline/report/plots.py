@@ -17,6 +17,7 @@ from feedback_pipeline.report.figures import Figures
 _BLUE, _ORANGE, _GREY = "#0b5cc4", "#c2570c", "#59636e"
 _WEEKS = 12
 _TICKS = 6
+_CHANGED = "changed or not used"
 _STYLE = {
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "axes.spines.left", "legend.frameon"), False),
     **dict.fromkeys(("xtick.color", "ytick.color", "axes.edgecolor"), _GREY),
@@ -31,10 +32,11 @@ class Plot(NamedTuple):
 
 
 def _shares(axes: Axes, rows: pl.DataFrame) -> None:
-    bounds = [binomtest(*pair).proportion_ci(method="wilson") for pair in rows["team_edited", "replies"].rows()]
+    rows = rows.filter(pl.col("known") > 0)
+    bounds = [binomtest(*pair).proportion_ci(method="wilson") for pair in rows["team_edited", "known"].rows()]
     axes.vlines(rows["when"], *zip(*bounds, strict=True), color=_BLUE, alpha=0.2, linewidth=5)
-    for count, label, colour in (("team_edited", "any team change", _BLUE), ("factual_fixes", "a fact fixed", _ORANGE)):
-        axes.plot(rows["when"], rows[count] / rows["replies"], marker="o", markersize=4, color=colour, label=label)
+    for count, label, colour in (("team_edited", _CHANGED, _BLUE), ("factual_fixes", "a fact fixed", _ORANGE)):
+        axes.plot(rows["when"], rows[count] / rows["known"], marker="o", markersize=4, color=colour, label=label)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 
@@ -48,8 +50,8 @@ def _seconds(axes: Axes, rows: pl.DataFrame) -> None:
 
 def _counts(axes: Axes, rows: pl.DataFrame) -> None:
     width = 0.7 * min(rows["when"].diff().dt.total_days().drop_nulls(), default=1)
-    axes.bar(rows["when"], rows["replies"], width, color="#c9d1d9", label="replies")
-    axes.bar(rows["when"], rows["team_edited"], width, color=_BLUE, label="with a team change")
+    axes.bar(rows["when"], rows["replies"], width, color="#c9d1d9", label="drafts")
+    axes.bar(rows["when"], rows["team_edited"], width, color=_BLUE, label=_CHANGED)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 
 
@@ -57,8 +59,8 @@ def plots_of(figures: Figures) -> list[Plot]:
     """By day until there are three weeks to draw a line through."""
     unit, rows = ("week", figures.weeks.tail(_WEEKS)) if figures.weeks.height > 2 else ("day", figures.days)
     rows = rows.rename({unit: "when"})
-    wanted = [("Share of replies changed", _shares)] if figures.now["team_edit_rate"] is not None else []
-    wanted.append(("Editing time", _seconds) if figures.now["timed_replies"] else ("Replies", _counts))
+    wanted = [("Share of drafts", _shares)] if figures.now["team_edit_rate"] is not None else []
+    wanted.append(("Editing time", _seconds) if figures.now["timed_replies"] else ("Drafts", _counts))
     plots = []
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         for title, draw in wanted:

@@ -70,7 +70,8 @@ def release_savings(
         if was["replies"] and tested.filter(pl.col("week") >= was["week"]).is_empty():
             rows.append(was | {name: was[name] and was[name] * served / was["replies"] for name in _SAVED})
         elif served:
-            rows.append(_measured(tested, served, tests[-1].plan_or(settings) if tests else Plan.of(settings)))
+            plan = tests[-1].plan_or(settings) if tests else Plan.of(settings)
+            rows.append(_measured(tested.drop_nulls("team_edited"), served, plan))
         else:
             continue
         rows[-1] |= {"release_id": release_id, "replies": served}

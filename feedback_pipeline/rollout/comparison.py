@@ -1,14 +1,18 @@
 """From each unit's counts to an estimate: no one counts for too much, and each user's own habits cancel."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from feedback_pipeline.rollout import statistics
-from feedback_pipeline.rollout.outcomes import METRICS
+from feedback_pipeline.rollout.outcomes import METRICS, NOT_SHARES
 from feedback_pipeline.rollout.statistics import Estimate, Ratio, Values
 
 _PRIOR_REPLIES = 3  # a user's rate is shrunk to everyone's, as if they also had this many ordinary replies
 _ACCOUNT_ROOM = 2  # editors' workloads differ for good reasons, so an account may be twice the next busiest
+_HARMED_Z = 2
 _MIN_ACCOUNTS, _MIN_OWN_UNITS = 5, 2  # to tell an account from the rest: this many, with this many units in each arm
 
 
@@ -18,6 +22,12 @@ def _ratio(units: pl.DataFrame, metric: str) -> Ratio:
 
 def _excess(ratio: Ratio) -> Values:
     return ratio.counts - ratio.value * ratio.totals if ratio.totals.any() else ratio.totals
+
+
+class Account(NamedTuple):
+    name: str
+    is_harmed: bool
+    """Its own replies are worse with the candidate, beyond chance."""
 
 
 class Comparison:
@@ -60,9 +70,13 @@ class Comparison:
         ratios, habits = zip(*self._arms(metric), strict=True)
         if not all(len(ratio.counts) for ratio in ratios):
             return None
-        return statistics.compare(ratios[0], ratios[1], planned_units, alpha, habits)
+        found = statistics.compare(ratios[0], ratios[1], planned_units, alpha, habits)
+        if metric in NOT_SHARES:
+            return found
+        low, difference, high = np.clip([found.low, found.difference, found.high], -1, 1).tolist()
+        return replace(found, low=low, difference=difference, high=high)
 
-    def out_of_line(self, metric: str) -> str | None:
+    def out_of_line(self, metric: str) -> Account | None:
         """The account whose own difference between the arms is furthest from everyone else's, if it is beyond chance.
 
         An editor knows which replies they dislike, and a script has habits of its own. Either could outweigh a desk.
@@ -81,8 +95,11 @@ class Comparison:
         # A unit's spread is taken from everyone, since one who never edits would seem to be measured exactly.
         spread = np.square(counts - rates.ravel()[cells] * totals).sum() / np.square(totals).sum()
         variances = (spread * by_cell(np.square(totals)) / np.square(sums)).sum(axis=1)[compared]
-        odd = statistics.outlier(np.diff(rates[compared])[:, 0], variances) if spread else None
-        return None if odd is None else str(self._units["user"][int(np.argmax(self._users == compared[odd]))])
+        effects = np.diff(rates[compared])[:, 0]
+        if not spread or (odd := statistics.outlier(effects, variances)) is None:
+            return None
+        name = self._units["user"][int(np.argmax(self._users == compared[odd]))]
+        return Account(str(name), bool(effects[odd] > _HARMED_Z * np.sqrt(variances[odd])))
 
     def control(self, metric: str) -> Ratio:
         """The units that aren't the candidate's, with their habits taken out."""

@@ -7,9 +7,10 @@ from functools import partial
 
 import polars as pl
 
-from feedback_pipeline.rollout import clock, outcomes, team_changes
+from feedback_pipeline.rollout import clock, outcomes, power
 from feedback_pipeline.rollout.plan import Plan
-from feedback_pipeline.rollout.traffic import Traffic, measured_replies, traffic_of
+from feedback_pipeline.rollout.team_changes import labelled, team_changes
+from feedback_pipeline.rollout.traffic import Traffic, traffic_of
 from feedback_pipeline.rollout.verdict import Evidence, Verdict, judge
 from feedback_pipeline.settings import Cleaning, Settings
 
@@ -17,6 +18,7 @@ BASELINE = timedelta(days=7)
 """What complaints are held to where there is no control arm."""
 HISTORY = timedelta(days=14)
 """What a test is planned from, and what tells each user's habit."""
+_MIXED = 0.05  # of returning users. Fewer in both arms are a fault in assigning users.
 
 
 def _before(replies: pl.DataFrame, experiment: str, started: datetime) -> pl.DataFrame:
@@ -48,14 +50,26 @@ def evidence_for(
     )
 
 
+def _unit_of(exposed: pl.DataFrame) -> str:
+    """What was assigned. A home knows, and a file shows it: users who return meet both arms only if sessions were."""
+    users = exposed.drop_nulls(["user_id", "session_id"]).group_by("user_id").agg(pl.n_unique("session_id", "arm"))
+    returning, has_users = users.filter(pl.col("session_id") > 1), 2 * exposed["user_id"].count() >= exposed.height
+    is_mixed = returning.filter(pl.col("arm") > 1).height > _MIXED * returning.height
+    return "session" if is_mixed or not has_users else "user"
+
+
 def judge_file(
-    raw: pl.DataFrame, stage: str, share: float, plan: Plan, settings: Settings, rejected_share: float = 0
+    raw: pl.DataFrame, stage: str, share: float, settings: Settings, rejected_share: float = 0
 ) -> Iterator[tuple[str, Verdict]]:
-    """A verdict for each experiment. Each one's clock stops at its own last event."""
-    replies = measured_replies(raw.lazy(), plan.metric, partial(team_changes.cut, settings))
+    """A verdict for each experiment, by the plan that a home would choose. Its clock stops at its own last event."""
+    label = partial(labelled, settings, b"never shown")
+    replies = outcomes.replies_of(
+        raw.lazy(), settings.rollout.metric, partial(team_changes, label=label, settings=settings)
+    )
     kinds = outcomes.kinds_in(replies)
     for (experiment,), own in sorted(replies.drop_nulls("experiment").partition_by("experiment", as_dict=True).items()):
+        rollout = settings.rollout.model_copy(update={"unit": settings.rollout.unit or _unit_of(own.drop_nulls("arm"))})
+        plan = power.choose(traffic := traffic_of(own, kinds), rollout).plan
         of_agent = replies.filter(pl.col("agent_id").is_in(own["agent_id"].unique().implode()))
-        traffic = replace(traffic_of(own, kinds), replies=of_agent)
-        evidence = evidence_for(traffic, experiment, stage, share, plan, settings.cleaning)
+        evidence = evidence_for(replace(traffic, replies=of_agent), experiment, stage, share, plan, settings.cleaning)
         yield experiment, judge(replace(evidence, rejected_share=rejected_share), plan)

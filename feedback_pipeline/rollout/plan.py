@@ -8,7 +8,7 @@ from feedback_pipeline.settings import Count, Rollout, Share
 
 
 class Plan(Rollout):
-    """Its defaults are for experiments that come without one: those in a file, and those that 0.2 started."""
+    """Its defaults are for experiments that come without one, as those that 0.2 started do."""
 
     model_config = ConfigDict(extra="ignore")  # the release log outlives any one setting
 

@@ -1,89 +1,71 @@
-"""Which edited replies have a team change, read straight from raw events and alike in both arms.
+"""Whose each change is, between weekly runs: the weekly run's own steps, on recent events and alike in both arms."""
 
-Edits are cut by the weekly run's own code. What the weekly run goes on to learn from the whole desk is left out:
-it would make a greeting that most editors add the team's, and then every reply would count in both arms.
-"""
-
-from functools import partial
+from collections.abc import Callable
+from pathlib import Path
 
 import polars as pl
 
-from feedback_pipeline.batches import map_batches
-from feedback_pipeline.edits import classifier
-from feedback_pipeline.edits.context import read_context
-from feedback_pipeline.edits.cutting.split import changes_of
-from feedback_pipeline.edits.diff import diff
-from feedback_pipeline.edits.mining.evidence import Desk, Seen
-from feedback_pipeline.edits.mining.habits import footers
-from feedback_pipeline.edits.roles import Roles
-from feedback_pipeline.masking.mask import Masker, masked_rows
+from feedback_pipeline import __version__
+from feedback_pipeline.edits import classifier, settle
+from feedback_pipeline.edits.corrections import corrected
+from feedback_pipeline.edits.label import label_events
+from feedback_pipeline.edits.mining.desks import MAX_REPLIES, with_rulings
+from feedback_pipeline.events.log import EventLog
+from feedback_pipeline.frames import CHUNK_ROWS
+from feedback_pipeline.hashing import digest
+from feedback_pipeline.masking.prepare import masked
+from feedback_pipeline.schemas import EDITS, EVENTS, LABELS, REVIEWS
 from feedback_pipeline.settings import Settings
+from feedback_pipeline.storage.files import replacing
 
-CUT = pl.Schema({"content_hash": pl.String(), "has_figure": pl.Boolean(), "change_keys": pl.List(pl.String)})
-"""For one edit: whether it corrects a figure or a link, and the keys of its other team changes. No text."""
+Label = Callable[[pl.DataFrame], pl.DataFrame]
+"""`labelled`, from its events on."""
 
-_TEXTS = ("context", "original", "edited")
-_BATCH_ROWS = 500
-_MIN_REPLIES = 5  # in an arm, before anything can be said to be on nearly all of them
-
-
-def _cut_batch(roles: Roles, settings: Settings, edits: pl.DataFrame) -> pl.DataFrame:
-    rows = []
-    masked = masked_rows(edits, Masker(settings.masking), _TEXTS, ())
-    for content_hash, context, original, edited in masked.select("content_hash", *_TEXTS).iter_rows():
-        changes = changes_of(original, edited, diff(original, edited).spans, read_context(context, None), roles)
-        team = [change for change in changes if change["owner"] == "team"]
-        keys = {change["change_key"] for change in team if change["shape"] not in ("value", "link")}
-        rows.append((content_hash, any(change["shape"] in ("value", "link") for change in team), sorted(keys)))
-    return pl.DataFrame(rows, CUT, orient="row")
+_SCHEMA = pl.Schema(EVENTS.schema | LABELS.schema)
+_IS_EDIT = pl.col("feedback_type") == "text_correction"
 
 
-def readable_edits(replies: pl.DataFrame) -> pl.DataFrame:
-    return replies.filter("edited").select(pl.col("texts").struct.unnest()).drop_nulls(["original", "edited"])
+def labelled(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFrame:
+    """Rows of `understand`, masked and beside their labels.
 
-
-def cut(settings: Settings, edits: pl.DataFrame) -> pl.DataFrame:
-    """`CUT` for each of `readable_edits`. One that many users made is cut once.
-
-    The shipped classifier tells a greeting from content, so that a refit doesn't move a running test.
+    The shipped classifier labels them, so that a refit doesn't move a running test.
     """
-    if edits.is_empty():
-        return pl.DataFrame(schema=CUT)
-    edits = edits.with_columns(like=pl.first("content_hash").over(_TEXTS))
-    distinct = edits.filter(pl.col("like") == pl.col("content_hash")).drop("like")
-    cut_batch = partial(_cut_batch, classifier.load().roles, settings)
-    made = map_batches(cut_batch, distinct, _BATCH_ROWS, settings.engine, "Reading edits")
-    return edits.select("content_hash", "like").join(made, left_on="like", right_on="content_hash").select(CUT.names())
+    frames = [pl.DataFrame(schema=_SCHEMA)]
+    for chunk in events.iter_slices(CHUNK_ROWS):
+        own = masked(chunk, settings, key)
+        labels = label_events(own.lazy(), classifier.load(), settings).with_columns(near_key=pl.lit(None, pl.String))
+        frames.append(pl.concat([own, labels.drop("content_hash")], how="horizontal").select(_SCHEMA.names()))
+    return pl.concat(frames)
 
 
-def _counted(replies: pl.DataFrame) -> list[str]:
-    """The edits with a change that is neither an editor's quirk nor a footer.
+def remembered_labels(file: Path, log: EventLog, settings: Settings, events: pl.DataFrame) -> pl.DataFrame:
+    """`labelled`, reading only what is new since the last look. Losing the file, or a race to write it, costs time.
 
-    Quirks are looked for within an arm, where a change that only one arm needs is the team's. A footer must be on
-    nearly every reply in every arm, so that it can't be a step that only one arm leaves out.
+    The file has masked text, so it keeps only what the log's latest weeks still have.
     """
-    sent = replies.filter(~pl.col("abandoned") | pl.col("edited")).select(
-        "content_hash", "user_id", "arm", "change_keys"
+    version = digest(__version__, list(EDITS.columns), settings.sections("masking", "cleaning", "reward"))
+    texts = pl.struct("content_hash", "reply_id", "context", "retrieved", "original", "edited", pl.lit(version))
+    events = events.with_columns(read_as=texts.hash())
+    known = pl.read_parquet(file.read_bytes()) if file.exists() else None
+    if known is None or known.drop("read_as").schema != _SCHEMA:
+        known = pl.DataFrame(schema=_SCHEMA | {"read_as": pl.UInt64()})
+    wanted = known.join(events, on="read_as", how="semi")
+    new = events.join(wanted, on="read_as", how="anti")
+    wanted = pl.concat([wanted, labelled(settings, log.pseudonym_key(), new).with_columns(new["read_as"])])
+    logged = log.scan_stored(log.weeks()[-8:]).select("content_hash").collect()
+    others = known.join(events, on="content_hash", how="anti").join(logged, on="content_hash", how="semi")
+    if new.height or others.height + wanted.height != known.height:
+        with replacing(file) as scratch:
+            pl.concat([others, wanted]).write_parquet(scratch)
+    return wanted.drop("read_as")
+
+
+def team_changes(events: pl.DataFrame, label: Label, settings: Settings) -> pl.DataFrame:
+    """The `content_hash`, `changes` and `kept_share` of each edit among rows of `understand`."""
+    is_mined = pl.int_range(pl.len()).reverse().over("agent_id") < MAX_REPLIES
+    outcomes = events.filter(_IS_EDIT | (pl.col("feedback_type") == "accepted")).filter(_IS_EDIT | is_mined)
+    rows = corrected(label(outcomes).lazy(), REVIEWS.empty(), settings.reward)
+    ruled = with_rulings(settle.standing(settle.inputs(rows), settings), rows, settings)
+    return ruled.select("content_hash", "changes").join(
+        rows.select("content_hash", "kept_share").collect(), on="content_hash"
     )
-    compared = sent.filter(pl.col("arm").is_not_null() | pl.col("arm").is_null().all()).partition_by("arm")
-    of_arms = [
-        footers([keys or () for keys in arm["change_keys"]], _MIN_REPLIES)
-        for arm in (own.to_dict(as_series=False) for own in compared)
-    ]
-    everywhere, counted = set.intersection(*of_arms) if of_arms else set(), []
-    for arm in sent.drop_nulls("change_keys").partition_by("arm"):
-        own = sent.filter(pl.col("arm").eq_missing(arm["arm"][0])).select("user_id", "change_keys")
-        seen = [Seen(user, "", gained=dict.fromkeys(keys or (), frozenset[int]())) for user, keys in own.rows()]
-        quirks = {(user, quirk.term) for quirk in Desk(seen, 1).quirks() for user in quirk.cues}
-        for content_hash, user, _, keys in arm.rows():
-            counted += [content_hash] * any(key not in everywhere and (user, key) not in quirks for key in keys)
-    return counted
-
-
-def with_team_edits(replies: pl.DataFrame, cuts: pl.DataFrame) -> pl.DataFrame:
-    """Sets `team_edited`. A tool correction counts, and so does an edit whose texts weren't logged."""
-    own = replies.with_columns(pl.col("texts").struct.field("content_hash"))
-    own = own.join(cuts, on="content_hash", how="left", maintain_order="left")
-    counted = pl.Series(_counted(own.with_columns(pl.when("edited").then("change_keys"))), dtype=pl.String)
-    has_team_change = pl.col("has_figure").fill_null(True) | pl.col("content_hash").is_in(counted.implode())
-    return own.with_columns(team_edited=pl.col("edited") & has_team_change).drop(CUT.names())

@@ -4,7 +4,6 @@ The clock is the events' own: "now" is the newest that isn't a stray. A pause in
 harmless day, and a file gives the same verdict whenever it is judged.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -14,16 +13,12 @@ from feedback_pipeline.contract.event import DEFAULT_AGENT
 from feedback_pipeline.edits.settle import settling_time
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.events.store import scan_raw
-from feedback_pipeline.rollout import clock, outcomes, team_changes
+from feedback_pipeline.rollout import clock, outcomes
 from feedback_pipeline.settings import Cleaning
 from feedback_pipeline.weeks import week_of
 
-Cut = Callable[[pl.DataFrame], pl.DataFrame]
-"""`team_changes.cut`, from its edits on."""
-
 _CLOCK_SKEW = timedelta(minutes=5)
 _NEWEST_EVENTS = 5000  # enough to tell a stray from the rest
-_MAX_EARLIER_EDITS = 10_000  # to cut from outside a test. A team that has more gains little from them.
 _TIME = pl.col("timestamp")
 
 
@@ -50,18 +45,6 @@ def traffic_of(replies: pl.DataFrame, earlier_kinds: set[str] | None = None) -> 
     return Traffic(replies, outcomes.kinds_in(replies) | (earlier_kinds or set()), now)
 
 
-def measured_replies(raw: pl.LazyFrame, metric: str, cut: Cut, agent: str | None = None) -> pl.DataFrame:
-    """`outcomes.replies_of`, with the team's changes told from the rest if that is the metric."""
-    replies = outcomes.replies_of(raw, metric)
-    replies = replies.filter(agent_id=agent) if agent else replies
-    if metric != "team_edit_rate":
-        return replies
-    is_outside = pl.col("arm").is_null()
-    oldest = pl.col("shown_at").filter("edited", is_outside).top_k(_MAX_EARLIER_EDITS + 1)
-    replies = replies.filter(~is_outside | (oldest.len() <= _MAX_EARLIER_EDITS) | (pl.col("shown_at") > oldest.min()))
-    return team_changes.with_team_edits(replies, cut(team_changes.readable_edits(replies)))
-
-
 def _events_of(log: EventLog, agent: str) -> pl.LazyFrame:
     is_own = pl.col("agent_id").fill_null(DEFAULT_AGENT) == agent
     return scan_raw(log, log.weeks()).filter(is_own, datetime.now(UTC) + _CLOCK_SKEW >= _TIME)
@@ -82,8 +65,13 @@ def recent_events(log: EventLog, agent: str, reach: timedelta, experiment: str |
 
 
 def recent_traffic(
-    log: EventLog, cut: Cut, agent: str, metric: str, reach: timedelta, experiment: str | None = None
+    log: EventLog,
+    team_changes: outcomes.TeamChanges,
+    agent: str,
+    metric: str,
+    reach: timedelta,
+    experiment: str | None = None,
 ) -> Traffic:
-    replies = measured_replies(recent_events(log, agent, reach, experiment), metric, cut, agent)
+    replies = outcomes.replies_of(recent_events(log, agent, reach, experiment), metric, team_changes, agent)
     kinds = _events_of(log, agent).select(pl.col("feedback_type").drop_nulls().unique()).collect()
     return traffic_of(replies, set(kinds.to_series()))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from feedback_pipeline.rollout import statistics
-from feedback_pipeline.rollout.comparison import Comparison, before_and_after
+from feedback_pipeline.rollout.comparison import Account, Comparison, before_and_after
 from feedback_pipeline.rollout.outcomes import METRICS, WELCOME
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.rollout.statistics import Estimate
@@ -16,10 +16,16 @@ MIN_SPLIT_P = 0.001
 MAX_IN_BOTH_ARMS = 0.01
 MAX_REJECTED = 0.02
 _GUARDRAIL_ALPHA = 0.2  # as a share of α: each metric that can roll a release back adds its false alarms
+_UNKNOWN_ALPHA = 0.002  # for each direction
+_ONE_IS_HARMED = (
+    "One account's replies are far worse with the candidate. It may be the one editor of a language or a subject. "
+    "If it is a script, set it aside with `feedback-pipeline exclude --user`."
+)
 _HOPED_FOR = 0.1  # the relative fall that "how many more users" assumes while the estimate shows less
 _GRACE_GROWTH = 3.5  # standard errors over the deadline, which makes two by day 8 of 14
 _FEARED, _ODDS = 3, 10  # a rare guardrail waits for odds of 10 to 1 against its having tripled...
 _TELLING, _PATIENCE = 40, 0.75  # ...if the deadline would bring this many cases, and for this share of the deadline
+_FEARED_SPREAD, _RISE_ODDS = 0.13, 50  # abandonment waits likewise against a rise of this many deviations: 5% to 8%
 
 
 @dataclass(frozen=True)
@@ -61,22 +67,21 @@ def name_of(metric: str) -> str:
 
 
 def amount(metric: str, value: float, digits: int = 2) -> str:
-    return f"{value:.1f} s" if metric == "edit_seconds" else f"{value:.{max(digits, value < 0.1)}%}"
+    return f"{value:.1f} s" if metric == "edit_seconds" else f"{value:.{max(digits, int(value < 0.1))}%}"
 
 
-def _estimates(evidence: Evidence, units: pl.DataFrame, plan: Plan) -> tuple[dict[str, Estimate], list[str]]:
-    """Each metric that can be compared, and a note if an account is left out of the main one."""
-    found, notes, arms = {}, [], Comparison(units, evidence.earlier)
+def _estimates(evidence: Evidence, units: pl.DataFrame, plan: Plan) -> tuple[dict[str, Estimate], Account | None]:
+    """Each metric that can be compared, and the account that is left out of the main one."""
+    found, account, arms = {}, None, Comparison(units, evidence.earlier)
     for name in (name for name in METRICS if name in evidence.measurable):
         own, alpha = arms, plan.alpha * (_GUARDRAIL_ALPHA if name in plan.guardrails else 1)
         if name == "complaints" and evidence.baseline is not None:
             own = before_and_after(evidence.baseline, units.filter(arm="candidate"))
-        elif name == plan.metric and (account := arms.out_of_line(name)) is not None:
-            own = Comparison(units.filter(pl.col("user").cast(pl.String) != account), evidence.earlier)
-            notes.append(f"One account is left out of the {name_of(name)}: its change is far from everyone else's.")
-        if estimate := own.estimate(name, plan.planned_units, alpha):
+        elif name == plan.metric and (account := arms.out_of_line(name)):
+            own = Comparison(units.filter(pl.col("user").cast(pl.String) != account.name), evidence.earlier)
+        if estimate := own.estimate(name, plan.planned_units, _UNKNOWN_ALPHA if name == "unknown_rate" else alpha):
             found[name] = estimate
-    return found, notes
+    return found, account
 
 
 def _harm(metric: str, found: Estimate) -> Estimate:
@@ -115,7 +120,7 @@ def _is_split_off(exposed: pl.DataFrame, share: float) -> bool:
     return is_alone or statistics.split_p_value(*_arm_sizes(rest), share) < MIN_SPLIT_P
 
 
-def _invalid(evidence: Evidence, in_both: int, plan: Plan) -> list[str]:
+def _invalid(evidence: Evidence, in_both: int, unknown: Estimate | None, plan: Plan) -> list[str]:
     units, (control, candidate) = evidence.exposed.height - in_both, _arm_sizes(evidence.exposed)
     reasons = []
     if evidence.rejected_share > MAX_REJECTED:
@@ -129,6 +134,11 @@ def _invalid(evidence: Evidence, in_both: int, plan: Plan) -> list[str]:
         reasons.append(
             f"The split is off: {candidate:,} of {control + candidate:,} {plan.unit}s are in the candidate arm, "
             f"where {evidence.planned_share:.1%} were planned. Look for exposures that one arm doesn't log."
+        )
+    if unknown and (unknown.low > 0 or unknown.high < 0):
+        reasons.append(
+            f"The arms differ in how many outcomes are unknown: {unknown.control:.1%} of the control's drafts and "
+            f"{unknown.candidate:.1%} of the candidate's. Look for outcomes or sent messages that one arm doesn't log."
         )
     return reasons
 
@@ -145,6 +155,31 @@ def _may_have_tripled(found: Estimate, hours: float, plan: Plan) -> bool:
     return statistics.log_odds_against(found, max(_FEARED, plan.max_complaint_ratio)) < math.log(_ODDS)
 
 
+def _may_have_risen(found: Estimate, hours: float, plan: Plan) -> bool:
+    """The same for abandonment, of which a small desk has enough cases and still a coarse measure."""
+    elapsed = hours / (24 * plan.deadline_days)
+    if elapsed >= _PATIENCE or found.difference <= 0 or not found.error:
+        return False
+    rate = found.control + found.share * (found.candidate - found.control)
+    feared = max(plan.max_abandonment_rise, _FEARED_SPREAD * math.sqrt(rate * (1 - rate)))
+    log_odds_if_sound = (feared / found.error) ** 2 / 2
+    can_tell = log_odds_if_sound * _PATIENCE > math.log(_RISE_ODDS) * elapsed
+    return can_tell and log_odds_if_sound * (1 - 2 * found.difference / feared) < math.log(_RISE_ODDS)
+
+
+def _explained_away(found: dict[str, Estimate], main: str) -> str | None:
+    """Why a fall may be no gain. A draft that is unused, says nothing or is never heard of gets no correction."""
+    fall, unknown = -found[main].difference / max(1, found[main].control), found["unknown_rate"]
+    if main != "team_edit_rate" and found["unused_rate"].difference >= fall:
+        why = describe("unused_rate", found["unused_rate"])
+        return f"It is edited less only because more people give up, or more drafts fail: {why}."
+    if (case := found.get("case_edit_rate")) and case.low > 0 and case.high >= fall:
+        return f"Editors correct less, but write more themselves: {describe('case_edit_rate', case)}."
+    if abs(unknown.difference) >= fall * (1 - max(unknown.control, unknown.candidate)):
+        return f"The drafts whose outcome isn't known could explain the gain: {describe('unknown_rate', unknown)}."
+    return None
+
+
 def _doubts(metric: str, found: Estimate, hours: float, plan: Plan) -> str | None:
     """Why a guardrail keeps a better release from being promoted, if it does."""
     limit = _allowed_rise(metric, found, plan)
@@ -157,6 +192,8 @@ def _doubts(metric: str, found: Estimate, hours: float, plan: Plan) -> str | Non
         return f"A guardrail is past its limit: {describe(metric, found)}."
     if plan.require_non_inferiority and _harm(metric, found).high > limit:
         return f"A guardrail isn't shown to be within its limit: {describe(metric, found)}."
+    if metric == "abandonment" and _may_have_risen(found, hours, plan):
+        return f"It is too early to rule out a rise in a guardrail: {describe(metric, found)}."
     if metric == "complaints" and _may_have_tripled(found, hours, plan):
         cases = f"{found.candidate_affected} with the candidate and {found.control_affected} without"
         return f"There are too few complaints yet to rule out a steep rise: {cases}."
@@ -197,12 +234,8 @@ def _obstacles(evidence: Evidence, found: dict[str, Estimate], sizes: list[int],
     if found[main].high >= 0:
         obstacles.append(f"No gain is shown yet: {describe(main, found[main])}.")
         obstacles.append(_more_needed(found[main], sum(sizes), plan))
-    elif (
-        "abandonment" in guarded
-        and main in ("edit_rate", "team_edit_rate")
-        and guarded["abandonment"].difference >= -found[main].difference
-    ):
-        obstacles.append("It is edited less only because more people give up.")
+    elif why := _explained_away(found, main):
+        obstacles.append(why)
     obstacles += [doubt for item in guarded.items() if (doubt := _doubts(*item, evidence.hours, plan))]
     if obstacles and found[main].high < 0:
         obstacles.append(f"So far there is a gain: {describe(main, found[main])}.")
@@ -216,9 +249,11 @@ def judge(evidence: Evidence, plan: Plan) -> Verdict:
     in_both = evidence.exposed["unit"].filter(evidence.exposed["unit"].is_duplicated()).unique()
     clean = evidence.settled.filter(~pl.col("unit").is_in(in_both.implode())) if len(in_both) else evidence.settled
     control, candidate = _arm_sizes(clean)
-    found, notes = _estimates(evidence, clean, plan)
+    found, account = _estimates(evidence, clean, plan)
 
     unmeasured = [name for name in plan.guardrails if name not in evidence.measurable]
+    left_out = f"One account is left out of the {name_of(plan.metric)}: its change is far from everyone else's."
+    notes = [left_out] * bool(account)
     notes += [f"The guardrail {name} is not measured: it has never been logged." for name in unmeasured]
     metrics = {
         "metric": plan.metric,
@@ -227,7 +262,7 @@ def judge(evidence: Evidence, plan: Plan) -> Verdict:
         "units": {"control": control, "candidate": candidate},
         **{name: asdict(found[name]) if name in found else "not measured" for name in METRICS},
     }
-    if reasons := _invalid(evidence, len(in_both), plan):
+    if reasons := _invalid(evidence, len(in_both), found.get("unknown_rate"), plan):
         return Verdict("invalid", reasons, metrics, unmeasured)
     worse = {name: _harm(name, found[name]) for name in (plan.metric, *plan.guardrails) if name in found}
     harms = [
@@ -239,7 +274,10 @@ def judge(evidence: Evidence, plan: Plan) -> Verdict:
     ]
     if harms:
         return Verdict("rollback", harms + notes, metrics, unmeasured)
-    if obstacles := _obstacles(evidence, found, [control, candidate], plan):
+    obstacles = _obstacles(evidence, found, [control, candidate], plan)
+    if account and account.is_harmed:
+        obstacles.insert(0, _ONE_IS_HARMED)
+    if obstacles:
         ending = [f"It is undecided after {plan.deadline_days:g} days, so it ends and the live release stays."]
         return Verdict("hold", obstacles + notes + ending * expired, metrics, unmeasured, expired)
     if plan.metric not in found:

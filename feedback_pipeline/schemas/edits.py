@@ -56,6 +56,7 @@ LABELS = Table(
         "deletions": (COUNT, "Words or Chinese characters removed."),
         "replacements": (COUNT, "Words or Chinese characters replaced."),
         "edit_share": (NUMBER, "Those three over the longer text's length, from 0 to 1."),
+        "kept_share": (NUMBER, "The share of the reply's words that the team's and the case's changes leave."),
         "reordering": (NUMBER, "The share of the change that only moved."),
         "diff_ratio": (NUMBER, "Character similarity, from 0 to 1."),
         "target_ratio": (NUMBER, "The same for the team's changes alone."),

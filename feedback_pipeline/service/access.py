@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from fastapi import HTTPException, Request
 
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.events.importers import chatwoot
 from feedback_pipeline.service import reviewers
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.records import ReviewerToken
@@ -84,6 +85,7 @@ class Access:
     proxy: Proxy | None = None
     is_exposed: bool = False
     """Whether other machines can reach the server."""
+    chatwoot_secret: str = ""
 
     def _is_token(self, given: str, role: Role) -> bool:
         return role in self.tokens and hmac.compare_digest(given.encode(), self.tokens[role].encode())
@@ -143,7 +145,8 @@ def _proxy(environment: Mapping[str, str]) -> Proxy | None:
 
 def access_for(host: str, environment: Mapping[str, str], has_reviewers: bool = False) -> Access:
     tokens = {role: token for role, name in VARIABLES.items() if (token := environment.get(name, "").strip())}
-    access = Access(tokens, _proxy(environment), is_exposed=not _is_loopback(host))
+    secret = environment.get(chatwoot.SECRET_VARIABLE, "").strip()
+    access = Access(tokens, _proxy(environment), is_exposed=not _is_loopback(host), chatwoot_secret=secret)
     write, review = VARIABLES.values()
     if access.is_exposed and not ("write" in tokens and ("review" in tokens or access.proxy or has_reviewers)):
         raise UserError(

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import bodies, buffer
 from feedback_pipeline.events.buffer import Entry
 from feedback_pipeline.events.fields import BadRow
+from feedback_pipeline.events.importers import chatwoot
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.schemas import CONTRACT
 from feedback_pipeline.schemas.events import USAGE
@@ -141,6 +143,23 @@ def collector_routes(home: Home, access: Access, intake: Intake) -> APIRouter:
     async def auto(request: Request) -> Response:
         """A validator's finding on the captured reply that `message_id` names. 404 if there is none."""
         return await about_a_reply(request, "auto_validator")
+
+    @router.post("/webhooks/chatwoot", status_code=202)
+    async def from_chatwoot(request: Request, agent_id: str | None = None) -> Response:
+        """Chatwoot's `message_created`. Its signature is checked where the secret is set, and a token otherwise."""
+        if not access.chatwoot_secret:
+            access.require(request, "write")
+        body = await read_body(request)
+        if access.chatwoot_secret and not chatwoot.is_signed(
+            access.chatwoot_secret, request.headers, body, time.time()
+        ):
+            raise HTTPException(401, f"It isn't signed with {chatwoot.SECRET_VARIABLE}, within 5 minutes of now.")
+        try:
+            with _refusing():
+                rows = list(chatwoot.events_of(await run_in_threadpool(bodies.parse, body)))
+        except (AttributeError, LookupError, TypeError):
+            raise HTTPException(400, "The body isn't shaped like one of Chatwoot's webhooks.") from None
+        return await accepted(entries_of([row | {"agent_id": agent_id} for row in rows], zone))
 
     @router.get("/releases/encoders/{version}/{name}", response_class=FileResponse)
     def encoder(request: Request, version: str, name: str) -> Response:

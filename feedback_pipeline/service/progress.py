@@ -158,8 +158,8 @@ def _latest(rates: list[Rate]) -> Rate | None:
 def trend_of(totals: pl.DataFrame, state: State, names: dict[str, str]) -> Trend:
     """From one agent's totals by week and release. No rate mixes releases."""
     named = totals.drop_nulls("team_edit_rate").with_columns(pl.col("release").replace(names))
-    summed = named.group_by("release", "week").agg(pl.sum("team_edited") / pl.sum("replies"), pl.sum("replies"))
-    rates = [Rate(*row) for row in summed.sort("week", "replies", "release").iter_rows()]
+    summed = named.group_by("release", "week").agg(pl.sum("team_edited") / pl.sum("known"), pl.sum("known"))
+    rates = [Rate(*row) for row in summed.sort("week", "known", "release").iter_rows()]
     promoted = [change.candidate.release.release_id for change in state.promoted]
     # Until something is promoted, the assistant is whatever served most of the newest replies outside a test.
     tested = {change.candidate.release.release_id for change in state.changes}

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import duckdb
 import polars as pl
 
 from feedback_pipeline.sql.views.catalog import connect_to_weeks
+from feedback_pipeline.sql.views.outcomes import CASE_EDITED, drafts
 from feedback_pipeline.sql.views.replies import RELEASE, REPLY_TABLES, totals_by
 from feedback_pipeline.storage.tables import Stored, Tables
 
@@ -30,6 +32,14 @@ _REPORT = {
             FROM releases WHERE stage != 'rule_retired' GROUP BY ALL) USING (agent_id, release_id)
         ORDER BY began_at DESC""",
 }
+
+
+def outcomes_of(events: pl.DataFrame) -> pl.DataFrame:
+    """As `replies` has them, for events that no table has yet. Each has a hash of its context as `request`."""
+    with duckdb.connect() as db:
+        db.register("events", events.to_arrow())
+        query = drafts("events", CASE_EDITED, "request")
+        return pl.DataFrame(db.sql(f"SELECT agent_id, reply_id, outcome, is_step, case_edited FROM ({query})").pl())
 
 
 def released_replies(edits: Stored, timezone: str, columns: Sequence[str]) -> pl.DataFrame:

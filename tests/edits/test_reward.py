@@ -40,7 +40,7 @@ def test_the_order_holds_whatever_the_other_parts(parts):
     rows = pl.DataFrame(parts, ["severity", "confirmed", "reward_phrasing"], orient="row")
     rows = rows.with_columns(
         signal=pl.Series(["soft_preference", "coverage_gap", "hard_error"]), feedback_type=pl.lit("text_correction")
-    ).with_columns(review_reward=pl.lit(None, pl.Float64))
+    ).with_columns(review_reward=pl.lit(None, pl.Float64), outcome=pl.lit("edited"))
     reworded, incomplete, wrong = with_rewards(pl.concat([EDITS.empty(), rows], how="diagonal"), Reward())["reward"]
     assert 1 > reworded > incomplete > wrong >= -1
 

@@ -8,6 +8,7 @@ from support import MONDAY, at, build_data, cli, make_home, query
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.contract.release import Test as Stage
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.home.assembly import traffic_in
 from feedback_pipeline.report import savings
 from feedback_pipeline.report.stages import report_path
 from feedback_pipeline.rollout.log import Candidate, Change
@@ -31,7 +32,7 @@ def desk(tmp_path_factory):
     events = [reply(n, 0, MARKUP, n < 2) for n in range(20)] + [reply(n, 0, "Billing", False) for n in range(20)]
     events += [reply(n, 168, MARKUP, n < 16) for n in range(20)] + [reply(n, 168, "billing", False) for n in range(20)]
     build_data(home, events, "edits")
-    assert "16 of 40 replies had a team change (40%)" in cli("run", "--until", "patterns", home=home)
+    assert "16 of 40 drafts had a team change or weren't used (40%)" in cli("run", "--until", "patterns", home=home)
     return home
 
 
@@ -44,8 +45,8 @@ def test_the_views_count_replies_time_and_cost_by_week_and_topic(desk):
 
 def test_the_report_says_what_moved_and_what_did_not(desk, tmp_path):
     printed = cli("report", "--output", tmp_path / "week.html", home=desk)
-    assert "Replies with a team change: up from 5.0% to 40%." in printed
-    assert f"“{MARKUP}” with a team change: up from 10% to 80%." in printed
+    assert "Drafts changed or not used: up from 5.0% to 40%." in printed
+    assert f"“{MARKUP}” that were changed or not used: up from 10% to 80%." in printed
     assert ("billing" in printed, "cost" in printed, "up from 9 s to 28 s" in printed) == (False, False, True)
     assert (tmp_path / "week.html").read_bytes() == (desk.root / report_path(MONDAY + WEEK)).read_bytes()
     assert "2 of 40" in cli("report", "--week", "2026-09-09", home=desk)
@@ -110,3 +111,26 @@ def test_a_release_saves_its_tests_difference_on_every_reply_that_it_served():
     later = replies.tail(950).head(500).with_columns(week=MONDAY + 20 * WEEK)
     tested, _ = savings.release_savings(later, first.with_columns(week=MONDAY), changes, Rollout()).to_dicts()
     assert (tested["replies"], tested["edits_saved"]) == pytest.approx((2500, 250))  # its test has left the window
+
+
+def test_the_views_the_rewards_and_the_gate_agree_on_each_outcome(home):
+    look_up = "I checked your order 5512, and I have refunded $31.50 to your card."
+    later = {
+        "accepted": [{"edited": OLD}, {"edited": f"{OLD}\n\nBest regards,\nLena"}, {"edited": f"{OLD} {look_up}"}],
+        "edited": [{"edited": NEW}],
+        "rewritten": [{"edited": look_up}],
+        "discarded": [{"edited": " "}, {"feedback_type": "abandoned"}],
+        "regenerated": [{"feedback_type": "regenerated"}],
+        "failed": [{"feedback_type": "failed", "original": None}, {"original": "\n"}],
+        None: [{}, {"edited": NEW, "submitted": False}],
+    }
+    cases = [(outcome, event) for outcome, events in later.items() for event in events]
+    asked = {"context": "How long do I have to return my order?", "original": OLD}
+    build_data(home, [asked | {"timestamp": at(n), "session_id": n} | own for n, (_, own) in enumerate(cases)], "edits")
+    rows = query(home, "select outcome, reward from replies join edits using (reply_id) order by timestamp")
+    gated = traffic_in(home)("default", "team_edit_rate", WEEK).replies["outcome"].to_list()
+    assert [row["outcome"] for row in rows] == gated == [outcome for outcome, _ in cases]
+    assert [row["reward"] for row in rows[2:3] + rows[5:10]] == [None, -0.5, -0.5, -0.75, -1, -1]
+    assert query(home, "select replies, known, team_edit_rate from weekly_totals") == [
+        {"replies": 12, "known": 10, "team_edit_rate": 0.7}
+    ]

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import timedelta
 
 import numpy as np
 import providers
@@ -13,7 +14,7 @@ from feedback_pipeline import monitor
 from feedback_pipeline.client import Releases
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.assembly import alerts_of, deployment_of, traffic_in
-from feedback_pipeline.rollout import cuts, outcomes, power, promotion, team_changes
+from feedback_pipeline.rollout import outcomes, power, promotion, team_changes
 from feedback_pipeline.rollout.traffic import Traffic
 
 QUESTIONS = [
@@ -43,6 +44,7 @@ def day_of_work(day, releases=None, replies=500):
         is_edited = rng.random() < (0.1 + editor / 30) / (2 if is_better else 1)
         hour, ids = 24 * day + 9 + 9 * n / replies, {"message_id": f"{day}-{n}"}
         shown = {"timestamp": at(hour), "user_id": f"editor{editor}", "session_id": session, "context": asked}
+        shown |= {"retrieved": ["Cards work at the checkout too."]} if "card" in asked else {}
         events.append(shown | ids | {"original": reply} | (assignment.exposure if assignment else {}))
         events.append(ids | {"timestamp": at(hour + 0.03), "edited": signed(right if is_edited else reply, editor)})
     return events
@@ -75,7 +77,7 @@ def test_a_release_that_halves_real_edits_is_live_within_8_days(home, tmp_path, 
     rates = [
         [json.loads(won["metrics"])[name][arm] for arm in ("control", "candidate")]
         for name in outcomes.METRICS
-        if "edit_rate" in name
+        if name in ("team_edit_rate", "edit_rate")
     ]
     assert rates == [pytest.approx([0.5, 0.25], abs=0.05), [1, 1]]
 
@@ -100,25 +102,25 @@ def test_a_desk_that_logs_only_what_it_sent_is_watched_for_a_jump_in_real_edits_
     assert served(home).live is None
 
 
-def test_what_counts_as_a_team_change_and_that_an_edit_is_cut_once(tmp_path, monkeypatch):
+def test_what_counts_as_a_team_change_and_that_an_edit_is_read_once(home, monkeypatch):
     reply, step = "You can return it within 30 days.", " Please keep the receipt and the original box."
     tag_line = " Our spring catalogue is out now, with new lamps."
     cases = [
         ({"edited": signed(reply, 0)}, False),
         ({"edited": reply.replace(" ", "  ") + "\r\n"}, False),
         ({"edited": signed(reply.replace("30", "14"), 0)}, True),
-        ({"edited": signed(reply + step, 0)}, True),
+        ({"edited": signed(reply + step, 0), "retrieved": [step]}, True),
         ({"corrected_tool_calls": [{"name": "find"}]}, True),
         ({"feedback_type": "accepted"}, False),
     ]
     cases = [(event | {"user_id": f"u{n}"}, wanted) for n in range(8) for event, wanted in cases]
     cases += [({"user_id": "quirky", "edited": reply + tag_line}, False)] * 6
     events = [event | {"timestamp": at(n), "original": reply} for n, (event, _) in enumerate(cases)]
-    replies = outcomes.replies_of(raw_frame(events).lazy(), "team_edit_rate")
+    add(home, events)
     for _ in range(2):
-        made = cuts.remembered_cuts(tmp_path / "cuts.parquet", settings_of(), team_changes.readable_edits(replies))
-        assert team_changes.with_team_edits(replies, made)["team_edited"].to_list() == [wanted for _, wanted in cases]
-        monkeypatch.delattr(team_changes, "cut", raising=False)
+        replies = traffic_in(home)("default", "team_edit_rate", timedelta(days=7)).replies
+        assert [outcome != "accepted" for outcome in replies["outcome"]] == [wanted for _, wanted in cases]
+        monkeypatch.delattr(team_changes, "label_events", raising=False)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,18 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from support import arm_events, at, cli, raw_frame, settings_of, write_events
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.rollout import outcomes, statistics
 from feedback_pipeline.rollout.evidence import judge_file
-from feedback_pipeline.rollout.plan import Plan
 
 
 def judged(events, stage="trial", share=0.5, **rollout):
     settings = settings_of(rollout={"metric": "edit_rate"} | rollout)
-    [(_, result)] = judge_file(raw_frame(events), stage, share, Plan.of(settings.rollout), settings)
+    [(_, result)] = judge_file(raw_frame(events), stage, share, settings)
     return result
 
 
@@ -99,7 +99,7 @@ def test_users_in_both_arms_make_it_invalid_unless_the_session_is_the_unit():
         {"timestamp": at(1), "user_id": f"control{n}", "session_id": f"x{n}", "experiment": "t", "arm": "candidate"}
         for n in range(11)
     ]
-    assert [verdict(more=strays[:count]).verdict for count in (10, 11)] == ["hold", "invalid"]
+    assert [verdict(more=strays[:count], unit="user").verdict for count in (10, 11)] == ["hold", "invalid"]
     assert verdict(more=strays, unit="session").verdict == "hold"
 
 
@@ -315,7 +315,8 @@ def test_the_gate_command_takes_a_unit_and_a_metric_and_refuses_a_file_that_it_r
         file.write_text(file.read_text() + '{"timestamp": "never"}\n' * unreadable)
         return json.loads(cli("gate", file, "--stage", "trial", "--share", 0.5, *options))
 
-    assert "the unit must be session" in gate()["reasons"][0]
+    assert "the unit must be session" in gate("--unit", "user")["reasons"][0]
+    assert "better: team edit rate 40.00% → 20.00%" in gate()["reasons"][0]
     assert "edit share" in gate("--unit", "session", "--metric", "edit_share", unreadable=5)["reasons"][0]
     assert [gate("--unit", "session", unreadable=count)["verdict"] for count in (5, 700)] == ["advance", "invalid"]
 
@@ -338,3 +339,108 @@ def test_a_click_is_a_guardrail_once_it_has_a_limit(click, rates, limits, expect
         events += [event | {"feedback_type": click} for event in clicks]
     result = verdict(candidate=BETTER, more=events, click_guardrails=limits)
     assert (result.verdict, reason in " ".join(result.reasons)) == (expected, True), result.reasons
+
+
+SLOW, QUICK = "Delivery takes 5 days.", "Delivery takes 3 days."
+
+
+def drafts(arm, outcome_of, count=600):
+    """Three for each user. `outcome_of` gives the later events of each, or what replaces its columns."""
+    events = []
+    for n in range(count):
+        about = {"timestamp": at(100 * n / count), "message_id": f"{arm}{n}"}
+        shown = {"feedback_type": "shown", "user_id": f"{arm}{n // 3}", "experiment": "t", "arm": arm}
+        events += [about | shown | {"original": SLOW} | own for own in outcome_of(n)[:1]]
+        events += [about | own for own in outcome_of(n)[1:]]
+    return events
+
+
+def usual(n):
+    return [{}, {"edited": QUICK if n % 5 < 3 else SLOW}]
+
+
+@pytest.mark.parametrize("metric", ["team_edit_rate", "edit_rate", "edit_share"])
+@pytest.mark.parametrize(
+    "instead",
+    [
+        [{}, {"feedback_type": "regenerated"}],
+        [{"original": ""}],
+        [{"original": None, "feedback_type": "failed"}],
+        [{}, {"edited": ""}],
+        [{}, {"feedback_type": "abandoned"}],
+    ],
+)
+def test_drafts_that_are_never_used_make_no_release_look_better(instead, metric):
+    candidate = drafts("candidate", lambda n: instead if n % 2 else usual(n))
+    result = judged(drafts("control", usual) + candidate, metric=metric)
+    assert result.verdict == "rollback" if metric == "team_edit_rate" else result.verdict in ("hold", "rollback")
+    assert result.metrics["unused_rate"]["candidate"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("signature", ["", "\n\nBest regards,\nLena"])
+def test_outcomes_that_stop_arriving_in_one_arm_make_the_test_invalid(signature):
+    def signed(n):
+        return [{}, {"edited": usual(n)[1]["edited"] + signature}]
+
+    events = drafts("control", signed) + drafts("candidate", lambda n: signed(n)[: 1 + (n < 200)])
+    result = judged(events, metric="team_edit_rate")
+    assert (result.verdict, "0.0% of the control's drafts and 66.7% of" in result.reasons[0]) == ("invalid", True)
+
+
+def test_outcomes_that_are_late_in_both_arms_are_left_out_and_a_log_of_edits_alone_needs_none():
+    def better(n):
+        return [{}, {"edited": QUICK if n % 5 < 1 else SLOW}]
+
+    def late(outcome_of):
+        return lambda n: outcome_of(n)[: 1 + (n < 450)]
+
+    def edits_alone(outcome_of):
+        return lambda n: [own for own in outcome_of(n) if own.get("edited") != SLOW or n == 4]
+
+    for logged in (late, edits_alone):
+        result = judged(drafts("control", logged(usual)) + drafts("candidate", logged(better)), metric="team_edit_rate")
+        assert (result.verdict, "60.00% → 20.00%" in result.reasons[0]) == ("advance", True)
+
+
+def test_a_draft_that_says_nothing_and_leaves_the_answer_to_its_editor_is_no_gain():
+    def vague(n):
+        texts = {"original": "Thanks for asking.", "context": "Where is my order?"}
+        return [texts, {"edited": f"Thanks for asking. I checked, and order {7000 + n} is at depot {n}."}]
+
+    events = drafts("control", usual, 180) + drafts("candidate", vague, 180)
+    result = judged([event | {"user_id": None} for event in events], metric="team_edit_rate")
+    assert (result.verdict, "write more themselves" in result.reasons[0]) == ("hold", True)
+
+
+def test_a_sheets_blank_drafts_are_empty_ones(tmp_path):
+    rows = [
+        shown | (later[0] | {"feedback_type": None} if n % 2 or arm == "control" else {"original": None})
+        for arm in ("control", "candidate")
+        for n in range(300)
+        for shown, *later in [[drafts(arm, usual, 300)[2 * n], usual(n)[1]]]
+    ]
+    pl.DataFrame(rows, infer_schema_length=None).write_csv(tmp_path / "a.csv")
+    result = json.loads(cli("gate", tmp_path / "a.csv", "--stage", "trial", "--share", 0.5))
+    assert (result["verdict"], "60.00% → 80.00%" in result["reasons"][0]) == ("rollback", True)
+
+
+def test_the_one_editor_whose_replies_got_worse_holds_a_release_that_helps_the_rest():
+    others = [((0.5, 0.2), 0.5)] * 24
+    verdicts = [sessions_of([*others, (own, 0.5)], np.random.default_rng(0)) for own in ((0.05, 0.95), (0, 0))]
+    assert [result.verdict for result in verdicts] == ["hold", "advance"]
+    assert "the one editor of a language" in verdicts[0].reasons[0]
+
+
+def test_a_small_rise_in_abandonment_waits_until_a_large_one_is_ruled_out():
+    def after(hours, users):
+        control = {"users": users, "hours": hours, "abandoned": 0.05, "complaints": 0}
+        return verdict(control, control | BETTER | {"abandoned": 0.054})
+
+    assert "too early to rule out a rise in a guardrail: abandonment" in after(96, 500).reasons[0]
+    assert after(200, 1000).verdict == "advance"
+
+
+def test_a_bound_on_a_rate_stays_within_100_points():
+    result = verdict({"users": 60, "edited": 0.9}, {"users": 3, "edited": 0.1, "complaints": 0.2}, share=0.05)
+    bounds = [result.metrics[name][end] for name in ("edit_rate", "complaints") for end in ("low", "high")]
+    assert (min(bounds) >= -1, max(bounds)) == (True, 1)

@@ -67,7 +67,7 @@ def test_the_overview_gives_the_live_releases_own_rate(home, served):
     reviewed = [edit("Yes.", "No.", user_role="review_page", model_version=name, timestamp=at(n)) for n in range(20)]
     events = [event | {"experiment": None, "arm": None} for event in before + after]
     said = text_of(served(build_data(home, events + reviewed, "edits")).get("/"))
-    assert "8.0% of replies need a team change, against 54% before any release." in said
+    assert "8.0% of drafts need a team change or aren't used, against 54% before any release." in said
     assert f"With the live release, over 50 replies of the week of {MONDAY}" in said
     assert f"{name} live" in said
 

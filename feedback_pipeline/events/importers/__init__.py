@@ -8,7 +8,7 @@ from typing import Any
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.fields import BadRow
-from feedback_pipeline.events.importers import gradio, label_studio, langfuse, open_webui
+from feedback_pipeline.events.importers import gradio, label_studio, langfuse, open_webui, zendesk
 from feedback_pipeline.events.load import Doubt, Source
 from feedback_pipeline.events.options import Options
 from feedback_pipeline.events.readers import read_rows
@@ -23,6 +23,7 @@ IMPORTERS: dict[str, Importer] = {
     "langfuse": langfuse.importer,
     "label-studio": label_studio.importer,
     "gradio": gradio.importer,
+    "zendesk": zendesk.importer,
 }
 
 
