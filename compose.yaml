@@ -70,6 +70,7 @@ services:
       <<: *variables
       FEEDBACK_WRITE_TOKEN: ${FEEDBACK_WRITE_TOKEN:?Run deploy/new-secrets first}
       FEEDBACK_REVIEW_TOKEN: ${FEEDBACK_REVIEW_TOKEN:?Run deploy/new-secrets first}
+      FEEDBACK_CHATWOOT_SECRET: ${FEEDBACK_CHATWOOT_SECRET:-}
     ports: ["127.0.0.1:8400:8400"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8400/health')"]

@@ -134,6 +134,8 @@ def normalise(
             raise _about(group[0], f"a {kind} event needs {' or '.join(group)}")
     if kind == contract.FeedbackType.SENT:
         event["feedback_type"] = str(kind)
+        for public in (value for name, value in extra.items() if fields.word(name) in ("public", "is_public")):
+            event.setdefault("private", not _read("private", public, zone, order))
     # The hash covers what an earlier release read, so that a stored row is still a duplicate of itself.
     hashed = event | {n: v.as_logged for n in _REPLIES if isinstance(v := known.get(n), conversations.Reread)}
     hashed |= ({"context": logged} if logged else {}) | ({"rating": -1.0} if event.get("rating") == 0 else {})

@@ -177,6 +177,11 @@ def test_a_plain_csv_of_messages_and_the_share_that_began_from_a_draft(home, tmp
     assert "Began from a draft<b>50%" in next(home.root.glob("reports/*.html")).read_text(encoding="utf-8")
 
 
+def test_a_message_that_is_not_public_is_a_note(home):
+    build_data(home, [draft(0), sent(1, "Checking.", Public="false"), sent(2, DRAFT, Public="true")], "edits")
+    assert outcomes(home) == ["accepted"]
+
+
 def test_each_message_logged_as_an_edit_of_the_whole_draft_is_a_part_and_a_second_version_is_not(home):
     def edits(name, *texts):
         about = {"message_id": name, "user_id": name, "context": ASKED, "original": DRAFT}
