@@ -255,9 +255,9 @@ ROWS: dict[str, tuple[Arm, Arm] | Desk] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--experiments", type=int, default=500)
-    parser.add_argument("--desks", type=int, default=200, help="Experiments in a desk's row, which cost more.")
+    parser.add_argument("--desks", type=int, default=500, help="Experiments in a desk's row, which cost more.")
     parser.add_argument("--only", default="", help="Run the rows whose name contains this.")
-    parser.add_argument("--seed", type=int, default=7, help="The gate was tuned on others.")
+    parser.add_argument("--seed", type=int, default=11, help="The gate was tuned on others.")
     options = parser.parse_args()
     print("| truth | promoted | rolled back | invalid | median day | by day 8 | z-test promoted | z-test rolled back |")
     print("|---" * 8 + "|")

@@ -25,7 +25,7 @@ _HOPED_FOR = 0.1  # the relative fall that "how many more users" assumes while t
 _GRACE_GROWTH = 3.5  # standard errors over the deadline, which makes two by day 8 of 14
 _FEARED, _ODDS = 3, 10  # a rare guardrail waits for odds of 10 to 1 against its having tripled...
 _TELLING, _PATIENCE = 40, 0.75  # ...if the deadline would bring this many cases, and for this share of the deadline
-_FEARED_SPREAD, _RISE_ODDS = 0.13, 50  # abandonment waits likewise against a rise of this many deviations: 5% to 8%
+_FEARED_SPREAD, _RISE_ODDS = 0.13, 70  # abandonment waits likewise against a rise of this many deviations: 5% to 8%
 
 
 @dataclass(frozen=True)
