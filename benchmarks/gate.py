@@ -177,7 +177,7 @@ def week_before(sessions: pl.DataFrame) -> Traffic:
     ends = {"discarded": "abandoned", "edited": "team_edited", "accepted": "known"}
     replies = replies.select(
         *(pl.lit(0).alias(name) for name in ("edited", "edit_share", "edit_seconds", "negative", "follow_up")),
-        *(pl.lit(0).alias(name) for name in (*CLICKS, "case_edited")),
+        *(pl.lit(0).alias(name) for name in (*CLICKS, "case_edited", "undrafted")),
         outcome=pl.coalesce(pl.when(nth < pl.col(end)).then(pl.lit(name)) for name, end in ends.items()),
         is_step=False,
         complaint=nth < pl.col("complaint"),

@@ -9,9 +9,13 @@ DEFAULT_AGENT = "default"
 REVIEW_ROLE = "review_page"
 """The `user_role` of feedback that is given in the review pages."""
 
-CUSTOMER_ROLES = ("customer", "end_user", "contact", "requester", "visitor", "user", "incoming", "客户", "用户", "访客")
+# What help desks call the author of a `sent` message.
+EDITOR_ROLES = ("agent", "admin", "staff", "editor", "outgoing", "客服", "坐席")
+CUSTOMER_ROLES = (
+    *("customer", "client", "end_user", "contact", "requester", "visitor", "user", "incoming"),
+    *("客户", "顾客", "用户", "访客"),
+)
 BOT_ROLES = ("bot", "agent_bot", "chatbot", "system", "automation", "trigger", "机器人", "系统")
-"""A `sent` message with one of these as its `user_role` isn't an editor's reply."""
 
 MAX_REPLY_CHARS = 100_000
 MAX_FIELD_CHARS = 1_000_000

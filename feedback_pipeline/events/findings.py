@@ -75,7 +75,7 @@ def _shared_ids(own: pl.DataFrame, every: pl.LazyFrame) -> list[Finding]:
 
 def _without_reply(own: pl.DataFrame, every: pl.LazyFrame) -> Finding:
     is_outcome = pl.any_horizontal(pl.col(*_SAYING).is_not_null()) | (
-        pl.col("feedback_type").fill_null("shown") != "shown"
+        ~pl.col("feedback_type").fill_null("shown").is_in(["shown", "failed"])
     )
     has_reply = pl.col("original").is_not_null() | pl.col("original_tool_calls").is_not_null() | ~is_outcome
     rows = ids.sharing(every.filter(~_IS_SENT), "message_id", own.lazy()).select(

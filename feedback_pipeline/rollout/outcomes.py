@@ -47,11 +47,13 @@ METRICS = {
     "follow_up_rate": ("follow_up", "replies", ("follow_up",)),
     "session_completion": ("completed_sessions", "sessions", ("abandoned",)),
     "session_length": ("session_replies", "sessions", ()),
+    "session_undrafted": ("undrafted", "sessions", ()),
+    "session_work": ("session_work", "sessions", ()),
     **{name: (click, "replies", (click,)) for name, click in CLICK_RATES.items()},
 }
 # These read every edit, so each is measured only with its main metric.
 _COSTLY = {"team_edit_rate": "team_edit_rate", "case_edit_rate": "team_edit_rate", "edit_share": "edit_share"}
-NOT_SHARES = ("edit_seconds", "session_length")
+NOT_SHARES = ("edit_seconds", "session_length", "session_undrafted", "session_work")
 _STATING = (
     *("agent_id", "reply_id", "message_id", "session_id", "arm", "timestamp", "replied_at", "content_hash", "fault"),
     *("feedback_type", "source", "user_role", "submitted", "sent_messages", "original_tool_calls", "request"),
@@ -110,7 +112,8 @@ def replies_of(
     events, kind = _events(raw, bool(team_changes)), pl.col("feedback_type")
     events = events.filter(agent_id=agent) if agent else events
     events = _newest_outside_tests(events) if team_changes else events
-    outcomes = _outcomes(events, team_changes)
+    outcomes, session = _outcomes(events, team_changes), ["agent_id", "session_id"]
+    undrafted = events.filter(fault="no_draft").group_by(session).agg(undrafted=pl.n_unique("reply_id"))
     # A judge, a validator or a reviewer isn't a user, and an arm that only a later event names didn't serve the reply.
     is_served = kind.is_in(["shown", "failed"])
     events = events.filter((pl.col("source") == "human") | is_served, pl.col("user_role").ne_missing(REVIEW_ROLE))
@@ -144,6 +147,8 @@ def replies_of(
             texts=pl.struct("original", "edited").filter("is_edit", "is_outcome").last(),
         )
         .join(outcomes, on=["agent_id", "reply_id"], maintain_order="left")
+        .join(undrafted, on=session, how="left", maintain_order="left")
+        .with_columns(pl.col("undrafted").fill_null(0) * pl.struct(session).is_first_distinct())
     )
     texts: list[Any] = replies["texts"].to_list() if metric == "edit_share" else [None] * replies.height
     shares = [diff(pair["original"], pair["edited"]).edit_share if is_readable(pair) else 1.0 for pair in texts]
@@ -204,5 +209,7 @@ def per_unit(replies: pl.DataFrame, unit: str, or_user: bool = False) -> pl.Data
             sessions=pl.sum("ends_session"),
             completed_sessions=(pl.col("ends_session") & ~pl.col("abandoned")).sum(),
             session_replies=in_session.sum(),
+            undrafted=pl.sum("undrafted"),
+            session_work=(in_session & (outcome != "accepted")).sum() + pl.sum("undrafted"),
         )
     )

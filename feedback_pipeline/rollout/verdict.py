@@ -170,11 +170,17 @@ def _may_have_risen(found: Estimate, hours: float, plan: Plan) -> bool:
 def _explained_away(found: dict[str, Estimate], main: str) -> str | None:
     """Why a fall may be no gain. A draft that is unused, says nothing or is never heard of gets no correction."""
     fall, unknown = -found[main].difference / max(1, found[main].control), found["unknown_rate"]
-    if main != "team_edit_rate" and found["unused_rate"].difference >= fall:
-        why = describe("unused_rate", found["unused_rate"])
+    if main != "team_edit_rate" and (unused := found.get("unused_rate")) and unused.difference >= fall:
+        why = describe("unused_rate", unused)
         return f"It is edited less only because more people give up, or more drafts fail: {why}."
     if (case := found.get("case_edit_rate")) and case.low > 0 and case.high >= fall:
         return f"Editors correct less, but write more themselves: {describe('case_edit_rate', case)}."
+    for name in ("session_length", "session_undrafted"):
+        if name in found and found[name].low > 0 and (work := found["session_work"]).high >= 0:
+            return (
+                "Sessions have more drafts, or more replies without one, and aren't shown to need less work: "
+                f"{work.control:.2f} → {work.candidate:.2f} replies to change or write in each."
+            )
     if abs(unknown.difference) >= fall * (1 - max(unknown.control, unknown.candidate)):
         return f"The drafts whose outcome isn't known could explain the gain: {describe('unknown_rate', unknown)}."
     return None

@@ -65,6 +65,15 @@ def test_zendesks_audits(home, tmp_path, files, guesses):
     assert_paired(home)
 
 
+def test_an_export_without_its_users_takes_back_nothing_that_one_with_them_said(home, tmp_path):
+    audits = [audit(1, COPIED_IN, "It's my parcel too."), audit(2, 44, DRAFT.replace("5", "3"), channel="email")]
+    for number, users in enumerate(([*USERS, {"id": 44, "role": "agent"}], [])):
+        (file := tmp_path / f"{number}.json").write_text(json.dumps({"audits": audits, "users": users}))
+        cli("ingest", "--from", "zendesk", file, home=home)
+    build_data(home, [SHOWN], "edits")
+    assert query(home, "select edited from edits where edited is not null") == [{"edited": DRAFT.replace("5", "3")}]
+
+
 def test_zendesks_tickets_are_not_audits(home, tmp_path):
     (file := tmp_path / "a.json").write_text(json.dumps({"tickets": [{"id": 47, "subject": "Parcel"}]}))
     with pytest.raises(UserError, match="No record is a ticket audit"):

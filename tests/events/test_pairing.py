@@ -91,6 +91,35 @@ CASES = {
     "the first after all": ([draft(0), draft(1, OTHER), sent(2, DRAFT)], ["accepted", "discarded"], 0),
     "asked again": ([draft(0, OTHER, context="Hi"), draft(1), sent(2, DRAFT)], ["discarded", "accepted"], 0),
     "an empty draft": ([draft(0, " "), sent(1, DRAFT), draft(9), sent(10, DRAFT)], ["failed", "accepted"], 1),
+    "the first after all, signed": (
+        [draft(0), draft(1, OTHER), sent(2, f"Hi Tom,\n\n{DRAFT}\n\nBest,\nAna")],
+        ["accepted", "discarded"],
+        0,
+    ),
+    "round a customer's OK": (
+        [draft(0), sent(1, FIRST), sent(2, "OK", user_id="c", user_role="customer"), sent(3, f"{SECOND} {THIRD}")],
+        ["accepted"],
+        0,
+    ),
+    "stamped to the minute": (
+        [draft(0.2), sent(0, DRAFT), draft(0.7, OTHER, context="And so early?"), sent(0, OTHER)],
+        ["accepted", "accepted"],
+        0,
+    ),
+    "the last turn's, in the next one's minute": (
+        [draft(0.2), sent(1, DRAFT), draft(1.7, OTHER, context="And so early?"), sent(2, OTHER)],
+        ["accepted", "accepted"],
+        0,
+    ),
+    "roles of the desk's own": (
+        [
+            draft(0),
+            sent(1, "We got your mail.", user_id="x", user_role="Auto-reply"),
+            sent(2, DRAFT, user_role="Tier 2"),
+        ],
+        ["accepted"],
+        0,
+    ),
     "changed in the desk": (
         [draft(0, message_id="m"), sent(1, OTHER, event_id="9"), sent(2, DRAFT, event_id="9", message_id="9")],
         ["accepted"],
@@ -127,9 +156,10 @@ def test_a_note_reaches_no_table_and_messages_sent_apart_are_no_change_of_format
     ]
 
 
-def test_chinese_messages_are_joined_without_spaces(home):
-    parts = ["您好，工作日7点开门。", "请自带挂锁，", "毛巾在前台免费领取。"]
-    build_data(home, [draft(0, "".join(parts)), *(sent(1 + n, part) for n, part in enumerate(parts))], "edits")
+def test_chinese_messages_are_joined_as_the_draft_joins_them(home):
+    parts = ["您好，工作日7点开门", "请自带挂锁，", "毛巾在前台免费领取。"]
+    shown = draft(0, "您好，工作日7点开门。请自带挂锁，毛巾在前台免费领取。")
+    build_data(home, [shown, *(sent(1 + n, part) for n, part in enumerate(parts))], "edits")
     assert query(home, "select outcome, edited, sent_messages from replies") == [
         {"outcome": "accepted", "edited": False, "sent_messages": 3}
     ]

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -410,6 +411,30 @@ def test_a_draft_that_says_nothing_and_leaves_the_answer_to_its_editor_is_no_gai
     events = drafts("control", usual, 180) + drafts("candidate", vague, 180)
     result = judged([event | {"user_id": None} for event in events], metric="team_edit_rate")
     assert (result.verdict, "write more themselves" in result.reasons[0]) == ("hold", True)
+
+
+def test_a_candidate_that_signs_for_itself_wins_at_a_desk_that_logs_only_its_edits():
+    def signed(n):
+        return [{}, {"edited": usual(n)[1]["edited"] + "\n\nBest regards,\nLena"}]
+
+    events = drafts("control", signed) + drafts("candidate", lambda n: usual(n)[: 1 + (n % 5 < 1)])
+    result = judged(events, metric="team_edit_rate")
+    assert (result.verdict, "60.00% → 20.00%" in result.reasons[0]) == ("advance", True)
+
+
+@pytest.mark.parametrize("way", ["drafts more easy replies", "leaves the hard ones undrafted"])
+def test_a_lower_rate_with_as_much_work_in_each_session_is_no_gain(way):
+    events = []
+    for arm, n in itertools.product(("control", "candidate"), range(200)):
+        turns = [("Hello!", "Hello!"), (SLOW, usual(n)[1]["edited"])]
+        turns += [("You're welcome.", "You're welcome.")] * 2 * (arm == "candidate" and "easy" in way)
+        for turn, (draft, text) in enumerate(turns):
+            ticket = {"timestamp": at(n / 2 + turn / 10), "session_id": f"{arm}{n}"}
+            if not (arm == "candidate" and "hard" in way and draft == SLOW):
+                events.append(ticket | {"original": draft, "context": f"{turn}?", "experiment": "t", "arm": arm})
+            events.append(ticket | {"edited": text})
+    result = judged(events, metric="team_edit_rate")
+    assert (result.verdict, "aren't shown to need less work" in result.reasons[0]) == ("hold", True)
 
 
 def test_a_sheets_blank_drafts_are_empty_ones(tmp_path):

@@ -76,8 +76,9 @@ class _Export:
             self._notes["A comment by a trigger, a bot or a merge is no reply, and is left out."] += 1
         else:
             is_customers = self._is_customer(author, audit["ticket_id"], via)
+            # A guess that the author is a customer mustn't take the place of an export that knows them for an agent.
             yield {
-                "event_id": f"zendesk:{comment['id']}",
+                "event_id": None if is_customers and author not in self._roles else f"zendesk:{comment['id']}",
                 "timestamp": audit["created_at"],
                 "feedback_type": "sent",
                 "session_id": audit["ticket_id"],

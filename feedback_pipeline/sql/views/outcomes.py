@@ -34,14 +34,18 @@ LAST = "(timestamp, stated_outcome <> 'regenerated', content_hash)) FILTER (stat
 CASE_EDITED = f"coalesce(arg_max(coalesce({has_case('changes')}, false), {LAST}, false) AS case_edited"
 
 _ODDS = 10
-# A stray save without a change doesn't show that a team logs outcomes, nor do signatures unless nearly all have one.
-_LOGS_OUTCOMES = f"""
-    {_ODDS} * count(*) FILTER (is_confirmed) OVER arm_week > count(*) FILTER (stated IS NULL) OVER arm_week
-    OR count(*) FILTER (stated = 'accepted') OVER arm_week
-       > {_ODDS} * (1 + count(*) FILTER (stated IS NULL) OVER arm_week)"""
+_SILENT, _SOUND = (f"count(*) FILTER (stated {test}) OVER arm_week" for test in ("IS NULL", "= 'accepted'"))
+_RECENTLY = "OVER (PARTITION BY agent_id ORDER BY week RANGE INTERVAL 4 WEEKS PRECEDING)"
+# A stray save without a change doesn't show that a team logs outcomes. Signatures do if nearly every reply has one,
+# except in an arm whose editors go on correcting drafts but have stopped signing them.
+_HABITS = f"""
+    {_ODDS} * count(*) FILTER (is_confirmed) OVER arm_week > {_SILENT} AS confirms,
+    {_SOUND} > {_ODDS} * (1 + {_SILENT}) AS signs,
+    {_ODDS} * {_SOUND} < count(stated) OVER arm_week AS only_corrects"""
+_LOGS_OUTCOMES = f"bool_or(confirms) {_RECENTLY} OR bool_or(signs) {_RECENTLY} AND NOT only_corrects"
 _WORKING = (
     *("stated", "request", "message_id", "has_text", "is_step", "has_failed", "is_confirmed", "sent_at"),
-    *("is_tool_corrected", "is_doubtful", "is_redrafted", "is_passed_over", "logs_outcomes"),
+    *("is_tool_corrected", "is_doubtful", "is_redrafted", "is_passed_over", "confirms", "signs", "only_corrects"),
 )
 
 
@@ -66,7 +70,7 @@ def drafts(events: str, columns: str, request: str = "if(context IS NULL, NULL, 
             GROUP BY agent_id, reply_id
             HAVING bool_or(feedback_type <> 'sent' OR original IS NOT NULL)),
         compared AS (
-            SELECT *, {_LOGS_OUTCOMES} AS logs_outcomes,
+            SELECT *, {_HABITS},
                    if(request IS NULL, lead(message_id) OVER ticket = message_id, lead(request) OVER ticket = request)
                        AND NOT is_step AS is_redrafted,
                    max(sent_at) OVER (PARTITION BY agent_id, session_id) > replied_at
@@ -82,6 +86,5 @@ def drafts(events: str, columns: str, request: str = "if(context IS NULL, NULL, 
             WHEN is_redrafted THEN 'regenerated'
             WHEN is_passed_over THEN 'discarded'
             WHEN is_doubtful THEN NULL
-            WHEN NOT bool_or(logs_outcomes) OVER (PARTITION BY agent_id ORDER BY week RANGE INTERVAL 4 WEEKS PRECEDING)
-                THEN 'accepted' END AS outcome
+            WHEN NOT ({_LOGS_OUTCOMES}) THEN 'accepted' END AS outcome
         FROM compared"""
