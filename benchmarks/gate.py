@@ -202,12 +202,12 @@ def desk_experiment(rng: np.random.Generator, desk: Desk) -> tuple[str, int, str
         return pl.concat(units.with_columns(arm=pl.lit(arm)) for arm, units in arms.items())
 
     assert plan.unit == "session"
-    stage, first, units = "canary", 1, served(plan.canary_share)
+    stage, first, units, canary = "canary", 1, served(plan.canary_share), None
     for day in range(1, DAYS + 1):
         seen, share = units.filter(pl.col("day").is_between(first, day)), plan.shares(stage)[0]
-        evidence = Evidence(stage, share, seen, seen, 24 * (day - first) + 9, measured, earlier=earlier)
+        evidence = Evidence(stage, share, seen, seen, 24 * (day - first) + 9, measured, earlier=earlier, canary=canary)
         if (verdict := judge(evidence, plan).verdict) == "advance" and stage == "canary":
-            stage, first, units, verdict = "trial", day + 1, served(plan.trial_share), "hold"
+            stage, first, units, canary, verdict = "trial", day + 1, served(plan.trial_share), seen, "hold"
         elif verdict != "hold":
             break
     daily = served(0.5).filter(pl.col("day") > 0).group_by("arm", "day").agg(pl.sum("team_edited", "known"))
@@ -257,7 +257,7 @@ def main() -> None:
     parser.add_argument("--experiments", type=int, default=500)
     parser.add_argument("--desks", type=int, default=500, help="Experiments in a desk's row, which cost more.")
     parser.add_argument("--only", default="", help="Run the rows whose name contains this.")
-    parser.add_argument("--seed", type=int, default=11, help="The gate was tuned on others.")
+    parser.add_argument("--seed", type=int, default=13, help="The gate was tuned on others.")
     options = parser.parse_args()
     print("| truth | promoted | rolled back | invalid | median day | by day 8 | z-test promoted | z-test rolled back |")
     print("|---" * 8 + "|")

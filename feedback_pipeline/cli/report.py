@@ -22,6 +22,7 @@ def report(
     from feedback_pipeline.sql.queries import REPORT_TABLES, report_tables
     from feedback_pipeline.storage.files import write_text
     from feedback_pipeline.storage.sharing import address_of
+    from feedback_pipeline.weeks import WEEK
 
     if agent and not output:
         raise UserError("The home's report has every agent. With --agent, name another file with --output.")
@@ -30,6 +31,8 @@ def report(
     folder = existing_home(home)
     monday = built_week(folder, "topics", week)
     stored = folder.tables.stored(REPORT_TABLES, folder.window(monday))
+    for name, files in folder.tables.stored(["edits", "amendments"], [monday + WEEK]).items():
+        stored[name] += files  # Sunday's drafts are answered on Monday
     agents = {
         figures.agent: figures for figures in week_figures(report_tables(stored, folder.settings.timezone), monday)
     }

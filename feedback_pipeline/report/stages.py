@@ -71,7 +71,11 @@ def week_figures(views: Mapping[str, pl.DataFrame], week: date) -> list[Figures]
     """For each agent that replied in the week, the busiest first."""
     agents = views["weeks"].filter(week=week).sort("replies", "agent_id", descending=True)["agent_id"]
     return [
-        figures_of(agent, week, Tables(**{name: rows.filter(agent_id=agent) for name, rows in views.items()}))
+        figures_of(
+            agent,
+            week,
+            Tables(**{name: rows.filter(pl.col("week") <= week, agent_id=agent) for name, rows in views.items()}),
+        )
         for agent in agents
     ]
 

@@ -21,10 +21,13 @@ HISTORY = timedelta(days=14)
 _MIXED = 0.05  # of returning users. Fewer in both arms are a fault in assigning users.
 
 
+def _canary(replies: pl.DataFrame, experiment: str) -> pl.DataFrame:
+    return replies.filter(pl.col("experiment") == experiment.removesuffix("-trial") + "-canary")
+
+
 def _before(replies: pl.DataFrame, experiment: str, started: datetime) -> pl.DataFrame:
     """The replies that the candidate can't have touched. A trial's users have met it in the canary."""
-    in_canary = pl.col("experiment").eq_missing(experiment.removesuffix("-trial") + "-canary")
-    until = min(started, clock.began(replies.filter(in_canary)) or started)
+    until = min(started, clock.began(_canary(replies, experiment)) or started)
     return outcomes.between(replies, started - HISTORY, until).filter(
         pl.col("arm").ne_missing("candidate"), pl.col("experiment").ne_missing(experiment)
     )
@@ -37,6 +40,7 @@ def evidence_for(
     exposed = traffic.replies.filter(in_test)
     started = clock.began(exposed) or traffic.now
     last_week = outcomes.between(traffic.replies, started - BASELINE, started)
+    canary = _canary(traffic.replies, experiment).drop_nulls("arm")
     per_unit = partial(outcomes.per_unit, unit=plan.unit, or_user=plan.or_user)
     return Evidence(
         stage,
@@ -47,6 +51,7 @@ def evidence_for(
         outcomes.measurable(traffic.kinds, plan.metric),
         baseline=per_unit(last_week) if share == 1 else None,
         earlier=outcomes.per_unit(_before(traffic.replies, experiment, started), "user"),
+        canary=per_unit(canary) if plan.unit == "session" and canary.height else None,
     )
 
 

@@ -25,7 +25,7 @@ _HOPED_FOR = 0.1  # the relative fall that "how many more users" assumes while t
 _GRACE_GROWTH = 3.5  # standard errors over the deadline, which makes two by day 8 of 14
 _FEARED, _ODDS = 3, 10  # a rare guardrail waits for odds of 10 to 1 against its having tripled...
 _TELLING, _PATIENCE = 40, 0.75  # ...if the deadline would bring this many cases, and for this share of the deadline
-_FEARED_SPREAD, _RISE_ODDS = 0.13, 70  # abandonment waits likewise against a rise of this many deviations: 5% to 8%
+_FEARED_SPREAD, _RISE_ODDS = 0.13, 50  # abandonment waits likewise against a rise of this many deviations: 5% to 8%
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Evidence:
     """Where there is no control arm: the counts of the 7 days before."""
     earlier: pl.DataFrame | None = None
     """Each user's counts in the weeks before the test."""
+    canary: pl.DataFrame | None = None
+    """For a trial by session: each unit's counts in its canary."""
     rejected_share: float = 0
     """Of the rows of the file that it came from."""
 
@@ -155,16 +157,22 @@ def _may_have_tripled(found: Estimate, hours: float, plan: Plan) -> bool:
     return statistics.log_odds_against(found, max(_FEARED, plan.max_complaint_ratio)) < math.log(_ODDS)
 
 
-def _may_have_risen(found: Estimate, hours: float, plan: Plan) -> bool:
-    """The same for abandonment, of which a small desk has enough cases and still a coarse measure."""
-    elapsed = hours / (24 * plan.deadline_days)
-    if elapsed >= _PATIENCE or found.difference <= 0 or not found.error:
+def _may_have_risen(found: Estimate, evidence: Evidence, plan: Plan) -> bool:
+    """The same for abandonment, of which a small desk has enough cases and still a coarse measure.
+
+    The canary's sessions count too. Stages split the traffic differently, so each is weighed by its own precision.
+    """
+    canary = None if evidence.canary is None else Comparison(evidence.canary, evidence.earlier)
+    before = canary and canary.estimate("abandonment", plan.planned_units, plan.alpha)
+    stages = [stage for stage in (found, before) if stage and stage.error]
+    precision, elapsed = sum(stage.error**-2 for stage in stages), evidence.hours / (24 * plan.deadline_days)
+    if elapsed >= _PATIENCE or not found.error:
         return False
+    rise = sum(stage.difference / stage.error**2 for stage in stages) / precision
     rate = found.control + found.share * (found.candidate - found.control)
     feared = max(plan.max_abandonment_rise, _FEARED_SPREAD * math.sqrt(rate * (1 - rate)))
-    log_odds_if_sound = (feared / found.error) ** 2 / 2
-    can_tell = log_odds_if_sound * _PATIENCE > math.log(_RISE_ODDS) * elapsed
-    return can_tell and log_odds_if_sound * (1 - 2 * found.difference / feared) < math.log(_RISE_ODDS)
+    can_tell = (feared / found.error) ** 2 / 2 * _PATIENCE > math.log(_RISE_ODDS) * elapsed
+    return can_tell and rise > 0 and precision * feared * (feared / 2 - rise) < math.log(_RISE_ODDS)
 
 
 def _explained_away(found: dict[str, Estimate], main: str) -> str | None:
@@ -186,9 +194,9 @@ def _explained_away(found: dict[str, Estimate], main: str) -> str | None:
     return None
 
 
-def _doubts(metric: str, found: Estimate, hours: float, plan: Plan) -> str | None:
+def _doubts(metric: str, found: Estimate, evidence: Evidence, plan: Plan) -> str | None:
     """Why a guardrail keeps a better release from being promoted, if it does."""
-    limit = _allowed_rise(metric, found, plan)
+    limit, hours = _allowed_rise(metric, found, plan), evidence.hours
     # A rare guardrail's estimate is past its limit by chance so often that it gets a standard error's grace.
     grace = found.error if found.is_rare or metric == "complaints" else 0
     # A team so small that it tests by session may never measure as finely as the limit. As its deadline nears, only a
@@ -198,7 +206,7 @@ def _doubts(metric: str, found: Estimate, hours: float, plan: Plan) -> str | Non
         return f"A guardrail is past its limit: {describe(metric, found)}."
     if plan.require_non_inferiority and _harm(metric, found).high > limit:
         return f"A guardrail isn't shown to be within its limit: {describe(metric, found)}."
-    if metric == "abandonment" and _may_have_risen(found, hours, plan):
+    if metric == "abandonment" and _may_have_risen(found, evidence, plan):
         return f"It is too early to rule out a rise in a guardrail: {describe(metric, found)}."
     if metric == "complaints" and _may_have_tripled(found, hours, plan):
         cases = f"{found.candidate_affected} with the candidate and {found.control_affected} without"
@@ -242,7 +250,7 @@ def _obstacles(evidence: Evidence, found: dict[str, Estimate], sizes: list[int],
         obstacles.append(_more_needed(found[main], sum(sizes), plan))
     elif why := _explained_away(found, main):
         obstacles.append(why)
-    obstacles += [doubt for item in guarded.items() if (doubt := _doubts(*item, evidence.hours, plan))]
+    obstacles += [doubt for item in guarded.items() if (doubt := _doubts(*item, evidence, plan))]
     if obstacles and found[main].high < 0:
         obstacles.append(f"So far there is a gain: {describe(main, found[main])}.")
     return obstacles

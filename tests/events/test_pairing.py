@@ -183,6 +183,10 @@ def test_a_reply_is_paired_across_a_weeks_end_whichever_log_comes_first(tmp_path
         assert query(home, "select edited from edits where changes is not null and drop_reason is null") == [
             {"edited": DRAFT.replace("7", "6")}
         ]
+        build(home, "patterns", "knowledge_gaps", "topics", "release_savings")
+        assert "1 of 1 drafts had a team change or weren't used; 1 had a fact" in cli(
+            "report", "--week", "2026-09-07", home=home
+        )
         versions.append(current_versions(home))
     assert versions[0] == versions[1]
 

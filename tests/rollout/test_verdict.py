@@ -465,6 +465,18 @@ def test_a_small_rise_in_abandonment_waits_until_a_large_one_is_ruled_out():
     assert after(200, 1000).verdict == "advance"
 
 
+def test_a_canarys_sessions_help_to_rule_out_a_rise_in_abandonment():
+    def stage(name, start, candidate):
+        control = {"abandoned": 0.05, "complaints": 0, "start": start}
+        return arm_events(name, "control", **control) + arm_events(name, "candidate", **control | BETTER | candidate)
+
+    settings = settings_of(rollout={"metric": "edit_rate", "unit": "session"})
+    trial = stage("a-trial", 100, {"abandoned": 0.054})
+    files = (trial, trial + stage("a-canary", 0, {}), trial + stage("a-canary", 0, {"abandoned": 0.08}))
+    verdicts = [dict(judge_file(raw_frame(events), "trial", 0.5, settings))["a-trial"].verdict for events in files]
+    assert verdicts == ["hold", "advance", "hold"]
+
+
 def test_a_bound_on_a_rate_stays_within_100_points():
     result = verdict({"users": 60, "edited": 0.9}, {"users": 3, "edited": 0.1, "complaints": 0.2}, share=0.05)
     bounds = [result.metrics[name][end] for name in ("edit_rate", "complaints") for end in ("low", "high")]
