@@ -37,7 +37,7 @@ def pictures(home: Home) -> dict[str, tuple[str, int]]:
     [(agent, state)] = log.states(home.decisions).items()
     assert state.live is not None, "The tutorial ends with a live release."
     return {
-        "overview": ("/", 530),
+        "overview": ("/", 550),
         "audit": (f"/audit/{week}/{busiest['content_hash'].item()}", 880),
         "replies": (url("/replies", topic="Returns", label="factual"), 600),
         "gaps": (url("/gaps", week=week), 620),
