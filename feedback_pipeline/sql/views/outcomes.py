@@ -36,16 +36,22 @@ CASE_EDITED = f"coalesce(arg_max(coalesce({has_case('changes')}, false), {LAST},
 _ODDS = 10
 _SILENT, _SOUND = (f"count(*) FILTER (stated {test}) OVER arm_week" for test in ("IS NULL", "= 'accepted'"))
 _RECENTLY = "OVER (PARTITION BY agent_id ORDER BY week RANGE INTERVAL 4 WEEKS PRECEDING)"
-# A stray save without a change doesn't show that a team logs outcomes. Signatures do if nearly every reply has one,
-# except in an arm whose editors go on correcting drafts but have stopped signing them.
+_ALONGSIDE = "OVER (PARTITION BY agent_id, week, arm IS NULL)"
+# A stray save without a change doesn't show that a team logs outcomes, and nor does a past export where edits alone
+# now arrive. Signatures do if nearly every reply has one, except in an arm whose editors correct but no longer sign.
 _HABITS = f"""
     {_ODDS} * count(*) FILTER (is_confirmed) OVER arm_week > {_SILENT} AS confirms,
-    {_SOUND} > {_ODDS} * (1 + {_SILENT}) AS signs,
+    {_ODDS} * count(*) FILTER (stated IN {USED} AND is_confirmed IS NOT TRUE) OVER arm_week > {_SILENT} AS logs_edits,
+    {_SOUND} > {_ODDS} * (1 + count(*) FILTER (stated IS NULL OR is_confirmed) OVER arm_week) AS signs,
     {_ODDS} * {_SOUND} < count(stated) OVER arm_week AS only_corrects"""
-_LOGS_OUTCOMES = f"bool_or(confirms) {_RECENTLY} OR bool_or(signs) {_RECENTLY} AND NOT only_corrects"
+_LOGS_OUTCOMES = f"""
+    bool_or(confirms) {_ALONGSIDE}
+    OR bool_or(confirms) {_RECENTLY} AND NOT logs_edits
+    OR bool_or(signs) {_RECENTLY} AND NOT only_corrects"""
 _WORKING = (
     *("stated", "request", "message_id", "has_text", "is_step", "has_failed", "is_confirmed", "sent_at"),
-    *("is_tool_corrected", "is_doubtful", "is_redrafted", "is_passed_over", "confirms", "signs", "only_corrects"),
+    *("is_tool_corrected", "is_doubtful", "is_redrafted", "is_passed_over"),
+    *("confirms", "logs_edits", "signs", "only_corrects"),
 )
 
 
