@@ -129,7 +129,7 @@ def best_of_five(*command: Any) -> str:
 
 
 def group_by(home: Path) -> None:
-    with views.connect(open_home(home)) as connection:
+    with views.connect(open_home(home).tables, "UTC") as connection:
         seconds = min(timeit.repeat(lambda: connection.sql(GROUP_BY).fetchall(), number=1))
     row("A group-by over 1,000,000 rows of `edits`, on an open connection", "1 s", f"{seconds:.2f} s")
     row("The same through `sql`", "1 s", best_of_five(COMMAND, "sql", GROUP_BY, "--home", home))

@@ -33,16 +33,22 @@ LAST = "(timestamp, stated_outcome <> 'regenerated', content_hash)) FILTER (stat
 """Ends an `arg_max` over a reply's events with the one whose outcome stands."""
 CASE_EDITED = f"coalesce(arg_max(coalesce({has_case('changes')}, false), {LAST}, false) AS case_edited"
 
+
+def _drafts_that(test: str) -> str:
+    """How many of the arm's that week. A window's FILTER would make the whole view several times as slow."""
+    return f"count(if({test}, 1, NULL)) OVER arm_week"
+
+
 _ODDS = 10
-_SILENT, _SOUND = (f"count(*) FILTER (stated {test}) OVER arm_week" for test in ("IS NULL", "= 'accepted'"))
+_SILENT, _SOUND = _drafts_that("stated IS NULL"), _drafts_that("stated = 'accepted'")
 _RECENTLY = "OVER (PARTITION BY agent_id ORDER BY week RANGE INTERVAL 4 WEEKS PRECEDING)"
 _ALONGSIDE = "OVER (PARTITION BY agent_id, week, arm IS NULL)"
 # A stray save without a change doesn't show that a team logs outcomes, and nor does a past export where edits alone
 # now arrive. Signatures do if nearly every reply has one, except in an arm whose editors correct but no longer sign.
 _HABITS = f"""
-    {_ODDS} * count(*) FILTER (is_confirmed) OVER arm_week > {_SILENT} AS confirms,
-    {_ODDS} * count(*) FILTER (stated IN {USED} AND is_confirmed IS NOT TRUE) OVER arm_week > {_SILENT} AS logs_edits,
-    {_SOUND} > {_ODDS} * (1 + count(*) FILTER (stated IS NULL OR is_confirmed) OVER arm_week) AS signs,
+    {_ODDS} * {_drafts_that("is_confirmed")} > {_SILENT} AS confirms,
+    {_ODDS} * {_drafts_that(f"stated IN {USED} AND is_confirmed IS NOT TRUE")} > {_SILENT} AS logs_edits,
+    {_SOUND} > {_ODDS} * (1 + {_drafts_that("stated IS NULL OR is_confirmed")}) AS signs,
     {_ODDS} * {_SOUND} < count(stated) OVER arm_week AS only_corrects"""
 _LOGS_OUTCOMES = f"""
     bool_or(confirms) {_ALONGSIDE}
