@@ -47,7 +47,7 @@ _ALONGSIDE = "OVER (PARTITION BY agent_id, week, arm IS NULL)"
 # now arrive. Signatures do if nearly every reply has one, except in an arm whose editors correct but no longer sign.
 _HABITS = f"""
     {_ODDS} * {_drafts_that("is_confirmed")} > {_SILENT} AS confirms,
-    {_ODDS} * {_drafts_that(f"stated IN {USED} AND is_confirmed IS NOT TRUE")} > {_SILENT} AS logs_edits,
+    {_ODDS} * {_drafts_that(f"stated IN {USED} AND NOT is_confirmed")} > {_SILENT} AS logs_edits,
     {_SOUND} > {_ODDS} * (1 + {_drafts_that("stated IS NULL OR is_confirmed")}) AS signs,
     {_ODDS} * {_SOUND} < count(stated) OVER arm_week AS only_corrects"""
 _LOGS_OUTCOMES = f"""
@@ -74,7 +74,8 @@ def drafts(events: str, columns: str, request: str = "if(context IS NULL, NULL, 
                    count(original_tool_calls) > 0 AS is_step,
                    bool_or(feedback_type = 'failed' OR (original = '' AND original_tool_calls IS NULL)) AS has_failed,
                    bool_or(feedback_type = 'tool_correction') AS is_tool_corrected,
-                   bool_or(feedback_type = 'accepted' AND changes IS NULL OR sent_messages > 0) AS is_confirmed,
+                   coalesce(bool_or(feedback_type = 'accepted' AND changes IS NULL OR sent_messages > 0), false)
+                       AS is_confirmed,
                    bool_or(submitted IS false OR feedback_type = 'sent') AS is_doubtful,
                    max(timestamp) FILTER (sent_messages > 0) AS sent_at,
                    max(sent_messages) AS sent_messages, {columns}
