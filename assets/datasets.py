@@ -44,4 +44,4 @@ def add_dataset_assets(graph: WeeklyGraph) -> None:
         paths = {"dvc_repository": home.models.repository, "samples_file": home.tables.file(SAMPLES, step.week)}
         step.metadata.update({name: dg.MetadataValue.path(path) for name, path in paths.items()})
         publish = partial(versions.publish, home.models)
-        return version_week(splits.scan(SPLITS).collect(), made, publish, step.settings.masking)
+        return version_week(splits.scan(SPLITS).collect(), made, publish, home.masker())

@@ -53,7 +53,7 @@ def _train(stage: str, versions: dict[str, str], step: Step) -> Result:
     home, outcomes = step.home, {}
     for agent, version in versions.items():
         audit_of(home).require_passed(home.window(step.week))
-        dataset, done = verified(home.models, version, step.settings.masking), _done(step, agent, version)
+        dataset, done = verified(home.models, version, home.masker()), _done(step, agent, version)
         outcomes[agent] = run = train_agent(
             stage, step.week, dataset, done, Tracker(home.models, agent), step.settings, home.regression_file
         )
@@ -74,7 +74,7 @@ def _evaluate(versions: dict[str, str], step: Step) -> Result:
         if (done := _done(step, agent, version)).keys() - {"reward_model"}:
             from feedback_pipeline.training.stages import evaluate_agent
 
-            dataset, live = verified(home.models, version, step.settings.masking), live_release(home.decisions, agent)
+            dataset, live = verified(home.models, version, home.masker()), live_release(home.decisions, agent)
             outcomes[agent] = evaluate_agent(
                 dataset, done, live, Tracker(home.models, agent), step.settings, home.regression_file
             )

@@ -26,7 +26,7 @@ from .metadata import columns_of, metadata_of
 from .resources import HomeResource
 
 POOL = "weekly"
-REVISION = 7
+REVISION = 8
 """Part of every code version. Raise it when a stage gives other rows, so that each home builds them again."""
 
 Mappings = Mapping[str, dg.PartitionMapping | None]

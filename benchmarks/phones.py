@@ -13,7 +13,7 @@ from statistics import mean
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, PhoneNumberType
 
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.settings import Masking
 

@@ -10,8 +10,7 @@ import scipy
 from feedback_pipeline.alerts.incidents import Alerts
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.masking.detect import PLACEHOLDER
-from feedback_pipeline.masking.prepare import masker_for
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.rollout import outcomes
 from feedback_pipeline.rollout.comparison import before_and_after
 from feedback_pipeline.rollout.evidence import BASELINE
@@ -95,7 +94,7 @@ def watch(traffic_of: Callable[..., Traffic], alerts: Alerts, agent: str, settin
     # One wrong sentence is several changes made together, and one incident.
     for burst in bursts.unique(["original", "edited"], keep="first", maintain_order=True).head(5).iter_rows(named=True):
         # An alert can't be erased, so it quotes only what many users wrote, and placeholders.
-        made = _changes(*masker_for(settings).mask([burst["original"], burst["edited"]])).items()
+        made = _changes(*alerts.masker().mask([burst["original"], burst["edited"]])).items()
         shared = [pair for key, pair in made if key in bursts["change"] or not PLACEHOLDER.sub("", "".join(pair))]
         example = "; ".join(f"“{old[:60]}” → “{new[:60]}”" for old, new in shared[:3]) or "a personal detail"
         message = f"In the last {hours:g} hours {burst['users']} users of {agent} made one fix, as in {example}."

@@ -86,17 +86,20 @@ class Storage(Section):
     """Raw events are deleted this many weeks after their week ends. Its tables stay. When absent, they are kept."""
 
 
+NAMES_MODEL = "dslim/distilbert-NER"
+
+
 class Masking(Section):
     allow: list[str] = []
-    """Your own links, domains, addresses and hotline numbers, which stay readable."""
+    """Links, domains, addresses, numbers and names to leave readable, beyond those that your sources show are yours."""
     phone_regions: list[Annotated[str, AfterValidator(_known_region)]] = Field(
         ["CN", "GB", "US"], validate_default=False
     )
     """Where your customers are. These countries' phone numbers are masked even as bare digits."""
     name_columns: list[str] = []
-    """Columns that hold a person's name, which is then masked in that event's text. Such as ["Requester"]."""
-    names_model: str | None = None
-    """A token-classification model or folder that finds person names and addresses. Off when absent."""
+    """More columns that hold a person's name, such as ["Pet Owner"]. Usual ones, such as Requester, needn't be listed."""
+    names_model: str = NAMES_MODEL
+    """The token-classification model or folder that finds names. Another than this English one reads every text."""
     patterns: dict[PatternName, Annotated[str, AfterValidator(_compiles)]] = {}
     """More to mask, as name = regular expression. For example: member = 'M-\\d{6}'"""
 

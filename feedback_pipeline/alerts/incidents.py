@@ -1,13 +1,14 @@
 """Alerts: raised once for each incident, kept with the decisions, and posted to the team's webhook."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from feedback_pipeline.alerts import webhook
 from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.progress import say
-from feedback_pipeline.settings import Masking, Monitor
+from feedback_pipeline.settings import Monitor
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.records import Alert
 from feedback_pipeline.storage.files import lock_of
@@ -23,7 +24,7 @@ def shown(alert: Alert) -> dict[str, str | int | None]:
 @dataclass(frozen=True)
 class Alerts:
     decisions: Decisions
-    masking: Masking
+    masker: Callable[[], Masker]
     settings: Monitor
 
     def announce(
@@ -34,7 +35,7 @@ class Alerts:
             known = [a for a in self.decisions.read(Alert, incident=incident) if a.seen_at > (at - QUIET).isoformat()]
             for alert in known:
                 alert.seen_at = max(alert.seen_at, at.isoformat())
-            new = Alert(incident, kind, agent, Masker(self.masking).mask_one(message), at.isoformat(), at.isoformat())
+            new = Alert(incident, kind, agent, self.masker().mask_one(message), at.isoformat(), at.isoformat())
             self.decisions.save(*known or [new])
 
     def after(self, number: int) -> list[Alert]:

@@ -130,7 +130,7 @@ def export(
         version = newest[one_agent(agent, newest, "a dataset")]
     if any(output.glob("*.jsonl")):
         raise UserError(f"{output} already holds JSON Lines files. Name an empty folder, so that versions don't mix.")
-    written, left_out = exports.export(verified(folder.models, version, folder.settings.masking), format_name, output)
+    written, left_out = exports.export(verified(folder.models, version, folder.masker()), format_name, output)
     print(f"{version} as {format_name}:")
     for name, count in sorted(written.items()):
         print(f"  {output / name}: {count} samples")

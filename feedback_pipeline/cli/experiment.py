@@ -48,7 +48,7 @@ def fetch(params: dict[str, Any]) -> None:
         if version is None:
             raise UserError(f"Set dataset.agent in params.yaml to an agent with a dataset: {sorted(versions)}.")
     FOLDER.mkdir(exist_ok=True)
-    verified(home.models, version, home.settings.masking).write_parquet(SAMPLES)
+    verified(home.models, version, home.masker()).write_parquet(SAMPLES)
     say(f"Fetched {version}.")
 
 

@@ -21,7 +21,6 @@ def _listed(title: str, lines: list[str]) -> None:
 def _marks(home: "Home", user: str, customer: dict[str, list[str] | None]) -> set["Mark"]:
     from feedback_pipeline.events import exclusions
     from feedback_pipeline.events.customers import Mark, has_tickets, marks_of
-    from feedback_pipeline.masking.mask import Masker
     from feedback_pipeline.schemas import EVENTS
 
     key, regions = home.events.pseudonym_key(), home.settings.masking.phone_regions
@@ -29,10 +28,10 @@ def _marks(home: "Home", user: str, customer: dict[str, list[str] | None]) -> se
         customer = customer | {
             "column": [*(customer["column"] or ()), *(f"message_id={t}" for t in customer["ticket"])]
         }
-    masker = Masker(home.settings.masking)
+    masker = home.masker()
     for kind in ("email", "phone"):
-        if any(masker.is_allowed(given) for given in customer[kind] or ()):
-            raise UserError(f"That --{kind} is in masking.allow, so it is your own and is in many customers' replies.")
+        if any(masker.is_own(given) for given in customer[kind] or ()):
+            raise UserError(f"That --{kind} is the desk's own, by its sources, its replies or masking.allow.")
     marks = {
         mark for kind, given in customer.items() for one in given or () for mark in marks_of(key, kind, one, regions)
     }

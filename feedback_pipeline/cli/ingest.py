@@ -67,16 +67,6 @@ def _store(home: "Home", source: "Source") -> list["Finding"]:
     return findings.of_import(home.events, done.import_id)
 
 
-def _offer_to_mask_names(sources: list["Source"], settings: "Settings") -> None:
-    from feedback_pipeline.masking.people import name_like
-
-    named = ((name, source.options.column(name)) for source in sources for name in name_like(source.columns))
-    found = list(dict.fromkeys(column or name for name, column in named if column in (None, "user_id")))
-    if found and not settings.masking.name_columns and not settings.masking.names_model:
-        listed = json.dumps(found, ensure_ascii=False)
-        print(f"Names aren't masked. To mask those that these columns give, set masking.name_columns = {listed}.")
-
-
 def _save(home: "Home", pattern: str, paths: list[Path], given: "Reading") -> None:
     from feedback_pipeline import settings_file
     from feedback_pipeline.events.saved import reading_for
@@ -139,6 +129,5 @@ def ingest(
         folder.publish_views()
     if problems:
         raise UserError("\n".join(problems))
-    _offer_to_mask_names(sources, settings)
     if folder and save:
         _save(folder, save, paths, given)

@@ -70,8 +70,5 @@ def status(home: HomeOption = None) -> None:
     for kinds, consequence in _WITHOUT.items():
         if seen and not seen & set(kinds):
             print(f"No {' or '.join(kinds)} events: {consequence}.")
-    if folder.settings.masking.names_model is None:
-        but = ", except names in masking.name_columns" * bool(folder.settings.masking.name_columns)
-        print(f"Person names and addresses are not masked{but}. Set masking.names_model to turn that on.")
     for alert in alerts_of(folder).after(0)[-3:]:
         print(f"Alert of {alert.raised_at[:16]}: {alert.message}")

@@ -1,6 +1,7 @@
 """From settled feedback to training samples."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,7 @@ from feedback_pipeline.datasets import tool_calls
 from feedback_pipeline.edits.changes import Change, as_seen
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.schemas import SPLITS
 
 Row = dict[str, Any]
@@ -33,6 +34,7 @@ _COPIED = (
     *("event_id", "timestamp", "agent_id", "language", "weight", "signal", "reward", "user_role"),
     *("content_hash", "reply_id", "session_id"),
 )
+_NAME = re.compile(r"\[NAME_\d+\](?: ?\[NAME_\d+\])*")
 _IS_DISPUTED = (pl.element().struct.field("source_verdict") == "open") & (pl.element().struct.field("owner") == "team")
 
 
@@ -90,7 +92,17 @@ def _good_replies(rows: pl.DataFrame) -> dict[tuple[str, str], list[tuple[str, s
     return replies
 
 
+def _with_names(prompt: list[chat.Message], target: str) -> list[chat.Message]:
+    """A name that the help desk knew, and the log of the request lacks, is given, or a model would learn to invent it."""
+    names = dict.fromkeys(_NAME.findall(target))
+    if not (unseen := [name for name in names if any(part not in chat.to_json(prompt) for part in name.split())]):
+        return prompt
+    return chat.with_passages(prompt, [f"Names: {', '.join(unseen)}"])
+
+
 def _sample(row: Row, kind: str, prompt: list[chat.Message], **parts: Any) -> Row:
+    if kind != "prompt_rewrite":
+        prompt = _with_names(prompt, parts.get("chosen") or "")
     sample = {name: row[name] for name in _COPIED} | {
         "sample_id": digest(kind, row["content_hash"], length=20),
         "event_ids": [row["event_id"]],

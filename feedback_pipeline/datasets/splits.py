@@ -101,7 +101,7 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict
     return parts, feedback.height - taught.height
 
 
-def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split:
+def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings, masker: Masker) -> Split:
     """The samples of one agent's window of labelled events."""
     parts, beyond_cap = _parts(labelled, week, settings)
     frames = []
@@ -114,7 +114,7 @@ def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings) -> Split
         )
         frames.append(made.with_columns(split=pl.lit(name), drop_reason=pl.coalesce("objection", "drop_reason")))
     # Joining passages into a prompt can put a number behind a word that names it as personal.
-    made = masked_rows(pl.concat(frames), Masker(settings.masking), samples.TEXT_COLUMNS)
+    made = masked_rows(pl.concat(frames), masker, samples.TEXT_COLUMNS)
     sources = pl.concat(part["content_hash"] for part in parts.values())
     return Split(_set_aside(made, settings.datasets).with_columns(week=pl.lit(week)), sources, beyond_cap)
 

@@ -12,7 +12,7 @@ from feedback_pipeline.datasets.splits import Split, split_agent
 from feedback_pipeline.encoders import running
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import CHUNK_ROWS, value_counts
-from feedback_pipeline.masking.mask import no_personal_details
+from feedback_pipeline.masking.mask import Masker, masker_of, no_personal_details
 from feedback_pipeline.schemas import SAMPLES, SPLITS, checks
 from feedback_pipeline.schemas.checks import Check
 from feedback_pipeline.settings import Datasets, Masking, Settings
@@ -43,10 +43,10 @@ class Versions(Summary):
         yield ", ".join(f"{name} ({agent})" for agent, name in self.versions.items()) or "no feedback to learn from"
 
 
-def _checks(rows: pl.DataFrame, conserved: Check, masking: Masking) -> list[Check]:
+def _checks(rows: pl.DataFrame, conserved: Check, masker: Masker) -> list[Check]:
     if not (schema := checks.schema(rows, SPLITS)).passed:
         return [schema]
-    return [schema, conserved, no_leakage(_kept(rows)), no_personal_details(rows, TEXT_COLUMNS, masking)]
+    return [schema, conserved, no_leakage(_kept(rows)), no_personal_details(rows, TEXT_COLUMNS, masker)]
 
 
 def too_small(kept: pl.DataFrame, settings: Datasets) -> Iterator[str]:
@@ -82,21 +82,21 @@ def split_week(window: pl.LazyFrame, week: date, settings: Settings) -> Result:
     """`window` has the events beside their corrected labels."""
     if window.select(pl.len()).collect().item() > CHUNK_ROWS:
         running.unload()
-    agents = value_counts(window.filter(week=week), "agent_id")
-    splits = {agent: split_agent(window.filter(agent_id=agent), week, settings) for agent in agents}
+    agents, masker = value_counts(window.filter(week=week), "agent_id"), masker_of(settings.masking, window)
+    splits = {agent: split_agent(window.filter(agent_id=agent), week, settings, masker) for agent in agents}
     rows, sources = pl.concat(s.samples for s in splits.values()), pl.concat(s.sources for s in splits.values())
     conserved = checks.rows_conserved(sources, rows["content_hash"].unique())
     summary: Summary = ByAgent(agents={agent: _counts(split, settings.datasets) for agent, split in splits.items()})
-    return Result(summary, {SPLITS: rows}, _checks(rows, conserved, settings.masking))
+    return Result(summary, {SPLITS: rows}, _checks(rows, conserved, masker))
 
 
 def version_week(
-    rows: pl.DataFrame, made: ByAgent[SplitCounts], publish: Callable[[str, pl.DataFrame], str], masking: Masking
+    rows: pl.DataFrame, made: ByAgent[SplitCounts], publish: Callable[[str, pl.DataFrame], str], masker: Masker
 ) -> Result:
     """Publish the stored splits, having checked them again: this step can be launched on its own."""
     count = sum(sum(own.by_split.values()) + sum(own.set_aside.values()) for own in made.agents.values())
     conserved = Check("rows_conserved", rows.height == count, f"{count:,} samples made; {rows.height:,} stored")
-    for check in (check for check in _checks(rows, conserved, masking) if not check.passed):
+    for check in (check for check in _checks(rows, conserved, masker) if not check.passed):
         raise UserError(f"The stored samples fail {check.name}: {check.detail}. Materialise `splits` again.")
     published = {agent: publish(agent, own) for (agent,), own in _kept(rows).group_by("agent_id", maintain_order=True)}
     version = pl.col("agent_id").replace_strict(published, return_dtype=pl.String)

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import Call
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 
 
 def tool_error(original: list[Call], corrected: list[Call]) -> str | None:

@@ -15,11 +15,11 @@ import yaml
 from feedback_pipeline.datasets import repository
 from feedback_pipeline.datasets.repository import git
 from feedback_pipeline.datasets.samples import TEXT_COLUMNS
+from feedback_pipeline.datasets.stand_ins import with_stand_ins
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.masking.mask import no_personal_details
+from feedback_pipeline.masking.mask import Masker, no_personal_details
 from feedback_pipeline.model_store import ModelStore, slug
 from feedback_pipeline.schemas import VERSION, VERSION_MEMBERS
-from feedback_pipeline.settings import Masking
 from feedback_pipeline.sql.records import ReplacedVersion
 from feedback_pipeline.storage import tables
 from feedback_pipeline.storage.files import remove
@@ -105,12 +105,12 @@ def open_version(models: ModelStore, version: str) -> pl.DataFrame:
     return samples
 
 
-def verified(models: ModelStore, version: str, masking: Masking) -> pl.DataFrame:
-    """A version's rows, for whatever sends them further: they must pass today's masking settings too."""
+def verified(models: ModelStore, version: str, masker: Masker) -> pl.DataFrame:
+    """A version's rows, for whatever sends them further: checked by today's masking, and with stand-ins."""
     samples = open_version(models, version)
-    if not (check := no_personal_details(samples, TEXT_COLUMNS, masking)).passed:
-        raise UserError(f"{version} fails {check.name}: {check.detail}. Run `feedback-pipeline run` for a new version.")
-    return samples
+    if not (check := no_personal_details(samples, TEXT_COLUMNS, masker)).passed:
+        raise UserError(f"{version} fails {check.name}: {check.detail}. Run `feedback-pipeline versions remask`.")
+    return with_stand_ins(samples)
 
 
 def replacements(models: ModelStore) -> dict[str, str]:

@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 import rjieba
 
 from feedback_pipeline.edits.lexicon import lexicon
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.numerals import MONTHS, WEEKDAYS, days_in, months_in, numbers_in
 from feedback_pipeline.text.scripts import has_han, simplified
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 
 # The commonest words of English and of its neighbours in Latin script, without those that they share.
 _ENGLISH = "the and of to is was that for with you your it this are be have has will we not on at by from"

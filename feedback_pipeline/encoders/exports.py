@@ -1,5 +1,6 @@
 """Exporting pretrained encoders as int8 ONNX, once for each machine. Only this needs torch."""
 
+import json
 import logging
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from feedback_pipeline.progress import say
 from feedback_pipeline.storage.files import replacing
 
 TOKENIZER, WEIGHTS = ENCODER_FILES
+LABELS = "labels.json"
 
 
 def made_once(key: str, name: str, make: Callable[[Path], None]) -> Path:
@@ -63,6 +65,11 @@ def _begin(name: str) -> None:
     logging.disable_progress_bar()
 
 
+def _key(name: str) -> str:
+    """A folder's weights may change under its name."""
+    return digest(name, [file_digest(file) for file in sorted(Path(name).glob("*.safetensors"))])
+
+
 def sentence_encoder(name: str) -> Path:
     """The folder of a sentence-transformers model, pooling included."""
 
@@ -77,8 +84,21 @@ def sentence_encoder(name: str) -> Path:
 
         _export(model, run, model.tokenizer, target)
 
-    key = digest(name, [file_digest(file) for file in sorted(Path(name).glob("*.safetensors"))])
-    return made_once(key, WEIGHTS, make).parent
+    return made_once(_key(name), WEIGHTS, make).parent
+
+
+def tagger(name: str) -> Path:
+    """The folder of a token classifier, which gives logits, with its `LABELS`."""
+
+    def make(target: Path) -> None:
+        from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+        _begin(name)
+        model = AutoModelForTokenClassification.from_pretrained(name)
+        target.with_name(LABELS).write_text(json.dumps([label for _, label in sorted(model.config.id2label.items())]))
+        _export(model, lambda ids, mask: model(ids, mask).logits, AutoTokenizer.from_pretrained(name), target)
+
+    return made_once(_key(name), WEIGHTS, make).parent
 
 
 def pair_classifier(name: str, revision: str) -> Path:

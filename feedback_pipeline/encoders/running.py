@@ -1,6 +1,7 @@
 """Running pretrained encoders on onnxruntime, with one clear message when one can't be loaded."""
 
 import gc
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -16,6 +17,7 @@ Vectors = NDArray[np.float32]
 
 _REMEMBERED = 50_000
 _MAX_TOKENS = 128
+_MAX_TAGGED = 512
 _CHARS_PER_TOKEN = 20  # at most, so that a huge text isn't tokenized whole
 
 
@@ -55,6 +57,12 @@ class Encoder:
         ids = np.array([self._tokenizer.encode(first, second[0] if second else None).ids])
         return np.asarray(self._session.run(None, {"input_ids": ids, "attention_mask": np.ones_like(ids)})[0][0])
 
+    def first_tokens(self, text: str) -> dict[int, tuple[int, int]]:
+        """Where each word stands in the text that was last read, by the number of its first token."""
+        tokens = self._tokenizer.encode(text.encode(errors="replace").decode())
+        words = dict.fromkeys(word for word in tokens.word_ids if word is not None)
+        return {tokens.word_to_tokens(word)[0]: tokens.word_to_chars(word) for word in words}
+
 
 @cache
 def _sentence_encoder(model: str) -> Encoder:
@@ -68,10 +76,26 @@ def cross_encoder(model: str, revision: str) -> Encoder:
         return Encoder(exports.pair_classifier(model, revision))
 
 
+@cache
+def _tagger(model: str) -> tuple[Encoder, list[str]]:
+    with loading(model, "masking.names_model"):
+        folder = exports.tagger(model)
+        return Encoder(folder), json.loads((folder / exports.LABELS).read_bytes())
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def tagged_words(model: str, text: str) -> list[tuple[int, int, str]]:
+    """The start, end and label of each word of a short text, by a token classifier."""
+    encoder, labels = _tagger(model)
+    best = encoder.read(text, max_tokens=_MAX_TAGGED).argmax(axis=1)
+    return [(start, end, labels[best[token]]) for token, (start, end) in encoder.first_tokens(text).items()]
+
+
 def unload() -> None:
     """Give the encoders' memory back, before a stage that needs it more."""
     _sentence_encoder.cache_clear()
     cross_encoder.cache_clear()
+    _tagger.cache_clear()
     gc.collect()
 
 

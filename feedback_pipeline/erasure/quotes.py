@@ -10,7 +10,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.erasure.plan import Plan
 from feedback_pipeline.frames import collect_column, update_rows
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.masking.prepare import TEXT_COLUMNS
+from feedback_pipeline.masking.conversations import TEXT_COLUMNS
 from feedback_pipeline.patterns.remarks import gist
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store

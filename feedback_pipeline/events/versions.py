@@ -7,7 +7,6 @@ from datetime import date
 import polars as pl
 
 from feedback_pipeline.events import exclusions, ids
-from feedback_pipeline.events.joining import BY_SESSION
 from feedback_pipeline.events.log import EXPIRED, EventLog
 from feedback_pipeline.events.store import week_column
 from feedback_pipeline.hashing import digest
@@ -18,7 +17,7 @@ _SUM = pl.col("content_hash").str.head(9).str.to_integer(base=16).sum()  # the s
 
 def _events(log: EventLog, through: date) -> pl.DataFrame:
     named = pl.when(pl.col("event_id") != pl.col("content_hash")).then("event_id")
-    columns = pl.col("content_hash", "agent_id", "feedback_type", "rating", "rating_scale"), named
+    columns = pl.col("content_hash", "agent_id", "rating", "rating_scale"), named
     joining = map(ids.plain_id, ("message_id", "session_id"))
     stored = log.scan_stored(week for week in log.weeks() if week <= through)
     updated = pl.struct("extra", "private", *USAGE, pl.col("original", "edited") == "").hash()  # by a later export
@@ -31,8 +30,8 @@ def _lent(events: pl.DataFrame) -> pl.DataFrame:
     """A hash of what each `week` has for a `later` one: the events that share an id, and the scales of ratings."""
     kept, is_earlier = events.filter(~pl.col("excluded")), pl.col("week") < pl.col("later")
     shared = (
-        kept.join(seeking.drop_nulls(name).select(name, later="week").unique(), on=name).filter(is_earlier)
-        for name, seeking in (("message_id", kept), ("event_id", kept), ("session_id", kept.filter(BY_SESSION)))
+        kept.join(kept.drop_nulls(name).select(name, later="week").unique(), on=name).filter(is_earlier)
+        for name in ("message_id", "event_id", "session_id")
     )
     bare = kept.filter(pl.col("rating").is_not_null(), pl.col("rating_scale").is_null()).select(later="week").unique()
     firsts = (

@@ -18,7 +18,7 @@ CHECKED_DATA = ("masked_events", "edit_labels", "edits", "splits")
 
 
 def alerts_of(home: Home) -> Alerts:
-    return Alerts(home.decisions, home.settings.masking, home.settings.monitor)
+    return Alerts(home.decisions, home.masker, home.settings.monitor)
 
 
 def audit_of(home: Home) -> Audit:
@@ -35,7 +35,7 @@ def feedback_of(home: Home) -> Feedback:
 def _require_sound(home: Home, week: date, version: str) -> None:
     home.tables.require_checks_passed(CHECKED_DATA, home.window(week))
     audit_of(home).require_passed(home.window(week))
-    versions.verified(home.models, versions.surviving(home.models, version), home.settings.masking)
+    versions.verified(home.models, versions.surviving(home.models, version), home.masker())
 
 
 def traffic_in(home: Home) -> Callable[..., Traffic]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from feedback_pipeline import settings_file
 from feedback_pipeline.errors import UserError
@@ -14,6 +15,7 @@ from feedback_pipeline.events import store
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.home import shared
 from feedback_pipeline.model_store import ModelStore
+from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.postgres import SCHEMA_NOTE, database_of, new_schema_name
@@ -22,6 +24,9 @@ from feedback_pipeline.storage.files import lock_of, write_text
 from feedback_pipeline.storage.sharing import GLANCE_SECONDS, address_of, fetched, refreshed
 from feedback_pipeline.storage.tables import Tables
 from feedback_pipeline.weeks import Calendar, window_of
+
+if TYPE_CHECKING:
+    from feedback_pipeline.masking.mask import Masker
 
 FORMAT_VERSION = 2
 MARKER = "home.json"
@@ -77,6 +82,12 @@ class Home:
 
     def window(self, week: date) -> list[date]:
         return window_of(self.events.weeks(), week, self.settings.datasets.window_weeks)
+
+    def masker(self) -> "Masker":
+        """For texts that were made from its tables."""
+        from feedback_pipeline.masking.mask import masker_of
+
+        return masker_of(self.settings.masking, self.tables.scan(EVENTS))
 
     def publish_views(self) -> None:
         catalog.note_current_week(self.tables, self.calendar().current)

@@ -12,49 +12,38 @@ import polars as pl
 from feedback_pipeline.batches import map_batches
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import FeedbackType, feedback_type_of
-from feedback_pipeline.events import conversations, editor, fields
+from feedback_pipeline.events import conversations, editor, fields, ids
 from feedback_pipeline.events.fields import BadRow
-from feedback_pipeline.events.joining import joined, reply_id
+from feedback_pipeline.events.joining import ORDER, joined, reply_id
 from feedback_pipeline.events.store import week_column
 from feedback_pipeline.frames import update_rows
 from feedback_pipeline.hashing import digest, pseudonym
-from feedback_pipeline.masking.mask import Masker, masked_rows
-from feedback_pipeline.masking.names import name_finder
-from feedback_pipeline.masking.people import with_customer_keys, with_people
-from feedback_pipeline.schemas import EVENTS
+from feedback_pipeline.masking.conversations import masked_together
+from feedback_pipeline.masking.mask import Masker
+from feedback_pipeline.masking.people import with_customer_keys
+from feedback_pipeline.schemas import EVENTS, RAW
 from feedback_pipeline.settings import Settings
 
-# Masked together, in the order that numbers the placeholders.
-TEXT_COLUMNS = (
-    *("context", "retrieved", "tools", "original", "original_tool_calls", "edited", "corrected_tool_calls"),
-    *("alternative", "comment", "suggested_prompt", "extra"),
-)
-LIST_COLUMNS = ("tags", "rule_ids")
 NAME_COLUMNS = ("agent_id", "session_id", "message_id", "user_role", "experiment", "model_version", "model")
 
 _BATCH_ROWS = 20_000
+_EARLIER_EVENTS = 50  # of one conversation, so that an id which never changes doesn't have all weeks read again
 _HASH = r"^[0-9a-f]{32}$"
 GENERATED_ID = r"^[uh][0-9a-f]{16}$"
 
 
-def masker_for(settings: Settings) -> Masker:
-    model = settings.masking.names_model
-    return Masker(settings.masking, name_finder(model) if model else None)
-
-
 def prepare(raw: pl.DataFrame, others: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
     """One masked row for each of `raw`. The `others` are searched for what these events don't repeat."""
-    return map_batches(partial(_prepared, settings, key), joined(raw, others), _BATCH_ROWS, settings.engine, "Masking")
+    events = map_batches(_understood, joined(raw, others), _BATCH_ROWS, settings.engine, "Reading")
+    same_sessions = ids.with_plain_ids(ids.sharing(others, "session_id", events.lazy()))
+    is_recent = pl.col("timestamp").rank("ordinal", descending=True).over("session_id") <= _EARLIER_EVENTS
+    return masked(events, settings, key, same_sessions.sort(ORDER).filter(is_recent).collect())
 
 
-def _prepared(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFrame:
-    return masked(_understood(events), settings, key)
-
-
-def masked(events: pl.DataFrame, settings: Settings, key: bytes) -> pl.DataFrame:
-    """From rows of `understand`."""
-    events = with_customer_keys(with_people(_with_tidy_labels(events), settings.masking.name_columns), key)
-    events = masked_rows(events, masker_for(settings), TEXT_COLUMNS, LIST_COLUMNS)
+def masked(events: pl.DataFrame, settings: Settings, key: bytes, others: pl.DataFrame | None = None) -> pl.DataFrame:
+    """From rows of `understand`. `others` are raw events of the same conversations."""
+    events = with_customer_keys(_with_tidy_labels(events), key).with_columns(reply_id=reply_id())
+    events = masked_together(events, RAW.empty() if others is None else others, settings)
     return _without_identities(events, settings, key).select(*EVENTS.columns)
 
 
@@ -145,8 +134,7 @@ def _without_identities(events: pl.DataFrame, settings: Settings, key: bytes) ->
 
     def hidden(column: str, replace: Callable[[str], str]) -> pl.Expr:
         given = events.select(pl.col(column).filter(~pl.col(column).str.contains(_HASH)).unique())
-        suspects = given.filter(masker.may_change(pl.col(column)))
-        found = {name: replace(name) for name in suspects.to_series() if masker.mask_one(name) != name}
+        found = {name: replace(name) for name in given.to_series() if masker.mask_one(name) != name}
         return pl.col(column).replace(found)
 
     users = {user: pseudonym(key, user) for user in events["user_id"].drop_nulls().unique()}

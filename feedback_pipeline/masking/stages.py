@@ -6,8 +6,9 @@ import polars as pl
 
 from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.frames import CHUNK_ROWS, Spill, value_counts
-from feedback_pipeline.masking.mask import no_personal_details
-from feedback_pipeline.masking.prepare import GENERATED_ID, LIST_COLUMNS, NAME_COLUMNS, TEXT_COLUMNS, prepare
+from feedback_pipeline.masking.conversations import LIST_COLUMNS, TEXT_COLUMNS
+from feedback_pipeline.masking.mask import masker_of, no_personal_details
+from feedback_pipeline.masking.prepare import GENERATED_ID, NAME_COLUMNS, prepare
 from feedback_pipeline.schemas import EVENTS, RAW, checks
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary
@@ -37,6 +38,6 @@ def mask_week(
     events = spill(chunks())
     # A team's pattern may match the digits of a pseudonym.
     given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
-    leaks = no_personal_details(given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), settings.masking)
+    leaks = no_personal_details(given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), masker_of(settings.masking, events))
     found = [checks.schema(events, EVENTS), checks.events_conserved(every, events), leaks]
     return Result(Masked(by_type=value_counts(events, "feedback_type")), {EVENTS: events}, found)

@@ -14,7 +14,7 @@ import rjieba
 from feedback_pipeline.contract import chat
 from feedback_pipeline.encoders.running import Vectors, embed
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.report import clustering
 from feedback_pipeline.report.clustering import NO_TOPIC, Topic
 from feedback_pipeline.schemas.report import TOPICS

@@ -12,7 +12,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.edits.diff import changed_sentences
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.patterns.rows import Cause
 from feedback_pipeline.rules import llm
@@ -62,8 +62,8 @@ def _validated(answer: str, given: str, masker: Masker) -> Draft | None:
 class Drafter:
     """For one run: it counts its calls, and stops asking a server that has failed."""
 
-    def __init__(self, settings: Settings, cache: Path) -> None:
-        self._settings, self._masking, self._cache = settings.rules.drafter, settings.masking, cache
+    def __init__(self, settings: Settings, cache: Path, masker: Masker) -> None:
+        self._settings, self._masker, self._cache = settings.rules.drafter, masker, cache
         self._calls_left = settings.rules.max_llm_calls
         self._complete: llm.Complete | None = None
         self.notes: list[str] = []
@@ -80,8 +80,7 @@ class Drafter:
         return from_evidence(pattern), EVIDENCE
 
     def _ask(self, given: str) -> Draft:
-        masker = Masker(self._masking)
-        given = masker.mask_one(given)  # by today's settings, should the tables be older
+        given = self._masker.mask_one(given)  # by today's settings, should the tables be older
         turns = [{"role": "system", "content": _PROMPT}, {"role": "user", "content": given}]
         cached = self._cache / f"{digest(self._settings.url, self._settings.model, turns)}.json"
         if cached.exists():
@@ -94,7 +93,7 @@ class Drafter:
             self._complete = self._complete or llm.connect(self._settings, Draft.model_json_schema())
             [answer] = self._complete([attempt], _MAX_TOKENS)
             self._calls_left = left
-            if draft := _validated(answer, given, masker):
+            if draft := _validated(answer, given, self._masker):
                 write_text(cached, draft.model_dump_json())
                 return draft
         raise UserError("the LLM's answers weren't valid drafts.")

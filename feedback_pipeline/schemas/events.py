@@ -69,6 +69,7 @@ EVENTS = Table(
         "replied_at": (TIME, "The time of the reply's first event."),
         "sent_messages": (COUNT, "For a reply that was paired with its draft: how many `sent` messages it was."),
         "customer_key": (TEXT, "A pseudonym of the requester, or of an e-mail address in the request."),
+        "readable": (TEXTS, "The links, numbers, addresses and names in it that are the desk's or the public's."),
         "trust": (NUMBER, "The weight of this user's vote."),
         "fault": (TEXT, "Why the event can't be understood, or why a message isn't a draft's reply."),
     },

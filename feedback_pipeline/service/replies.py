@@ -20,6 +20,7 @@ from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home
+from feedback_pipeline.masking.conversations import VOUCHED
 from feedback_pipeline.masking.prepare import prepare
 from feedback_pipeline.schemas import EDITS, EVENTS, RAW
 from feedback_pipeline.sql.reply_search import ReplyIndex, Search, reply_index
@@ -172,6 +173,8 @@ def save(home: Home, unbuilt: UnbuiltEvents, content_hash: str, reviewer: str, r
             _about(home, reply, reviewer),
             reviews.events_for(review, reply.events, reply.original, reply.unreviewed),
         )
+        if readable := home.masker().readable_in([reply.original, review.text, review.comment]):
+            about[VOUCHED] = readable
         try:
             events = [normalise(about | own, UTC) for own in said]
         except BadRow as error:

@@ -4,7 +4,11 @@ import time
 import pytest
 from support import build_rules, cli, edit, make_home, numbered, query, settings_of, with_settings
 
+from feedback_pipeline.masking.mask import Masker
+from feedback_pipeline.settings import Masking
 from feedback_pipeline.rules import store
+from feedback_pipeline.masking.mask import Masker
+from feedback_pipeline.settings import Masking
 from feedback_pipeline.rules.drafting import Drafter
 
 PATTERN = {"pattern_id": "p1", "name": "Wrong period", "intent": "Say 14 days.", "cause": "retrieval"}
@@ -14,7 +18,7 @@ DRAFT |= {"rule": "Returns take 14 days."}
 
 
 def drafter(tmp_path, llm, **rules):
-    return Drafter(settings_of(rules={"drafter": llm} | rules), tmp_path / "answers")
+    return Drafter(settings_of(rules={"drafter": llm} | rules), tmp_path / "answers", Masker(Masking()))
 
 
 def test_an_llm_drafts_from_masked_text_that_is_passed_as_data(tmp_path, endpoint):

@@ -11,7 +11,7 @@ from feedback_pipeline.edits.mining.replies import Reply
 from feedback_pipeline.edits.mining.terms import terms_of
 from feedback_pipeline.edits.sources import MAX_LINE_CHARS, lines_of
 from feedback_pipeline.edits.support import WRITER
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.words import TOKEN, subjects
 
 Quoted = tuple[Reply, Sequence[str]]

@@ -26,12 +26,12 @@ from feedback_pipeline.edits.mining.terms import (
     terms_by_sentence,
 )
 from feedback_pipeline.edits.support import DOCUMENT_CHARS, has_customer
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
+from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.text.words import subjects
 
 _ONE_OF_A_KIND = 120  # no two customers write the same request of this many characters
 QUESTION = re.compile(r"[?？吗]")
-CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
 TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", "customer_key", CUSTOMER)
 """What `reply_of` needs of a labelled event, beside its `user_id`, `user_role`, `trust`, `week` and `changes`."""
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from feedback_pipeline.masking.detect import PLACEHOLDER
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.numerals import days_in, numbers_in, quantity
 from feedback_pipeline.text.scripts import EMOJI, has_han, simplified
 from feedback_pipeline.text.sentences import sentence_spans

@@ -1,0 +1,107 @@
+"""Which words are everyday ones and which are names: Hunspell's English dictionary, and Faker's lists of names."""
+
+import importlib
+import pkgutil
+import re
+from collections import defaultdict
+from functools import cache, lru_cache
+from typing import Any
+
+import rjieba
+
+from feedback_pipeline.text.scripts import simplified
+from feedback_pipeline.text.words import EMPTY_WORDS
+
+NOBODY = re.compile(
+    r"(?i)unknown|anonymous|guest|none|null|nan|n/?a|unassigned|customer|user|visitor|agent|support|team|service|admin"
+    r"|system|sir|madam|there|all|everyone|folks|guys|friend|inc|ltd|llc|匿名|游客|客户|用户|客服|未知"
+)
+"""What stands where a name would, and words that make the name before them a company's."""
+_LONGEST_WORD = 30
+
+
+@cache
+def _dictionary() -> Any:
+    from spylls.hunspell import Dictionary
+
+    return Dictionary.from_files("en_US")
+
+
+@lru_cache(maxsize=200_000)
+def in_dictionary(word: str) -> bool:
+    """As it is cased: “Monday” is, and “monday” isn't."""
+    return len(word) <= _LONGEST_WORD and bool(_dictionary().lookup(word))
+
+
+def is_everyday(word: str) -> bool:
+    return word.lower() in EMPTY_WORDS or in_dictionary(word.lower())
+
+
+def is_verb_or_grammar(word: str) -> bool:
+    """As Will, Mark and Bill are. A sentence can have those by chance, and hardly “john” or “crystal”."""
+    word = word.lower()
+    return word in EMPTY_WORDS or (in_dictionary(word) and in_dictionary(word.removesuffix("e") + "ing"))
+
+
+def _people_of(locale: str) -> Any:
+    return importlib.import_module(f"faker.providers.person.{locale}").Provider
+
+
+@cache
+def _locales_by_name(field: str) -> dict[str, set[str]]:
+    import faker.providers.person
+
+    locales = defaultdict(set)
+    for module in pkgutil.iter_modules(faker.providers.person.__path__):
+        names = getattr(_people_of(module.name), field)
+        for name in () if isinstance(names, property) else names:
+            locales[name.lower()].add(module.name)
+    return dict(locales)
+
+
+def _is_listed(word: str, field: str) -> bool:
+    """Nearly any short word is a name somewhere. An English word must be one in English, and in a second list."""
+    locales = _locales_by_name(field).get(word.lower(), set())
+    is_widely_used = len(locales) > 1 and any(locale.startswith("en_") for locale in locales)
+    return is_widely_used or (bool(locales) and not is_everyday(word))
+
+
+def is_given_name_anywhere(word: str) -> bool:
+    return word.lower() in _locales_by_name("first_names")
+
+
+def is_given_name(word: str) -> bool:
+    return _is_listed(word, "first_names")
+
+
+def is_name(word: str) -> bool:
+    return is_given_name(word) or _is_listed(word, "last_names")
+
+
+@cache
+def chinese_surnames() -> frozenset[str]:
+    return frozenset(simplified(name) for locale in ("zh_CN", "zh_TW") for name in _people_of(locale).last_names)
+
+
+@cache
+def usual_chinese_surnames() -> frozenset[str]:
+    """The commoner half. Faker lists them by frequency."""
+    return frozenset(list(_people_of("zh_CN").last_names)[:200])
+
+
+@cache
+def _given_name_characters() -> frozenset[str]:
+    return frozenset(simplified("".join(name for own in ("zh_CN", "zh_TW") for name in _people_of(own).first_names)))
+
+
+@cache
+def is_name_character(character: str) -> bool:
+    """Faker's given names have it, or jieba knows it as a name, or as no word at all."""
+    return character in _given_name_characters() or rjieba.tag(character)[0][1].startswith(("nr", "nz", "x", "g"))
+
+
+def is_coined(word: str) -> bool:
+    """In no dictionary, as most of the world's names aren't. Nor are brands and slips."""
+    word = word.lower()
+    spellings = (word.title(), word.upper(), f"{word[:-1]}'{word[-1]}", f"{word[:-2]}'{word[-2:]}")
+    return re.search("[aeiouy]", word) is not None and not is_everyday(word) and not any(map(in_dictionary, spellings))
