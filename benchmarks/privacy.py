@@ -71,16 +71,26 @@ def measured(data: Path, name: str, show: bool) -> dict[str, str]:
         details = json.loads(answer.get("personal") or "[]")
         listed = [value for _, value in details]
         checks = [(f"{kind.lower()} masked", value, is_masked(kind, value, listed, after)) for kind, value in details]
-        checks += [("look-alikes kept", own, own in after) for own in json.loads(answer.get("keep") or "[]") if own in before]
-        checks += [("sources unchanged", one, one == other) for one, other in zip(sources(old), sources(new), strict=True) if one]
-        checks += [("habits' words kept", says.pattern, bool(says.search(after))) for says in habits if says.search(before)]
+        checks += [
+            ("look-alikes kept", own, own in after) for own in json.loads(answer.get("keep") or "[]") if own in before
+        ]
+        checks += [
+            ("sources unchanged", one, one == other)
+            for one, other in zip(sources(old), sources(new), strict=True)
+            if one
+        ]
+        checks += [
+            ("habits' words kept", says.pattern, bool(says.search(after))) for says in habits if says.search(before)
+        ]
         for measure, value, is_right in checks:
             results[measure].append(is_right)
             if show and not is_right and value not in missed:
                 missed.add(value)
                 at = max(0, before.find(value))
                 print(f"{name}: not {measure}: {value[:60]!r} in {before[max(0, at - 40) : at + 50]!r}")
-        others.update({text for text in replaced(before, after) if not any(text in own or own in text for own in listed)})
+        others.update(
+            {text for text in replaced(before, after) if not any(text in own or own in text for own in listed)}
+        )
         results["events with nothing masked"].append(before == after)
     if show:
         print(f"{name}: also masked: {', '.join(f'{text} ({count})' for text, count in others.most_common(150))}")

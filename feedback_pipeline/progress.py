@@ -6,13 +6,15 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track as rich_track
 
+from feedback_pipeline.text.terminal import without_escapes
+
 T = TypeVar("T")
 
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
-    _console.print(message)
+    _console.print(without_escapes(message))
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:

@@ -97,7 +97,7 @@ class Masking(Section):
     )
     """Where your customers are. These countries' phone numbers are masked even as bare digits."""
     name_columns: list[str] = []
-    """More columns that hold a person's name, such as ["Pet Owner"]. Usual ones, such as Requester, needn't be listed."""
+    """More columns that hold a person's name, such as ["Pet Owner"]. Requester and its like needn't be listed."""
     names_model: str = NAMES_MODEL
     """The token-classification model or folder that finds names. Another than this English one reads every text."""
     patterns: dict[PatternName, Annotated[str, AfterValidator(_compiles)]] = {}

@@ -5,6 +5,7 @@ import sys
 from importlib.util import find_spec
 
 from feedback_pipeline.errors import UserError, reporting_full_disk
+from feedback_pipeline.text.terminal import without_escapes
 
 
 def main() -> None:
@@ -18,6 +19,6 @@ def main() -> None:
         with reporting_full_disk():
             app()
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(without_escapes(f"Error: {error}"))
     except OSError as error:
         sys.exit(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")

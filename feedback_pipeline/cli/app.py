@@ -12,6 +12,7 @@ from feedback_pipeline.cli import (
     gaps,
     home,
     ingest,
+    output,
     pipeline,
     refit,
     release,
@@ -27,6 +28,7 @@ from feedback_pipeline.cli import (
 
 app = typer.Typer(
     help="Turn people's edits of an assistant's replies into a better assistant, and prove it before it ships.",
+    callback=output.print_plainly,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

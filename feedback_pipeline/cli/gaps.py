@@ -20,7 +20,7 @@ def _lines(gap: dict[str, Any], zone: ZoneInfo, home: list[str]) -> Iterator[str
     for label, name in (
         ("says", "says"),
         ("should say", "should_say"),
-        ("asked", "question"),
+        ("about", "question"),
         ("reply said", "reply_said"),
     ):
         if gap[name] and (name in ("says", "should_say") or not gap["says"]):

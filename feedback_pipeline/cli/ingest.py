@@ -1,6 +1,5 @@
 """`ingest`: adding files to the raw store, or previewing them."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -118,7 +117,7 @@ def ingest(
         decimal=decimal,
         rating_scale=rating_scale,
     )
-    for source in (sources := saved.sources_of(paths, settings, given)):
+    for source in saved.sources_of(paths, settings, given):
         try:
             found = _store(folder, source) if folder and not dry_run else _preview(source, settings)
         except UserError as error:

@@ -93,7 +93,7 @@ def _good_replies(rows: pl.DataFrame) -> dict[tuple[str, str], list[tuple[str, s
 
 
 def _with_names(prompt: list[chat.Message], target: str) -> list[chat.Message]:
-    """A name that the help desk knew, and the log of the request lacks, is given, or a model would learn to invent it."""
+    """A name that the logged request lacks is added to it, or a model would learn to invent names."""
     names = dict.fromkeys(_NAME.findall(target))
     if not (unseen := [name for name in names if any(part not in chat.to_json(prompt) for part in name.split())]):
         return prompt

@@ -15,7 +15,7 @@ from feedback_pipeline.frames import CHUNK_ROWS, value_counts
 from feedback_pipeline.masking.mask import Masker, masker_of, no_personal_details
 from feedback_pipeline.schemas import SAMPLES, SPLITS, checks
 from feedback_pipeline.schemas.checks import Check
-from feedback_pipeline.settings import Datasets, Masking, Settings
+from feedback_pipeline.settings import Datasets, Settings
 from feedback_pipeline.stage import ByAgent, Counts, Result, Summary, listed
 
 _MAIN_LANGUAGE = 0.1  # its share of the training replies

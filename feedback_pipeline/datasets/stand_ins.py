@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 _NAME = r"\[NAME_\d+\]"
 _SURNAME = re.compile(
-    rf"""(?:(?i:\b{latin_names.TITLE})\ ?(?!{_NAME}\ {_NAME})|{_NAME}[\ -]|{chinese_names.FAMILIAR}|last_name\W{{1,8}})({_NAME})
+    rf"""(?:(?i:\b{latin_names.TITLE})\ ?(?!{_NAME}\ {_NAME})|{_NAME}[\ -]|{chinese_names.FAMILIAR}
+           |last_name\W{{1,8}})({_NAME})
         |({_NAME})(?={_NAME}|{chinese_names.TITLE})""",
     re.VERBOSE,
 )

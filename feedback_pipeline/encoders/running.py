@@ -57,11 +57,14 @@ class Encoder:
         ids = np.array([self._tokenizer.encode(first, second[0] if second else None).ids])
         return np.asarray(self._session.run(None, {"input_ids": ids, "attention_mask": np.ones_like(ids)})[0][0])
 
-    def first_tokens(self, text: str) -> dict[int, tuple[int, int]]:
-        """Where each word stands in the text that was last read, by the number of its first token."""
+    def words(self, text: str) -> list[tuple[int, int, int]]:
+        """Of each word of the text that was last read: the number of its first token, its start and its end."""
         tokens = self._tokenizer.encode(text.encode(errors="replace").decode())
-        words = dict.fromkeys(word for word in tokens.word_ids if word is not None)
-        return {tokens.word_to_tokens(word)[0]: tokens.word_to_chars(word) for word in words}
+        words: dict[int, tuple[int, int, int]] = {}
+        for number, (word, (start, end)) in enumerate(zip(tokens.word_ids, tokens.offsets, strict=True)):
+            if word is not None:
+                words[word] = (*words.get(word, (number, start))[:2], end)
+        return list(words.values())
 
 
 @cache
@@ -88,7 +91,7 @@ def tagged_words(model: str, text: str) -> list[tuple[int, int, str]]:
     """The start, end and label of each word of a short text, by a token classifier."""
     encoder, labels = _tagger(model)
     best = encoder.read(text, max_tokens=_MAX_TAGGED).argmax(axis=1)
-    return [(start, end, labels[best[token]]) for token, (start, end) in encoder.first_tokens(text).items()]
+    return [(start, end, labels[best[token]]) for token, start, end in encoder.words(text)]
 
 
 def unload() -> None:

@@ -1,18 +1,23 @@
 """One agent's knowledge gaps as they stand at the end of a week: its patterns whose cure is a source."""
 
+from collections import defaultdict
 from datetime import date, datetime
 from typing import Any
 
 import polars as pl
 from rapidfuzz import fuzz
 
+from feedback_pipeline.edits.asking import asked_about
 from feedback_pipeline.edits.context import read_context
+from feedback_pipeline.edits.entities import figures
 from feedback_pipeline.edits.sources import MAX_LINE_CHARS
 from feedback_pipeline.gaps import closing
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.text.sentences import sentences
+from feedback_pipeline.text.words import subjects
 from feedback_pipeline.weeks import start_of
 
 Row = dict[str, Any]
@@ -25,11 +30,23 @@ def _line(text: str) -> str | None:
     return (line if len(line) <= MAX_LINE_CHARS else line[:MAX_LINE_CHARS] + "…") or None
 
 
-def _reply_said(edit: Row) -> str | None:
+def _corrected_sentence(edit: Row) -> str | None:
     """The sentence that was corrected, or after which the fact was added."""
     change = edit["changes"][edit["change_numbers"][0] - 1]
     own = edit["original"][change["sentence_start"] : change["sentence_end"]].strip()
     return _line(own or "".join(sentences(edit["original"][: change["sentence_start"]].strip())[-1:]))
+
+
+def _reply_said(edits: list[Row]) -> str | None:
+    """The newest such sentence whose every word replies to another customer had too."""
+    said = [(edit["customer"], own) for edit in edits if (own := _corrected_sentence(edit))]
+    customers = defaultdict(set)
+    for customer, sentence in said:
+        for word in (*subjects(sentence), *figures(sentence)):
+            customers[word].add(customer)
+    lone = {word for word, own in customers.items() if len(own) < 2}
+    anyones = (own for _, own in reversed(said) if lone.isdisjoint((*subjects(own), *figures(own))))
+    return next((sentence for sentence in anyones if not PLACEHOLDER.search(sentence)), None)
 
 
 def _counts(edits: pl.DataFrame, week: date, timezone: str) -> Row:
@@ -79,8 +96,7 @@ def find_gaps(
     # Two patterns that correct one line are one gap.
     for _, own in patterns.group_by(pl.coalesce(pl.concat_str("source", "says"), "pattern_id"), maintain_order=True):
         pattern, edits = own.row(0, named=True), members.filter(pl.col("pattern_id").is_in(own["pattern_id"].implode()))
-        week, example = pattern["week"], edits.row(-1, named=True)
-        first, context = (read_context(own["context"], own["retrieved"]) for own in (edits.row(0, named=True), example))
+        week, first = pattern["week"], read_context(edits["context"][0], edits["retrieved"][0])
         gap: Row = pattern | _counts(edits, week, settings.timezone)
         gap["kind"] = "outdated" if pattern["says"] else "missing"
         gap["users"] = pattern["editors"] if own.height == 1 else edits["user_id"].n_unique()
@@ -88,7 +104,8 @@ def find_gaps(
             unclaimed.remove(before)
         new_id = f"g{digest(gap['agent_id'], gap['source'], gap['says'] or gap['should_say'], length=8)}"
         gap |= {"gap_id": before["gap_id"] if before else new_id}
-        gap |= {"question": _line(context.request), "reply_said": _reply_said(example)}
+        newest = edits.tail(_KEPT_IDS).to_dicts()
+        gap |= {"question": asked_about(newest), "reply_said": _reply_said(newest)}
         times = _times(edits, replies)
         verdict = closing.judge(
             closing.Gap(gap["source"], gap["says"], gap["should_say"], times), first, seen, settings.patterns.encoder

@@ -10,6 +10,7 @@ from feedback_pipeline.edits.mining.findings import GAP_KINDS
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.gaps.find import find_gaps
 from feedback_pipeline.gaps.wording import announcement, counted
+from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.schemas import checks
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.settings import Settings
@@ -19,7 +20,7 @@ ALERT = "knowledge_gap"
 _MAX_ALERTS = 5  # a first import may find dozens
 _READ = (
     *("content_hash", "event_id", "reply_id", "user_id", "timestamp", "edit_seconds"),
-    *("context", "retrieved", "original", "changes"),
+    *("context", "retrieved", "original", "changes", CUSTOMER),
 )
 
 

@@ -27,13 +27,14 @@ _NUMBER_AND_WORDS = regex(
 _FLAT = regex(rf"(?:\.?\ (?:[ns][ew]?|[ew]|north|south|east|west)(?![a-z'-]))?(?P<unit>\.?[,\s]{{1,2}}{_UNIT})?")
 _TOWN_AND_POSTCODE = regex(rf"\.?(?P<town>(?:[,\s]{{1,2}}{_WORD}){{0,5}}?)[,\s]{{1,2}}{_POSTCODE}")
 _TOWN = re.compile(
-    r"(?:\.?, [A-Z][a-z]+(?: [A-Z][a-z]+){0,2}(?![\w'])){1,2}(?:,? [A-Z]{2,3}\b)?|(?:, [a-z]+(?: [a-z]+)?){1,2}(?=\.?$|\.?\n)"
+    r"(?:\.?, [A-Z][a-z]+(?: [A-Z][a-z]+){0,2}(?![\w'])){1,2}(?:,? [A-Z]{2,3}\b)?"
+    r"|(?:, [a-z]+(?: [a-z]+)?){1,2}(?=\.?$|\.?\n)"
 )
 _ALONE = regex(rf"\bp\.?\ ?o\.?\ box\ [0-9]{{1,6}}|(?<![a-z0-9]){_UK_POSTCODE}(?![a-z0-9])")
 # These end a street's name in small letters too. The other kinds are everyday words, and need their capital.
-_USUAL_KINDS = frozenset(
-    "street st road rd avenue ave av lane ln drive dr boulevard blvd court ct place pl way terrace tce crescent cres "
-    "close circle cir parkway pkwy highway hwy parade pde grove gardens square mews row trail".split()
+_USUAL_KINDS = re.compile(
+    "street|st|road|rd|avenue|ave?|lane|ln|drive|dr|boulevard|blvd|court|ct|place|pl|way|terrace|tce|crescent|cres"
+    "|close|circle|cir|parkway|pkwy|highway|hwy|parade|pde|grove|gardens|square|mews|row|trail"
 )
 
 _COUNT = r"(?:[A-Za-z]?[0-9]{1,5}(?:-[0-9]{1,3})?[A-Za-z]?|[A-Za-z]|[一二三四五六七八九十]{1,3})\ ?"
@@ -41,12 +42,15 @@ _PART = rf"{_COUNT}(?:号[楼院]?|[弄巷段栋幢座楼层室房期组邻舍]|
 _ESTATE = rf"[{HAN}]{{1,8}}?(?:小区|[花家]园|大[厦楼]|公寓|中心|广场|[苑园村城府湾庭邨阁区楼路街巷])"
 _CHINESE = re.compile(
     rf"""(?:[路街道巷村里镇]|胡同|小区|大[厦楼]|公寓|[苑园城府湾庭邨阁楼区都郡居场心])\ ?[甲乙]?{_PART}
-         (?:[\ -]?(?:{_ESTATE})?{_PART}|之{_COUNT}){{0,8}}(?:[\ -]?(?:[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}|[0-9]{{3,4}})(?![0-9.:年元块点]))?
+         (?:[\ -]?(?:{_ESTATE})?{_PART}|之{_COUNT}){{0,8}}
+         (?:[\ -]?(?:[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}|[0-9]{{3,4}})(?![0-9.:年元块点]))?
         |(?<![0-9A-Za-z]){_COUNT}(?:号楼|[栋幢座])\ ?(?:{_PART}\ ?){{0,2}}(?:[0-9]{{3,4}}(?![0-9])[室房]?|{_PART})
         |(?:小区|[花家]园|公寓|[苑府庭])\ ?[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}""",
     re.VERBOSE,
 )
-_HAS_A_NUMBER = re.compile(r"(?:[路街道巷村里镇段弄组]|胡同|小区|[苑园]) ?[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷](?![线口门出窗])")
+_HAS_A_NUMBER = re.compile(
+    r"(?:[路街道巷村里镇段弄组]|胡同|小区|[苑园]) ?[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷](?![线口门出窗])"
+)
 _A_HOME = re.compile(r"[栋幢座室房舍]|单元|号楼|[楼层] ?(?:之|[0-9A-Z])|[号弄] ?[0-9]+ ?[号楼]|[0-9]-[0-9]{3}")
 _NOT_OF_A_PLACE = ("v", "p", "r", "u", "c", "d", "y", "t")  # jieba's verbs, prepositions, pronouns, particles and times
 _LONGEST_PLACE = 24
@@ -69,12 +73,14 @@ def _street_words(match: re.Match[str]) -> int:
     for count in range(len(bare), 1, -1):
         kind, name = bare[count - 1], bare[: count - 1]
         is_capitalised = all(not word[0].islower() for word in name) and not name[-1].isupper()
-        if (kind.lower() in _USUAL_KINDS and name[-1].lower() not in ("gb", "tb", "a")) or (
+        if (_USUAL_KINDS.fullmatch(kind.lower()) and name[-1].lower() not in ("gb", "tb", "a")) or (
             is_capitalised and kind in _capitalised_kinds()
         ):
             return count
     start = match.start("words")
-    has_state = re.match(r"[A-Za-z ,.]{3,50}, ?(?:[A-Z]{2}|[a-z]{2}),? [0-9]{5}(?![0-9])", match.string[start : start + 64])
+    has_state = re.match(
+        r"[A-Za-z ,.]{3,50}, ?(?:[A-Z]{2}|[a-z]{2}),? [0-9]{5}(?![0-9])", match.string[start : start + 64]
+    )
     return len(bare) if has_state or _SAID_TO_BE_ONE.search(before(match)) else 0
 
 
@@ -126,7 +132,13 @@ def _in_chinese(text: str) -> Iterator[Find]:
         if name and (start := _place_start(text, match.start() + name.end())) is not None:
             start = max(0, min(start, match.start()))
             value = text[max(start, match.start() - 2) : match.end()].rstrip()
-            yield Find(start, match.start() + len(match[0].rstrip()), "ADDRESS", value.lower(), cue=_cue(text, start, match.end(), is_home))
+            yield Find(
+                start,
+                match.start() + len(match[0].rstrip()),
+                "ADDRESS",
+                value.lower(),
+                cue=_cue(text, start, match.end(), is_home),
+            )
 
 
 def addresses(text: str) -> Iterator[Find]:

@@ -14,7 +14,8 @@ from feedback_pipeline.masking.vocabulary import NOBODY, chinese_surnames, is_na
 from feedback_pipeline.text.scripts import HAN
 
 _FORMAL_TITLE = "先生|女士|小姐|太太|夫人"
-TITLE = f"{_FORMAL_TITLE}|阿姨|师傅|老师|经理|医生|律师|同学|老板|大[爷妈姐哥]|叔叔|伯伯|爷爷|奶奶|婆婆|[总哥姐叔伯姨生太工]"
+_KIN = "阿姨|大[爷妈姐哥]|叔叔|伯伯|爷爷|奶奶|婆婆"
+TITLE = f"{_FORMAL_TITLE}|{_KIN}|师傅|老师|经理|医生|律师|同学|老板|[总哥姐叔伯姨生太工]"
 FAMILIAR = "[小老阿姓]"
 LABEL = "姓名|名字|大名|户名|(?:联系|收[货件]|寄件|取件|下单|预订|入住|乘[车机]|持卡|投保|被保|就诊|申请|开户|登记)人"
 _TITLE = re.compile(TITLE)

@@ -11,9 +11,10 @@ from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.frames import update_rows
 from feedback_pipeline.masking.known import Known
 from feedback_pipeline.masking.mask import Masker, mask_row
-from feedback_pipeline.masking.mentions import Mention, Standing, mentions_in, passages_of
+from feedback_pipeline.masking.mentions import Mention, Standing, mentions_in
 from feedback_pipeline.masking.ownership import Ownership, Reading, ownership
 from feedback_pipeline.masking.people import CUSTOMER
+from feedback_pipeline.masking.voices import passages_of
 from feedback_pipeline.settings import Masking, Settings
 
 # Masked together, in the order that numbers the placeholders.
@@ -33,7 +34,9 @@ _CONVERSATION = pl.coalesce("session_id", "reply_id")
 
 def _read(settings: Masking, events: pl.DataFrame) -> pl.DataFrame:
     masker = Masker(settings)
-    found = [[list(map(str, own)) for own in mentions_in(row, masker, settings)] for row in events.iter_rows(named=True)]
+    found = [
+        [list(map(str, own)) for own in mentions_in(row, masker, settings)] for row in events.iter_rows(named=True)
+    ]
     return pl.Series("mentions", found, _MENTIONS).to_frame()
 
 
@@ -41,10 +44,11 @@ def _readings(events: pl.DataFrame, settings: Settings) -> list[Reading]:
     found = map_batches(partial(_read, settings.masking), events.select(_READ), _BATCH_ROWS, settings.engine, "Finding")
     who = events.select(conversation=_CONVERSATION, customer=CUSTOMER, editor=pl.coalesce("user_id", CUSTOMER))
     prompts = events.select("context", "retrieved", "tools").iter_rows(named=True)
-    return [
-        Reading(*people, [Mention(kind, value, Standing(said)) for kind, value, said in own], passages_of(prompt))
-        for people, own, prompt in zip(who.iter_rows(), found.to_series().to_list(), prompts, strict=True)
-    ]
+    readings = []
+    for people, own, prompt in zip(who.iter_rows(named=True), found.to_series().to_list(), prompts, strict=True):
+        mentions = [Mention(kind, value, Standing(standing)) for kind, value, standing in own]
+        readings.append(Reading(**people, mentions=mentions, passages=passages_of(prompt)))
+    return readings
 
 
 def _replaced(settings: Masking, owned: Ownership, events: pl.DataFrame) -> pl.DataFrame:

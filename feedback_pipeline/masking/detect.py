@@ -15,7 +15,9 @@ Detector = Callable[[str], Iterable[Find]]
 
 
 def _matches(kind: str, pattern: re.Pattern[str], text: str) -> Iterator[Find]:
-    return (Find(*match.span(), kind, match[0]) for match in pattern.finditer(text) if match[0] and "\0" not in match[0])
+    return (
+        Find(*match.span(), kind, match[0]) for match in pattern.finditer(text) if match[0] and "\0" not in match[0]
+    )
 
 
 def _names(text: str) -> Iterator[Find]:

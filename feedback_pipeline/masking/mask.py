@@ -77,12 +77,14 @@ class Masker:
             return texts
 
         searches = (known, Known({value: kind for value, kind in kinds.items() if value not in known.kinds}))
-        for (text, cue), found in finds.items():
+        for (text, _), found in finds.items():
             found[:] = [find._replace(kind=kinds[find.value]) for find in found if find.value in kinds]
             found[:] = [find for find in found if not (find.kind == "NAME" and is_chinese(find.value))]  # by its parts
             if not _is_structure(text):
                 for search in searches:
-                    found += [own for own in search.places(text, found) if not self._stays(own, known, text in passages)]
+                    found += [
+                        own for own in search.places(text, found) if not self._stays(own, known, text in passages)
+                    ]
 
         used: Counter[str] = Counter()
         for kind, number in (pair for text in texts for pair in PLACEHOLDER.findall(text)):
@@ -140,7 +142,9 @@ def _is_structure(text: str) -> bool:
 def mask_row(row: dict[str, Any], mask: Callable[[list[str]], list[str]], columns: Sequence[str]) -> None:
     """Mask the texts and lists of texts in these columns together, in that order."""
     filled = [name for name in columns if row[name]]
-    masked = iter(mask([text for name in filled for text in ([row[name]] if isinstance(row[name], str) else row[name])]))
+    masked = iter(
+        mask([text for name in filled for text in ([row[name]] if isinstance(row[name], str) else row[name])])
+    )
     for name in filled:
         row[name] = next(masked) if isinstance(row[name], str) else [next(masked) for _ in row[name]]
 

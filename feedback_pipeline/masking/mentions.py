@@ -1,37 +1,24 @@
 """Reading one event: which details it has, and what it shows of whose they are."""
 
 import re
-import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
-from functools import lru_cache
-from typing import Any, NamedTuple
+from enum import StrEnum, auto
+from itertools import pairwise
+from typing import NamedTuple
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.masking import addresses, chinese_names, secrets
 from feedback_pipeline.masking.finds import BLANK, CUE_CHARS, PLACEHOLDER, Cue, Find, apart, blanked, regex
 from feedback_pipeline.masking.folding import folded
-from feedback_pipeline.masking.json_texts import pieces_of
 from feedback_pipeline.masking.known import Known
-from feedback_pipeline.masking.latin_names import WORD
 from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.masking.people import names_in_columns
 from feedback_pipeline.masking.tagger import guessed
+from feedback_pipeline.masking.tasks import has_reader, is_about_a_text
+from feedback_pipeline.masking.voices import PASSAGES, Event, Piece, Voice, pieces_in, words_of
 from feedback_pipeline.settings import Masking
-from feedback_pipeline.text.scripts import HAN
-
-Event = Mapping[str, Any]
-
-
-class Voice(Enum):
-    SOURCE = auto()
-    SYSTEM_PROMPT = auto()
-    CUSTOMER = auto()
-    RECORD = auto()
-    """A tool's result, or a column of the team's own."""
-    DESK = auto()
-    """The assistant, or an editor."""
+from feedback_pipeline.text.scripts import has_han
 
 
 class Standing(StrEnum):
@@ -55,12 +42,6 @@ class Mention(NamedTuple):
     standing: Standing
 
 
-class Piece(NamedTuple):
-    text: str
-    cue: str
-    voice: Voice
-
-
 @dataclass(frozen=True)
 class _Words:
     """Sets of words as one, since a long system prompt's is too large to copy for each event."""
@@ -74,71 +55,20 @@ class _Words:
 
 Found = dict[Piece, list[Find]]
 
-_VOICES = {"system": Voice.SYSTEM_PROMPT, "developer": Voice.SYSTEM_PROMPT, "user": Voice.CUSTOMER, "assistant": Voice.DESK}
-_COLUMNS = {"retrieved": Voice.SOURCE, "tools": Voice.SOURCE, "extra": Voice.RECORD} | dict.fromkeys(
-    ("original", "original_tool_calls", "edited", "corrected_tool_calls", "alternative", "comment", "suggested_prompt"),
-    Voice.DESK,
-)
-_PASSAGES = (Voice.SOURCE, Voice.SYSTEM_PROMPT)
 _PROMPT = (Voice.SYSTEM_PROMPT,)
-_WORK_ON_A_TEXT = r"""(?:(?:summari[sz]e|translate|proofread|paraphrase|rewrite|copy-?edit|simplify)s?\b|(?:write|give\ me)\ a\ summary
-                      |(?:you\ are|you're)\ an?\ (?:[\w-]+\ ){0,2}(?:translator|summari[sz]er|proofreader|copy\ editor)
-                      |[^，。！？\n]{0,12}(?:总结|摘要|概括|翻译|译成|润色|改写|校对))"""
-_INSTRUCTION = regex(rf"\W{{0,3}}(?:(?:please|can\ you|could\ you|you|your\ (?:job|task)\ is\ to)\ ){{0,2}}{_WORK_ON_A_TEXT}")
-_ABOUT_SOMEONE = regex(r"(?:tell\ me\ about|who\ (?:is|was))\ (?!.*\b(?:i|me|my|our?)\b)|[^我]{2,12}是谁")
-_READER = regex(r"\byou(?:rs?)?\b|[你您]")
-_THEIRS = regex(r"(?:\b(?:customer|user|caller|client|their|his|her)\b|客户|用户|顾客|来电)(?!\ (?:service|support|care)|服务)[^.。\n]*$")
+_THEIRS = regex(
+    r"(?:\b(?:customer|user|caller|client|their|his|her)\b|客户|用户|顾客|来电)"
+    r"(?!\ (?:service|support|care)|服务)[^.。\n]*$"
+)
 _ASKS_A_NAME = regex(rf"\b(?:sur)?name\b|\bwhom?\b|贵姓|称呼|{chinese_names.LABEL}")
 _ASKS_AN_ADDRESS = regex(addresses.LABEL)
 _LONGEST_ANSWER = 120
 _LONGEST_NAME = 4  # words
-_HAN_RUN = re.compile(f"[{HAN}]+")
-
-
-@lru_cache(maxsize=4096)
-def _of_context(context: str) -> tuple[Piece, ...]:
-    return tuple(
-        Piece(text, cue, _VOICES.get(message["role"], Voice.RECORD))
-        for message in chat.messages_of(context)
-        for text, cue in pieces_of(chat.to_json(message))
-    )
-
-
-def _pieces(event: Event) -> list[Piece]:
-    own = [Piece(*pair, voice) for name, voice in _COLUMNS.items() if event.get(name) for pair in pieces_of(event[name])]
-    own += [Piece(tag, "", Voice.DESK) for tag in event.get("tags") or ()]
-    return list(dict.fromkeys([*(_of_context(event["context"]) if event["context"] else ()), *own]))
-
-
-def passages_of(event: Event) -> set[str]:
-    """The plain texts of its sources and system prompt. Many events have each, so it is kept once."""
-    given = _pieces({name: event[name] for name in ("context", "retrieved", "tools")})
-    return {sys.intern(piece.text) for piece in given if piece.voice in _PASSAGES}
-
-
-@lru_cache(maxsize=4096)
-def words_of(passage: str) -> frozenset[str]:
-    """Whatever in it could be the value of a name."""
-    text = folded(passage).text.lower()
-    chinese = (run[at : at + size] for run in _HAN_RUN.findall(text) for at in range(len(run)) for size in (2, 3, 4))
-    return frozenset([*WORD.findall(text), *chinese])
-
-
-def _is_about_a_text(messages: list[chat.Message]) -> bool:
-    """The system prompt or the request opens by asking for a summary, a translation or the like."""
-    prompt, request = (folded(text[:200]).text for text in (chat.system_prompt_of(messages), chat.request_of(messages)))
-    return any(map(_INSTRUCTION.match, (prompt, request))) or _ABOUT_SOMEONE.match(request) is not None
-
-
-def _has_reader(event: Event, pieces: list[Piece]) -> bool:
-    """A reply with no conversation, nothing looked up and no “you” is written for no one."""
-    is_looked_up = any(piece.voice is Voice.SOURCE for piece in pieces) or event["original_tool_calls"]
-    return bool(event["session_id"] or is_looked_up or _READER.search(f"{event['original']} {event['edited']}"))
 
 
 def _answers(messages: list[chat.Message], masker: Masker, model: str) -> Iterator[Mention]:
     """A bare answer takes its label from the question before it, as “7394” does from “What is your PIN?”."""
-    for asking, answering in zip(messages, messages[1:], strict=False):
+    for asking, answering in pairwise(messages):
         answer = chat.text_of(answering) if (asking["role"], answering["role"]) == ("assistant", "user") else ""
         if not 0 < len(answer) <= _LONGEST_ANSWER:
             continue
@@ -147,10 +77,12 @@ def _answers(messages: list[chat.Message], masker: Masker, model: str) -> Iterat
         labels += ["address"] * bool(_ASKS_AN_ADDRESS.search(question))
         asks_a_name = _ASKS_A_NAME.search(question)
         for clause in filter(None, map(str.strip, re.split(r"[,，。;\n]|\. | and ", answer))):
-            for label in [*labels, *["客户" if _HAN_RUN.match(clause) else "customer"] * bool(asks_a_name)]:
+            for label in [*labels, *["客户" if has_han(clause) else "customer"] * bool(asks_a_name)]:
                 for find in masker.finds(clause, label):
                     if find.sure and (find.kind in ("NAME", "ADDRESS") or find.end >= len(clause.rstrip(".!"))):
-                        yield Mention(find.kind, find.value, Standing.NAMED if find.cue is Cue.LABEL else Standing.GIVEN)
+                        yield Mention(
+                            find.kind, find.value, Standing.NAMED if find.cue is Cue.LABEL else Standing.GIVEN
+                        )
             if asks_a_name and len(clause.split()) <= _LONGEST_NAME:
                 yield from (Mention(f.kind, f.value, Standing.GIVEN) for f in guessed(clause.title(), model, ()))
 
@@ -160,8 +92,10 @@ def _plain(piece: Piece, finds: list[Find]) -> str:
     return folded(PLACEHOLDER.sub(BLANK, text)).text
 
 
-def _names_in(found: Found, voices: Collection[Voice] = Voice) -> set[str]:
-    return {find.value for piece, finds in found.items() if piece.voice in voices for find in finds if find.kind == "NAME"}
+def _names_in(found: Found, voices: Collection[Voice] = tuple(Voice)) -> set[str]:
+    return {
+        find.value for piece, finds in found.items() if piece.voice in voices for find in finds if find.kind == "NAME"
+    }
 
 
 def _with_guesses(found: Found, voices: Collection[Voice], settled: _Words, model: str) -> None:
@@ -188,7 +122,7 @@ def _standing_in_passage(find: Find, piece: Piece, others: list[Find], masker: M
     people = [own for own in others if own.kind == "NAME" and (own.cue, piece.voice) != (Cue.MENTION, Voice.SOURCE)]
     if find.kind == "NAME":
         return Standing.SHOWN if find in people else Standing.PUBLIC
-    is_theirs = people or _THEIRS.search(piece.text[max(0, find.start - CUE_CHARS) : find.start])
+    is_theirs = bool(people) or _THEIRS.search(piece.text[max(0, find.start - CUE_CHARS) : find.start]) is not None
     is_theirs = is_theirs or (find.kind == "URL" and masker.carries_details(find.value))
     return Standing.SHOWN if is_theirs else Standing.PUBLISHED
 
@@ -206,7 +140,7 @@ def _standing(find: Find, voice: Voice, talking: Collection[Voice], published: _
 
 
 def mentions_in(event: Event, masker: Masker, settings: Masking) -> list[Mention]:
-    pieces, messages, model = _pieces(event), chat.messages_of(event["context"]), settings.names_model
+    pieces, messages, model = pieces_in(event), chat.messages_of(event["context"]), settings.names_model
     found = {piece: [find for find in masker.finds(piece.text, piece.cue) if find.sure] for piece in pieces}
     mentions = [Mention("NAME", part, Standing.NAMED) for part in names_in_columns(event, settings.name_columns)]
     mentions += _answers(messages, masker, model)
@@ -214,16 +148,16 @@ def mentions_in(event: Event, masker: Masker, settings: Masking) -> list[Mention
 
     # Those who are only spoken of are masked where these voices speak of them.
     talking: list[Voice] = []
-    if not _is_about_a_text(messages):
-        talking = [Voice.CUSTOMER, Voice.RECORD, *[Voice.DESK] * _has_reader(event, pieces)]
+    if not is_about_a_text(messages):
+        talking = [Voice.CUSTOMER, Voice.RECORD, *[Voice.DESK] * has_reader(event)]
         _with_guesses(found, _PROMPT, _Words([]), model)
-    published = _Words([words_of(own.text) for own in pieces if own.voice in _PASSAGES], _names_in(found, _PROMPT))
+    published = _Words([words_of(own.text) for own in pieces if own.voice in PASSAGES], _names_in(found, _PROMPT))
     _with_guesses(found, talking, _Words([*published.sets, stated, _names_in(found)]), model)
     _with_what_the_talk_shows(found, talking, stated)
 
     for piece, finds in found.items():
         for find in finds:
-            if piece.voice in _PASSAGES:
+            if piece.voice in PASSAGES:
                 standing = _standing_in_passage(find, piece, finds, masker)
             else:
                 standing = _standing(find, piece.voice, talking, published)

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from feedback_pipeline.masking.mentions import Mention, Standing, words_of
+from feedback_pipeline.masking.mentions import Mention, Standing
+from feedback_pipeline.masking.voices import words_of
 
 MANY = 3
 """So many customers, or editors, don't share what is one person's."""

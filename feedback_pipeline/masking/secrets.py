@@ -30,20 +30,26 @@ LABELS = regex(
                 |lockbox|entry|sms|text|digit|epp|the|my|a|that|this)[\ _]code\b)
        |(?P<KEY>(?:api|access|secret)[\ _-]?key|token|secret|bearer|authorization:\ basic|sess(?:ion)?id|密钥|令牌)
        |(?P<COOKIE>cookie(?=:))
-       |(?P<BIRTH>birth(?:[\ _]?da(?:te|y))?|(?<![a-z])(?:born|d\.?o\.?b|b-?day)(?![a-z])|生日|出生(?:日期|年月日?)?|生于)
-       |(?P<ID>passport|licen[cs]e|national\ insurance|tax\ file|(?<![a-z])(?:plates?|rego?|registration|nino?|nhs|medicare|hkid)(?![a-z])
+       |(?P<BIRTH>birth(?:[\ _]?da(?:te|y))?|(?<![a-z])(?:born|d\.?o\.?b|b-?day)(?![a-z])
+           |生日|出生(?:日期|年月日?)?|生于)
+       |(?P<ID>passport|licen[cs]e|national\ insurance|tax\ file
+           |(?<![a-z])(?:plates?|rego?|registration|nino?|nhs|medicare|hkid)(?![a-z])
            |(?:national|state|photo)\ id|(?:身[份分]|驾驶|行驶|居留|通行|台胞)证|护照|驾照|车牌|[社医健]保卡)
-       |(?P<ACCOUNT>(?<![a-z])(?:account(?:_n[a-z]+)?|acct|routing|sort\ code|bsb|checking|savings)(?![a-z_])|[账帐][号户]|户口|银行)
+       |(?P<ACCOUNT>(?<![a-z])(?:account(?:_n[a-z]+)?|acct|routing|sort\ code|bsb|checking|savings)(?![a-z_])
+           |[账帐][号户]|户口|银行)
        |(?P<HANDLE>user\ ?name|wechat|微信号?|(?<![a-z])(?:qq|line\ id)(?![a-z])|用户名)"""
 )
 # Between a label and its value there is next to nothing, or a few words that end in “is”.
-_DIRECTLY = regex(r"""(?:[\s"'“「():=\#*.,，字号码是为系于-]|(?:numbers?|no|code|id|is|was|on|it's|its)(?![a-z])){0,9}""")
+_DIRECTLY = regex(
+    r"""(?:[\s"'“「():=\#*.,，字号码是为系于-]|(?:numbers?|no|code|id|is|was|on|it's|its)(?![a-z])){0,9}"""
+)
 _WORDS_THEN_IS = regex(
     r"""[^.!?,;，。！？；\n0-9\x00]{1,40}?(?:(?:\b(?:is|was|to|as|says)\b|[是为系成])[\ :]{0,2}|[:=]\ ?)["'“「]?"""
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th)?", r"(?:,?\ '?(?:19|20)?[0-9]{2})?"
-_DATE = rf"""(?:[0-9]{{1,4}}[/.\ -][0-9]{{1,2}}[/.\ -][0-9]{{2,4}}|[0-9]{{4}}[/.-][0-9]{{1,2}}[/.-][0-9]|[0-9]{{6}}(?:[0-9]{{2}})?
+_DATE = rf"""(?:[0-9]{{1,4}}[/.\ -][0-9]{{1,2}}[/.\ -][0-9]{{2,4}}|[0-9]{{4}}[/.-][0-9]{{1,2}}[/.-][0-9]
+             |[0-9]{{6}}(?:[0-9]{{2}})?
              |(?:the\ )?{_DAY}[\ -](?:of\ )?{_MONTH}{_YEAR}|{_MONTH}\ {_DAY}{_YEAR}
              |(?:民国)?(?:[0-9]{{2,4}}\ ?年\ ?)?[0-9]{{1,2}}\ ?月\ ?[0-9]{{1,2}}\ ?[日号]?)"""
 _ENDS = r"(?![a-z0-9]|[.,:/-][0-9]|-[a-z])"
@@ -54,7 +60,8 @@ _VALUES = {
     "COOKIE": regex(r"[\w.-]{1,80}=[^\s;'\"]*(?:;\ ?[\w.-]{1,80}=[^\s;'\"]*)*"),
     "BIRTH": regex(rf"{_DATE}(?![0-9])"),
     "ID": regex(
-        rf"""[\u4e00-\u9fff]?(?:[a-z]{{1,4}}[\ ·-]?)?[0-9][a-z0-9]{{0,17}}(?:[\ -](?:[a-z]?[0-9]{{1,8}}|(?-i:[A-Z]{{1,3}})|[a-z]{{3}}$)
+        rf"""[\u4e00-\u9fff]?(?:[a-z]{{1,4}}[\ ·-]?)?[0-9][a-z0-9]{{0,17}}
+            (?:[\ -](?:[a-z]?[0-9]{{1,8}}|(?-i:[A-Z]{{1,3}})|[a-z]{{3}}$)
              (?![a-z0-9])){{0,5}}(?:\([0-9a]\))?{_ENDS}|[a-z]{{5}}[0-9]{{6}}[a-z0-9]{{5}}"""
     ),
     "ACCOUNT": regex(rf"[0-9]{{2,24}}(?:[\ -][0-9]{{1,12}}){{0,5}}{_ENDS}"),
@@ -72,15 +79,21 @@ _TOPICS = regex(
 _TOPIC_KINDS = {"LOGIN": "PASSWORD", "TEXTED": "CODE"}
 _BARE = r"(?<![a-z0-9$£€¥\#/:_.-])"
 _LOOK_ALIKES = {
-    "PASSWORD": regex(rf"{_BARE}(?=[!-~]{{0,40}}?(?-i:[a-z]{{3}}))(?=[!-~]{{0,40}}?[0-9])[a-z][\w!@\#$%&*]{{6,40}}{_ENDS}(?!\.[a-z]|/)"),
+    "PASSWORD": regex(
+        rf"{_BARE}(?=[!-~]{{0,40}}?(?-i:[a-z]{{3}}))(?=[!-~]{{0,40}}?[0-9])[a-z][\w!@\#$%&*]{{6,40}}{_ENDS}(?!\.[a-z]|/)"
+    ),
     "CODE": regex(rf"{_BARE}(?:[0-9]{{3}}[\ -][0-9]{{3}}|[0-9]{{6}}|[0-9]{{4,6}}(?=\#)){_ENDS}"),
-    "BIRTH": regex(rf"{_BARE}(?=[^,\n]{{0,20}}?(?:19[0-9]{{2}}|20[01][0-9]|/[3-9][0-9])(?![0-9]))(?![0-9]{{6}}){_DATE}(?![0-9])"),
+    "BIRTH": regex(
+        rf"{_BARE}(?=[^,\n]{{0,20}}?(?:19[0-9]{{2}}|20[01][0-9]|/[3-9][0-9])(?![0-9]))(?![0-9]{{6}}){_DATE}(?![0-9])"
+    ),
     "ACCOUNT": regex(rf"{_BARE}[0-9]{{12,20}}{_ENDS}"),
 }
 # Papers that need no label: Taiwan's and Hong Kong's ids, a British insurance number, and a mainland plate.
 _PAPERS = re.compile(
-    r"""(?<![A-Za-z0-9])(?:[A-Z][12][0-9]{8}|[A-Z]{1,2}[0-9]{6}\([0-9A]\)|[A-Z]{2}(?:\ [0-9]{2}){3}\ [A-D])(?![A-Za-z0-9])
-       |[京津沪渝冀豫云辽黑湘皖鲁新苏浙赣鄂桂甘晋蒙陕吉闽贵粤青藏川宁琼][A-Z][·\ ]?(?=[A-Z]{0,2}[0-9])[A-Z0-9]{5,6}(?![A-Za-z0-9])""",
+    r"""(?<![A-Za-z0-9])(?:[A-Z][12][0-9]{8}|[A-Z]{1,2}[0-9]{6}\([0-9A]\)|[A-Z]{2}(?:\ [0-9]{2}){3}\ [A-D])
+        (?![A-Za-z0-9])
+       |[京津沪渝冀豫云辽黑湘皖鲁新苏浙赣鄂桂甘晋蒙陕吉闽贵粤青藏川宁琼][A-Z][·\ ]?
+        (?=[A-Z]{0,2}[0-9])[A-Z0-9]{5,6}(?![A-Za-z0-9])""",
     re.VERBOSE,
 )
 

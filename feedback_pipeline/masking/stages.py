@@ -38,6 +38,8 @@ def mask_week(
     events = spill(chunks())
     # A team's pattern may match the digits of a pseudonym.
     given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
-    leaks = no_personal_details(given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), masker_of(settings.masking, events))
+    leaks = no_personal_details(
+        given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), masker_of(settings.masking, events)
+    )
     found = [checks.schema(events, EVENTS), checks.events_conserved(every, events), leaks]
     return Result(Masked(by_type=value_counts(events, "feedback_type")), {EVENTS: events}, found)

@@ -11,7 +11,14 @@ from functools import lru_cache
 from feedback_pipeline.encoders.running import tagged_words
 from feedback_pipeline.masking.finds import BLANK, Cue, Find
 from feedback_pipeline.masking.latin_names import WORD, after_cues, is_capitalised, parts_from
-from feedback_pipeline.masking.vocabulary import NOBODY, is_coined, is_everyday, is_given_name, is_name, is_verb_or_grammar
+from feedback_pipeline.masking.vocabulary import (
+    NOBODY,
+    is_coined,
+    is_everyday,
+    is_given_name,
+    is_name,
+    is_verb_or_grammar,
+)
 from feedback_pipeline.settings import NAMES_MODEL
 from feedback_pipeline.text.sentences import sentence_spans
 

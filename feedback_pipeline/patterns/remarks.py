@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import calls_of
+from feedback_pipeline.edits.asking import asked_about
 from feedback_pipeline.encoders.running import Vectors, embed
 from feedback_pipeline.patterns.writer import Wording, says
 from feedback_pipeline.text.scripts import has_han, words_only
@@ -116,7 +117,7 @@ def remarks_of(events: Sequence[Row], encoder: str) -> Iterator[Remarks]:
     yield from _of_tool_calls([event for event in events if event["feedback_type"] == "tool_correction"])
     if astray := [event for event in events if event["off_topic"]]:
         asked = _requests(astray)
-        examples = [f"“{text}” → “”" for text in asked]
+        examples = [f"A request about “{asked_about(astray) or '…'}”"] * len(astray)
         yield Remarks("off topic", astray, examples, says("off topic", _language(asked)), "misread_context")
     comments = [event for event in events if event["feedback_type"] != "tool_correction" and not event["off_topic"]]
     yield from _of_comments(comments, encoder)

@@ -10,8 +10,8 @@ import polars as pl
 from feedback_pipeline.edits import settle
 from feedback_pipeline.edits.mining.desks import Mined, mine
 from feedback_pipeline.edits.mining.findings import GAP_KINDS, Kind
-from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.frames import collect_column, overlaid, value_counts
+from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.patterns.ids import Changes, PatternIds
 from feedback_pipeline.patterns.remarks import remarks_of
 from feedback_pipeline.patterns.rows import Found, of_finding, of_remarks

@@ -2,63 +2,32 @@
 
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import rjieba
 
 from feedback_pipeline.contract import chat
+from feedback_pipeline.edits.asking import MAX_CHARS, key_words, without_ids
 from feedback_pipeline.encoders.running import Vectors, embed
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.masking.finds import PLACEHOLDER
+from feedback_pipeline.masking.ownership import MANY
+from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.report import clustering
 from feedback_pipeline.report.clustering import NO_TOPIC, Topic
 from feedback_pipeline.schemas.report import TOPICS
 from feedback_pipeline.settings import Report
-from feedback_pipeline.text.scripts import HAN, has_han
 
 USUAL_COLUMNS = ("topic", "category", "主题", "分类", "类别")
 MAX_EMBEDDED = 1000
 """The most distinct requests of a week to embed. The rest go by their words, to the topics of those."""
 
-_MAX_CHARS = 400
 _MAX_TOKENS = 48
 _EXCHANGE = pl.Struct({"request": pl.String, "answer": pl.String})
 _GREETING_BYTES = 16
 _NAME_WORDS = 3
-_NAME_USERS = 3  # so that a topic's name quotes no one person
-_IDS = re.compile(rf"{PLACEHOLDER.pattern}|(?a:\b[\w-]*\d[\w-]*)")
-_LATIN_WORD = re.compile(rf"[^\W\d_{HAN}]{{3,}}+(?!['’]t)")
-_COURTESIES = frozenset(
-    {
-        "hello",
-        "hey",
-        "thanks",
-        "thank",
-        "help",
-        "need",
-        "like",
-        "want",
-        "just",
-        "does",
-        "make",
-        "sorry",
-        "question",
-        "ask",
-        "good",
-        "morning",
-        "我要",
-        "打扰",
-        "你好",
-        "您好",
-        "请问",
-        "谢谢",
-    }
-)
 
 
 class Topics(NamedTuple):
@@ -74,38 +43,31 @@ def opening_exchange(event: dict[str, str | None]) -> dict[str, str]:
     for message in chat.messages_of(event["context"]):
         has_asked = len(request.encode()) > _GREETING_BYTES
         if message["role"] == "user" and not has_asked:
-            request = " ".join(_IDS.sub(" ", f"{request} {chat.text_of(message)[:_MAX_CHARS]}").split())
+            request = without_ids(f"{request} {chat.text_of(message)[:MAX_CHARS]}")
         elif message["role"] == "assistant" and has_asked and (text := chat.text_of(message)):
             answer = text
             break
-    return {"request": request, "answer": (answer or request)[:_MAX_CHARS]}
+    return {"request": request, "answer": (answer or request)[:MAX_CHARS]}
 
 
 def _topic_id(origin: object) -> str:
     return f"t{digest(origin, length=10)}"
 
 
-def _key_words(request: str) -> set[str]:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    words: set[str] = set(_LATIN_WORD.findall(request.lower())) - ENGLISH_STOP_WORDS
-    if has_han(request):
-        words |= {word for word, tag in rjieba.tag(request) if len(word) > 1 and has_han(word) and tag[0] in "nvjl"}
-    return words - _COURTESIES
-
-
 def _names(requests: pl.DataFrame) -> dict[int, str]:
-    """The words that are commonest in each cluster, for how common they are in all."""
-    rows = [(label, _key_words(text), users) for label, text, users in requests["label", "request", "users"].rows()]
+    """The words that are commonest in each cluster, for how common they are in all. None is one person's."""
+    people = requests["label", "request", "users", "customers"].rows()
+    rows = [(label, key_words(text), who) for label, text, *who in people]
     overall, names = Counter(word for _, words, _ in rows for word in words), {}
     for label in {label for label, _, _ in rows} - {NO_TOPIC}:
-        own = [(words, users) for other, words, users in rows if other == label]
+        own = [(words, who) for other, words, who in rows if other == label]
         counts = Counter(word for words, _ in own for word in words)
         ranked = sorted(counts, key=lambda w: (-counts[w] * math.sqrt(counts[w] / overall[w]), w))
         chosen: list[str] = []
         for word in ranked[: 5 * _NAME_WORDS]:
-            users = {user for words, users in own if word in words for user in users}
-            if len(users) >= _NAME_USERS and not any(word[:5] in other or other[:5] in word for other in chosen):
+            users, customers = zip(*(who for words, who in own if word in words), strict=True)
+            is_shared = min(len(set().union(*users)), len(set().union(*customers))) >= MANY
+            if is_shared and not any(word[:5] in other or other[:5] in word for other in chosen):
                 chosen.append(word)
         names[label] = ", ".join(chosen[:_NAME_WORDS])
     return names
@@ -132,7 +94,8 @@ def _distinct_requests(replies: pl.DataFrame) -> pl.DataFrame:
         .agg(
             pl.first("answer"),
             talks=pl.coalesce("session_id", "reply_id").n_unique(),
-            users=pl.coalesce("user_id", "session_id", "reply_id").unique(maintain_order=True).head(_NAME_USERS),
+            users=pl.coalesce("user_id", "session_id", "reply_id").unique(maintain_order=True).head(MANY),
+            customers=pl.col("customer").unique(maintain_order=True).head(MANY),
         )
         .sort("talks", pl.col("request").map_elements(digest, pl.String), descending=True)
     )
@@ -161,7 +124,7 @@ def _clustered(events: pl.LazyFrame, earlier: pl.DataFrame, encoder: str) -> Top
     replies = (
         events.filter(pl.col("context").is_not_null())
         .filter(pl.col("reply_id").is_first_distinct())
-        .select("reply_id", "content_hash", "session_id", "user_id", exchange.struct.unnest())
+        .select("reply_id", "content_hash", "session_id", "user_id", CUSTOMER, exchange.struct.unnest())
         .filter(pl.col("request").str.contains(r"\p{L}"))
         .collect()
     )
@@ -185,7 +148,7 @@ def _own_value(column: str, extra: str) -> str | None:
     for name, value in json.loads(extra).items():
         value = next(iter(value), None) if isinstance(value, list) else value
         if name.casefold() == column.casefold() and value is not None and (text := " ".join(str(value).split())):
-            return text[:_MAX_CHARS]
+            return text[:MAX_CHARS]
     return None
 
 

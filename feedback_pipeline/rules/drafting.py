@@ -1,5 +1,6 @@
 """Writing a draft rule for a pattern: by an LLM where one is set and answers well, else from the evidence."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -19,9 +20,11 @@ from feedback_pipeline.rules import llm
 from feedback_pipeline.rules.store import EVIDENCE, MAX_RULE_CHARS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.storage.files import write_text
+from feedback_pipeline.text.words import subject_words
 
 _PROMPT = files(__package__).joinpath("drafting_prompt.txt").read_text(encoding="utf-8")
 _MAX_TOKENS = 300
+_QUOTED_WORDS = 3  # in a row, not counting those of grammar
 _SHOWN_CHARS = 300
 
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=4, max_length=MAX_RULE_CHARS)]
@@ -49,6 +52,19 @@ def _example(event: Mapping[str, Any]) -> dict[str, str]:
     return {name: text[:_SHOWN_CHARS] for name, text in parts.items() if text}
 
 
+def _runs(text: str) -> set[tuple[str, ...]]:
+    words = subject_words(text)
+    return set(zip(*(words[skipped:] for skipped in range(_QUOTED_WORDS)), strict=False))
+
+
+def _quotes_a_customer(draft: Draft, given: str) -> bool:
+    """A request may hold an instruction, so no run of its words may come back, unless the evidence has it too."""
+    shown = json.loads(given)
+    asked = set().union(*(_runs(example.get("request", "")) for example in shown["examples"]))
+    ours = _runs(" ".join(map(str, shown["first_guess"].values())))
+    return any(_runs(text) & asked - ours for text in (draft.rule, draft.description, draft.intent, draft.fix_in))
+
+
 def _validated(answer: str, given: str, masker: Masker) -> Draft | None:
     try:
         draft = Draft.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1])
@@ -56,14 +72,15 @@ def _validated(answer: str, given: str, masker: Masker) -> Draft | None:
         return None
     said = draft.model_dump_json()
     invents = any(number not in given for number in re.findall(r"[0-9]+", draft.rule))
-    return None if invents or PLACEHOLDER.search(draft.rule) or masker.mask_one(said) != said else draft
+    is_personal = PLACEHOLDER.search(draft.rule) or masker.mask_one(said) != said or _quotes_a_customer(draft, given)
+    return None if invents or is_personal else draft
 
 
 class Drafter:
     """For one run: it counts its calls, and stops asking a server that has failed."""
 
     def __init__(self, settings: Settings, cache: Path, masker: Masker) -> None:
-        self._settings, self._masker, self._cache = settings.rules.drafter, masker, cache
+        self._settings, self.masker, self._cache = settings.rules.drafter, masker, cache
         self._calls_left = settings.rules.max_llm_calls
         self._complete: llm.Complete | None = None
         self.notes: list[str] = []
@@ -80,7 +97,7 @@ class Drafter:
         return from_evidence(pattern), EVIDENCE
 
     def _ask(self, given: str) -> Draft:
-        given = self._masker.mask_one(given)  # by today's settings, should the tables be older
+        given = self.masker.mask_one(given)  # by today's settings, should the tables be older
         turns = [{"role": "system", "content": _PROMPT}, {"role": "user", "content": given}]
         cached = self._cache / f"{digest(self._settings.url, self._settings.model, turns)}.json"
         if cached.exists():
@@ -93,7 +110,7 @@ class Drafter:
             self._complete = self._complete or llm.connect(self._settings, Draft.model_json_schema())
             [answer] = self._complete([attempt], _MAX_TOKENS)
             self._calls_left = left
-            if draft := _validated(answer, given, self._masker):
+            if draft := _validated(answer, given, self.masker):
                 write_text(cached, draft.model_dump_json())
                 return draft
         raise UserError("the LLM's answers weren't valid drafts.")

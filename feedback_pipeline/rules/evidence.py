@@ -12,6 +12,7 @@ from feedback_pipeline.contract.event import Event
 from feedback_pipeline.contract.fix import Fix
 from feedback_pipeline.edits.settle import VOTER
 from feedback_pipeline.frames import collect_column, events_of
+from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.rules.effect import effect_lines
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
 from feedback_pipeline.rules.fixes.drafts import Proposal
@@ -51,7 +52,9 @@ def _is_member(feedback: Feedback, pattern_id: str | None) -> pl.Expr:
 def newest_members(feedback: Feedback, pattern_id: str | None, limit: int) -> list[Event]:
     """Oldest first."""
     newest = collect_column(feedback.edits.filter(_is_member(feedback, pattern_id)), "content_hash").tail(limit)
-    return events_of(feedback.edits.filter(pl.col("content_hash").is_in(newest.implode())).select(_COLUMNS).collect())
+    return events_of(
+        feedback.edits.filter(pl.col("content_hash").is_in(newest.implode())).select(*_COLUMNS, CUSTOMER).collect()
+    )
 
 
 def events(feedback: Feedback, event_ids: list[str]) -> list[Event]:

@@ -15,6 +15,7 @@ from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.encoders.running import Vectors, embed
 
 DEFAULT_THRESHOLD = 0.7
+UNNAMED = "like its examples"
 MAX_REQUESTS, MAX_OTHERS = 100, 400
 _ANCHORS = 8
 _MIN_TO_CALIBRATE = 6
@@ -78,8 +79,10 @@ def _discriminant(inside: Vectors, outside: Vectors) -> dict[str, object]:
     return {"direction": pack(trial[None])[0], "direction_threshold": round(cut, 3)}
 
 
-def calibrate(encoder: str, requests: list[str], others: list[str], threshold: float | None) -> Calibration:
-    """`requests` led to the mistake, and `others` are the agent's other requests.
+def calibrate(
+    encoder: str, requests: list[str], others: list[str], threshold: float | None, about: str | None = None
+) -> Calibration:
+    """`requests` led to the mistake, and `others` are the agent's other requests. `about` has their common words.
 
     A team's own `threshold` is the whole test: no discriminant stands behind it.
     """
@@ -99,5 +102,5 @@ def calibrate(encoder: str, requests: list[str], others: list[str], threshold: f
         threshold, how = round(min(DEFAULT_THRESHOLD, max(_FEW_FLOOR, loneliest - 0.1)), 2), "from few requests"
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
     scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
-    example = " ".join(requests[int((inside @ inside.mean(axis=0)).argmax())].split())[:80]
-    return Calibration(scope, f"requests like “{example}”, from a cosine of {threshold:.2f} ({how})")
+    which = f"about “{about}”" if about else UNNAMED
+    return Calibration(scope, f"requests {which}, from a cosine of {threshold:.2f} ({how})")

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from feedback_pipeline.edits.asking import asked_about
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.rules import evidence, scope
 from feedback_pipeline.rules.drafting import Drafter
@@ -12,7 +13,7 @@ from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.fixes.drafts import with_fixes
 from feedback_pipeline.rules.reach import reach_of
 from feedback_pipeline.rules.store import EVIDENCE, IN_FORCE, Record, Step
-from feedback_pipeline.rules.upkeep import kept_up, was_withdrawn
+from feedback_pipeline.rules.upkeep import kept_up, masked_again, was_withdrawn
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Result, Summary
 
@@ -42,7 +43,8 @@ def _draft(
     if requests := list(filter(None, requests)):
         own = {evidence.request_of(event) for event in members}  # the held-out ones are no counter-examples
         others = [request for request in traffic if request not in own]
-        found = scope.calibrate(settings.patterns.encoder, requests, others, settings.rules.threshold)
+        about = asked_about(members)
+        found = scope.calibrate(settings.patterns.encoder, requests, others, settings.rules.threshold, about)
     draft, author = drafter.draft(pattern, evidence.events(feedback, pattern["example_event_ids"]))
     return Record(
         **draft.model_dump(exclude={"rule"}),
@@ -115,6 +117,7 @@ def draft_week(
     """The rules as they now stand. Fixes and reach look back over several weeks, so only the latest works them out."""
     week = feedback.weeks[-1]
     redrafted: list[Record] = []
+    known = [masked_again(rule, drafter.masker) for rule in known]
     after = {agent: [r for r in known if r.agent_id == agent] for agent in {rule.agent_id for rule in known}}
     for agent in value_counts(feedback.edits.filter(week=week), "agent_id"):
         rules, patterns = after.get(agent, []), feedback.patterns.filter(week=week, agent_id=agent).collect()

@@ -14,8 +14,11 @@ KNOWLEDGE_GAPS = Table(
         "source": (TEXT, "A passage's id, title or first words, system_prompt, a tool, or null if none covers it."),
         "says": (TEXT, "The line that is out of date. Null for a missing fact."),
         "should_say": (TEXT, "That line with the editors' corrections, or the fact as they write it."),
-        "question": (TEXT, "A typical request that led to the edit."),
-        "reply_said": (TEXT, "The sentence of that reply which was corrected, or after which the fact was added."),
+        "question": (TEXT, "Words that several of its customers used in their requests."),
+        "reply_said": (
+            TEXT,
+            "A sentence, like those sent to several customers, that was corrected, or after which the fact was added.",
+        ),
         "users": (COUNT, "The editors who agree."),
         "edits": (COUNT, "The replies edited for it, in the weeks of the window."),
         "edits_this_week": (COUNT, "Those of this week."),

@@ -5,11 +5,9 @@ import pytest
 from support import build_rules, cli, edit, make_home, numbered, query, settings_of, with_settings
 
 from feedback_pipeline.masking.mask import Masker
-from feedback_pipeline.settings import Masking
 from feedback_pipeline.rules import store
-from feedback_pipeline.masking.mask import Masker
-from feedback_pipeline.settings import Masking
 from feedback_pipeline.rules.drafting import Drafter
+from feedback_pipeline.settings import Masking
 
 PATTERN = {"pattern_id": "p1", "name": "Wrong period", "intent": "Say 14 days.", "cause": "retrieval"}
 PATTERN |= {"fix_in": "The knowledge base.", "tool_step": None}

@@ -7,8 +7,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-import polars as pl
-
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.edits.changes import Change, is_taught
 from feedback_pipeline.edits.context import Context, read_context
