@@ -42,8 +42,17 @@ _LAYOUT = [
         r"[$€£¥%元]",
     )
 ]
-HONORIFIC = re.compile(r"[\u4e00-\u9fff]{1,3}(?:先生|女士|小姐|老师|同学|经理|总)")
+_MASKED_NAME = re.compile(r"(\[NAME_\d+\])(\[NAME_\d+\])?")
+HONORIFIC = re.compile(r"(?:[\u4e00-\u9fff]{1,3}|\[NAME_\d+\])(?:先生|女士|小姐|老师|同学|经理|总)")
 _LATER_CAPITAL = re.compile(r"(?<=[\w,.] )(?!I\b)[A-ZÀ-Þ]|\[NAME_|^\W*[A-Z][a-z]+\W*:\W*$")
+
+
+def with_a_name(text: str) -> str:
+    """A masked name is read as a name, which is what the encoder and the layout's patterns know."""
+    if "[NAME_" not in text:
+        return text
+    is_chinese = has_han(text) or "][" in text
+    return _MASKED_NAME.sub(lambda name: "Anna" if not is_chinese else "李婷" if name[2] else "李", text)
 
 
 def is_short(text: str) -> bool:
@@ -81,6 +90,7 @@ class Roles:
     """For each feature: a weight for each of `ROLES`, and then the quick model's for not being content."""
 
     def chances(self, text: str) -> dict[str, float]:
+        text = with_a_name(text)
         # The encoder is slow, and most of all on a long sentence, which is nearly always content.
         least = _SURELY_CONTENT if is_short(text) else 0
         if len(text) > MAX_CHARS or quick_features([text])[0] @ self.weights[:, -1] < least:
