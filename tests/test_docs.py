@@ -86,9 +86,8 @@ def test_the_python_examples_run(live_home):
 
 def test_a_stage_is_added_as_the_architecture_page_shows(own_home, monkeypatch):
     def graph_with_stage(*arguments):
-        names = (
-            vars(schemas.table) | vars(weekly) | {"EDITS": schemas.EDITS, "checks": schemas.checks, "Stored": Stored}
-        )
+        names = vars(schemas.table) | vars(schemas.erasing) | vars(weekly)
+        names |= {"EDITS": schemas.EDITS, "checks": schemas.checks, "Stored": Stored}
         exec("\n".join(blocks("python", [ARCHITECTURE])), names | {"graph": (graph := graph_of(*arguments))})
         return graph
 

@@ -13,15 +13,15 @@ from feedback_pipeline import schemas
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.datasets.stages import Versions
+from feedback_pipeline.erasure import quotes
+from feedback_pipeline.erasure.declared import tables_erased, undeclared_tables
 from feedback_pipeline.erasure.plan import Plan, find, name_of
-from feedback_pipeline.erasure.quotes import erase_borrowed, erase_quotes
-from feedback_pipeline.erasure.reports import erase_reports
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer, forgotten
 from feedback_pipeline.events.customers import Mark
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.schemas.report import REPLY_TOPICS
+from feedback_pipeline.schemas.erasing import ByEvent, BySample
 from feedback_pipeline.sql import dagster_history
 from feedback_pipeline.sql.records import Review
 from feedback_pipeline.storage import tables
@@ -29,22 +29,19 @@ from feedback_pipeline.storage.files import remove, write_text
 from feedback_pipeline.storage.sharing import mirror_of
 from feedback_pipeline.training.tracking import Tracker
 
-_BY_EVENT = (REPLY_TOPICS, schemas.PATTERN_MEMBERS, schemas.AMENDMENTS, schemas.EDITS, schemas.LABELS, schemas.EVENTS)
-_BY_SAMPLE = (schemas.SPLITS, schemas.SAMPLES, schemas.TRAINED_SAMPLES)
-
 
 def _remove_rows(files: Iterable[Path], unwanted: pl.Expr, mode: int | None = None) -> None:
     for file in files:
         rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
         if rows.filter(unwanted).select(pl.len()).collect().item():
-            tables.write_parquet(rows.filter(~unwanted), file, mode)
+            tables.write_parquet(rows.remove(unwanted), file, mode)
 
 
 def _erase_versions(home: Home, plan: Plan) -> dict[str, str]:
     for version in sorted(versions.known_versions(home.models).keys() & plan.versions):
         versions.replace(home.models, version, ~plan.made_from_theirs)
     versions.sweep(home.models)
-    for table in _BY_SAMPLE:
+    for table, _ in tables_erased(BySample):
         _remove_rows(home.tables.files(table), plan.made_from_theirs)
     replaced = versions.replacements(home.models)
     for week in home.tables.weeks(schemas.SAMPLES):
@@ -59,7 +56,7 @@ def _erase_versions(home: Home, plan: Plan) -> dict[str, str]:
 
 
 def _erase_events(home: Home, plan: Plan) -> None:
-    for table in _BY_EVENT:
+    for table, _ in tables_erased(ByEvent):
         _remove_rows(home.tables.files(table), plan.is_theirs)
     _remove_rows(sorted(home.events.root.glob("imports/*.parquet")), plan.is_theirs, 0o600)
     for week in plan.weeks:
@@ -98,7 +95,7 @@ def _erase_leftovers(home: Home) -> None:
 
 
 def out_of_reach(home: Home, plan: Plan) -> list[str]:
-    is_shared = mirror_of(home.root)
+    is_shared, undeclared = mirror_of(home.root), undeclared_tables(home.tables)
     listed = {
         "The files that you ingested or exported, copies of reports, the inbox, and clients' spools": True,
         "Backups, and other checkouts that pulled a dataset version, such as `dvc repro`'s": True,
@@ -112,6 +109,7 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
         "Weeks whose raw events have expired, where what named them is masked: use --session or --ticket": (
             home.events.expired_weeks() and {"email", "phone", "column"} & set(plan.named_by)
         ),
+        f"These folders in tables/, which no table in schemas/ declares: {', '.join(undeclared)}": undeclared,
         "Their id, if cleaning.user_trust lists it": home.settings.cleaning.user_trust,
     }
     return [text for text, applies in listed.items() if applies]
@@ -119,9 +117,11 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
 
 def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
     # Quotes go first: they are recognised by the person's texts, which the last steps delete.
-    quoting = erase_quotes(home, plan)
-    erase_borrowed(home, plan)
-    erase_reports(home, plan)
+    quoting = quotes.erase_from_rules(home, plan)
+    quotes.erase_from_tables(home, plan)
+    quotes.erase_from_alerts(home, plan)
+    quotes.erase_borrowed(home, plan)
+    remove(home.root / "reports")  # the next run writes them again
     replaced = _erase_versions(home, plan)
     for run_id, agent in plan.runs.items():
         Tracker(home.models, agent).erase_replies(run_id)

@@ -6,13 +6,15 @@ import polars as pl
 from pydantic import BaseModel
 
 from feedback_pipeline.datasets import versions
+from feedback_pipeline.erasure.declared import tables_erased
 from feedback_pipeline.events import customers, forgotten
 from feedback_pipeline.events.customers import Mark
 from feedback_pipeline.frames import collect_column
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rules import store
-from feedback_pipeline.schemas import AMENDMENTS, EDITS, EVENTS, PATTERN_MEMBERS, RUNS, TRAINED_SAMPLES, VERSION_MEMBERS
+from feedback_pipeline.schemas import EVENTS, PATTERN_MEMBERS, RUNS, TRAINED_SAMPLES, VERSION_MEMBERS
+from feedback_pipeline.schemas.erasing import ByEvent
 
 
 class Plan(BaseModel):
@@ -72,7 +74,8 @@ def _borrowed_texts(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _borrowers(home: Home, events: pl.LazyFrame, is_theirs: pl.Expr) -> list[str]:
-    borrowed = pl.concat(_borrowed_texts(home.tables.scan(table)) for table in (EDITS, AMENDMENTS))
+    borrowing = [table for table, erased in tables_erased(ByEvent) if erased.borrows]
+    borrowed = pl.concat(_borrowed_texts(home.tables.scan(table)) for table in borrowing)
     borrowed = borrowed.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
     if not (texts := _distinct(borrowed, "text")):
         return []

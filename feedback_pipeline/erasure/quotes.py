@@ -1,27 +1,31 @@
-"""Taking a person's words out of the patterns and rules that quote them. What others wrote too stays."""
+"""Taking a person's words out of the tables, alerts and rules that quote them. What others wrote too stays."""
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from feedback_pipeline.contract import chat
+from feedback_pipeline.erasure.declared import tables_erased
 from feedback_pipeline.erasure.plan import Plan
 from feedback_pipeline.frames import collect_column, update_rows
+from feedback_pipeline.gaps.stages import ALERT
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.conversations import TEXT_COLUMNS
 from feedback_pipeline.patterns.remarks import gist
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.fixes.wording import described
-from feedback_pipeline.schemas import AMENDMENTS, EDITS, EVENTS, PATTERNS
+from feedback_pipeline.schemas import EVENTS
+from feedback_pipeline.schemas.erasing import ByEvent, Quoting
+from feedback_pipeline.sql.records import Alert
 from feedback_pipeline.storage import tables
 
 ERASED = "[erased]"
 # What stands between quotation marks, or is a whole example. Then single words, which an LLM may have worked in.
 _PIECES = (re.compile(r"[^“”…]+"), re.compile(r"[A-Za-z0-9_-]{4,}|[^\W\x00-\u2e7f]{2,}"))
-_PATTERN_TEXTS = ("name", "intent", "tool_step", "examples", "says", "should_say", "goes", "comes", "signs")
 _RULE_TEXTS = ("description", "intent", "fix_in", "scope", "changes")
 
 
@@ -60,7 +64,7 @@ class Redactor:
 
 def _texts(rows: Iterable[dict[str, Any]], names: Iterable[str]) -> list[str]:
     values = [row[name] for row in rows for name in names if row[name]]
-    return [text for value in values for text in (value if isinstance(value, list) else [value])]
+    return [text for value in values for text in (value if isinstance(value, list) else [value]) if text]
 
 
 def _without_examples(row: dict[str, Any], ids: str, texts: str, plan: Plan) -> dict[str, Any]:
@@ -83,28 +87,54 @@ def erase_borrowed(home: Home, plan: Plan) -> None:
         for change in edit["changes"]:
             change |= {"lesson": change["lesson"] and [], "source_should_say": change["source_should_say"] and ERASED}
 
-    for table in (EDITS, AMENDMENTS) if plan.borrowers else ():
+    borrowing = [table for table, erased in tables_erased(ByEvent) if erased.borrows]
+    for table in borrowing if plan.borrowers else ():
         for file in home.tables.files(table):
             rows = tables.scan_files(table, [file]).collect()
             tables.write_parquet(update_rows(rows, is_borrower, ["target", "changes"], erase), file)
 
 
-def erase_quotes(home: Home, plan: Plan) -> list[str]:
+def _may_quote(erased: Quoting, plan: Plan) -> pl.Expr:
+    return pl.col("pattern_id").is_in(plan.patterns) if erased.by_pattern else pl.lit(True)
+
+
+def _erase_from_row(erased: Quoting, plan: Plan, redact: Redactor, row: dict[str, Any]) -> None:
+    if erased.cites and row[erased.cites]:
+        if erased.examples:
+            row |= _without_examples(row, erased.cites, erased.examples, plan)
+        else:
+            row[erased.cites] = [event_id for event_id in row[erased.cites] if event_id not in plan.event_ids]
+    row |= {name: redact(row[name]) for name in erased.texts} | {name: [] for name in erased.emptied}
+
+
+def erase_from_tables(home: Home, plan: Plan) -> None:
+    """From each table that declares what it quotes. The next run counts its rows without the person."""
+    quoting, texts = tables_erased(Quoting), []
+    for table, erased in quoting:
+        rows = home.tables.scan(table).filter(_may_quote(erased, plan)).select(erased.texts).collect()
+        texts += _texts(rows.to_dicts(), erased.texts)
+    redact = Redactor(home, plan, texts)
+    for table, erased in quoting:
+        columns, erase = list(dict.fromkeys(erased.columns)), partial(_erase_from_row, erased, plan, redact)
+        for file in home.tables.files(table):
+            rows = tables.scan_files(table, [file]).collect()
+            tables.write_parquet(update_rows(rows, _may_quote(erased, plan), columns, erase), file)
+
+
+def erase_from_alerts(home: Home, plan: Plan) -> None:
+    alerts = home.decisions.read(Alert, kind=ALERT)
+    redact = Redactor(home, plan, [alert.message for alert in alerts])
+    for alert in alerts:
+        alert.message = redact(alert.message)
+    home.decisions.save(*alerts)
+
+
+def erase_from_rules(home: Home, plan: Plan) -> list[str]:
     """Returns the released rules that quote them. The release log, which holds their text, can't be changed."""
-    touched = pl.col("pattern_id").is_in(plan.patterns)
     rules = [r for r in store.read(home.decisions) if r.rule_id in plan.rules or any(step.fixes for step in r.history)]
-    texts = _texts(home.tables.scan(PATTERNS).filter(touched).collect().to_dicts(), _PATTERN_TEXTS)
     steps = [step for rule in rules for step in rule.history]
-    texts += _texts(map(dict, steps), ["text"]) + [described(fix) for step in steps for fix in step.fixes]
+    texts = _texts(map(dict, steps), ["text"]) + [described(fix) for step in steps for fix in step.fixes]
     redact = Redactor(home, plan, texts + _texts(map(dict, rules), ("text", *_RULE_TEXTS)))
-
-    for file in home.tables.files(PATTERNS):
-        rows = tables.scan_files(PATTERNS, [file]).collect().to_dicts()
-        for row in (row for row in rows if row["pattern_id"] in plan.patterns):
-            row.update(_without_examples(row, "example_event_ids", "examples", plan))
-            row.update({name: redact(row[name]) for name in _PATTERN_TEXTS} | {"proposed_fixes": []})
-        tables.write_parquet(pl.from_dicts(rows, schema=PATTERNS.schema), file)
-
     changes = (change for agent in log.states(home.decisions) for change in log.read(home.decisions, agent).changes)
     released = {rule.rule_id for change in changes for rule in change.candidate.release.rules}
     quoting = []

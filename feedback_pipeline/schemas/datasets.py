@@ -1,6 +1,7 @@
 """Samples, dataset versions and the runs that trained on them."""
 
 from feedback_pipeline.schemas.edits import EDITS
+from feedback_pipeline.schemas.erasing import BySample, NoText
 from feedback_pipeline.schemas.table import FLAG, NUMBER, TEXT, TEXTS, TIME, WEEK, Table
 
 # A dataset version holds these columns, and its id is their hash: no pseudonym or pattern id belongs here.
@@ -24,6 +25,7 @@ VERSION = Table(
     }
     | EDITS.pick("tools", "comment", "target_prompt_type", "signal", "reward", "user_role"),
     required=("sample_id", "event_id", "timestamp", "agent_id", "kind", "split", "weight", "prompt"),
+    erased=BySample(),
 )
 
 SPLITS = Table(
@@ -33,23 +35,27 @@ SPLITS = Table(
     | EDITS.pick("content_hash", "reply_id", "session_id")
     | {"drop_reason": (TEXT, "Why the sample is set aside; null when it is in the dataset.")},
     required=("week", "sample_id", "event_id", "timestamp", "agent_id", "kind", "weight"),
+    erased=BySample(),
 )
 
 SAMPLES = Table(
     "samples",
     WEEK | {"dataset_version": (TEXT, "The version's id, a hash of its rows.")} | VERSION.columns,
     required=("week", "dataset_version", *VERSION.required),
+    erased=BySample(),
 )
 
 # A rerun replaces a week's `samples`. These two keep the lineage of every version and run, without the text.
 VERSION_MEMBERS = Table(
     "version_members",
     SAMPLES.pick("dataset_version", "agent_id", "sample_id", "event_id", "event_ids", "kind", "split", "language"),
+    erased=BySample(),
 )
 TRAINED_SAMPLES = Table(
     "trained_samples",
     {"run_id": (TEXT, "The run. It has the samples of the runs that it started from too.")}
     | {name: column for name, column in VERSION_MEMBERS.columns.items() if name != "split"},
+    erased=BySample(),
 )
 
 RUNS = Table(
@@ -64,4 +70,5 @@ RUNS = Table(
         "model_version": (TEXT, "The registered model, as name/version."),
         "metrics": (TEXT, "The last value of each metric, as JSON."),
     },
+    erased=NoText(),
 )

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from feedback_pipeline.schemas.erasing import ByEvent, Elsewhere
 from feedback_pipeline.schemas.events import EVENTS
 from feedback_pipeline.schemas.table import COUNT, FLAG, HASH, NUMBER, SPANS, TEXT, TEXTS, TIME, WEEK, Table
 
@@ -36,6 +37,7 @@ CHANGE = Table(
         "claim_key": (TEXT, "Equal for changes that say the same against the same line."),
         "source_verdict": (TEXT, "outdated if editors agree, upheld if the editor is wrong, or open."),
     },
+    erased=Elsewhere("the `changes` column of `edits`"),
 )
 
 LABELS = Table(
@@ -75,6 +77,7 @@ LABELS = Table(
         "removed_phrases": (TEXTS, "The phrases that the edit took out."),
     },
     required=("content_hash", "language", "off_topic"),
+    erased=ByEvent(),
 )
 
 EDITS = Table(
@@ -90,6 +93,7 @@ EDITS = Table(
         "weight": (NUMBER, "How much the row counts in training."),
     },
     required=(*EVENTS.required, "language", "weight"),
+    erased=ByEvent(borrows=True),
 )
 
 # What a week's events change about earlier weeks' rows. The `edits` view lays these over those rows.
@@ -99,7 +103,12 @@ RELABELLED = (
     *("changes", "team_changes", "target", "signal", "edit_types", "confidence", "reason", "new_values"),
     *("edit_value", "screen_reason", "reward_correction"),
 )
-AMENDMENTS = Table("amendments", WEEK | HASH | EDITS.pick(*AMENDED, *RELABELLED), required=("week", "content_hash"))
+AMENDMENTS = Table(
+    "amendments",
+    WEEK | HASH | EDITS.pick(*AMENDED, *RELABELLED),
+    required=("week", "content_hash"),
+    erased=ByEvent(borrows=True),
+)
 
 REVIEWS = Table(
     "reviews",
@@ -113,4 +122,5 @@ REVIEWS = Table(
         "reward": (NUMBER, "The reply's reward. Null where they agreed with it."),
         "change_kinds": (TEXT, "The kinds that they gave single changes, as JSON by `change_key`."),
     },
+    erased=ByEvent(),
 )

@@ -1,5 +1,6 @@
 """Events as they arrive, and once they are masked."""
 
+from feedback_pipeline.schemas.erasing import ByEvent, NoText
 from feedback_pipeline.schemas.table import COUNT, FLAG, HASH, NUMBER, TEXT, TEXTS, TIME, WEEK, Column, Table
 
 CONTRACT: dict[str, Column] = {
@@ -49,7 +50,7 @@ _EXTRA: dict[str, Column] = {
     "from_csv": (FLAG, "True where `extra` came from CSV, whose numbers are text."),
 }
 
-RAW = Table("raw", CONTRACT | USAGE | _EXTRA | HASH)
+RAW = Table("raw", CONTRACT | USAGE | _EXTRA | HASH, erased=ByEvent())
 
 REJECTED = Table(
     "rejected",
@@ -58,6 +59,7 @@ REJECTED = Table(
         "row": (COUNT, "The row, counted from 1; the line in JSON Lines."),
         "reason": (TEXT, "Why it couldn't be read."),
     },
+    erased=NoText(),
 )
 
 EVENTS = Table(
@@ -74,4 +76,5 @@ EVENTS = Table(
         "fault": (TEXT, "Why the event can't be understood, or why a message isn't a draft's reply."),
     },
     required=("week", "event_id", "timestamp", "feedback_type", "agent_id", "content_hash", "reply_id"),
+    erased=ByEvent(),
 )

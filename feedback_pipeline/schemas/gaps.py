@@ -1,5 +1,6 @@
 """What someone has to fix in a source."""
 
+from feedback_pipeline.schemas.erasing import Quoting
 from feedback_pipeline.schemas.events import EVENTS
 from feedback_pipeline.schemas.table import COUNT, NUMBER, TEXT, TEXTS, TIME, WEEK, Table
 
@@ -30,4 +31,5 @@ KNOWLEDGE_GAPS = Table(
         "event_ids": (TEXTS, "The newest edits, up to 100."),
     },
     required=("week", "agent_id", "gap_id", "rank", "kind", "status", "should_say", "users", "edits", "status_week"),
+    erased=Quoting(("source", "says", "should_say", "question", "reply_said"), cites="event_ids"),
 )

@@ -3,6 +3,7 @@
 import polars as pl
 
 from feedback_pipeline.schemas.edits import EDITS
+from feedback_pipeline.schemas.erasing import ByEvent, Quoting
 from feedback_pipeline.schemas.table import COUNT, FLAG, HASH, NUMBER, TEXT, TEXTS, WEEK, Table
 
 PATTERN_MEMBERS = Table(
@@ -14,6 +15,7 @@ PATTERN_MEMBERS = Table(
         "is_main": (FLAG, "One edit can fix several mistakes. This is its gravest."),
         "change_numbers": (pl.List(COUNT), "The `number` of each of the edit's changes that is a case of it."),
     },
+    erased=ByEvent(),
 )
 
 PATTERNS = Table(
@@ -54,4 +56,11 @@ PATTERNS = Table(
         "examples": (TEXTS, "Its most typical changes."),
         "example_event_ids": (TEXTS, "The events that those come from."),
     },
+    erased=Quoting(
+        ("name", "intent", "tool_step", "examples", "says", "should_say", "goes", "comes", "signs"),
+        cites="example_event_ids",
+        examples="examples",
+        emptied=("proposed_fixes",),
+        by_pattern=True,
+    ),
 )

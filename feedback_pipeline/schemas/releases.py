@@ -2,6 +2,7 @@
 
 from feedback_pipeline.schemas.datasets import RUNS
 from feedback_pipeline.schemas.edits import EDITS
+from feedback_pipeline.schemas.erasing import NoText
 from feedback_pipeline.schemas.table import TEXT, TEXTS, TIME, Table
 
 DECISIONS = Table(
@@ -16,6 +17,7 @@ DECISIONS = Table(
         "reasons": (TEXTS, "The verdict's reasons, in words."),
         "metrics": (TEXT, "The evidence, as JSON."),
     },
+    erased=NoText(),
 )
 
 RELEASES = Table(
@@ -30,4 +32,5 @@ RELEASES = Table(
         "stage": (TEXT, "What the release became: waiting, canary, trial, live, ended, rolled_back or rule_retired."),
         "actor": (TEXT, "gate, or the person who acted."),
     },
+    erased=NoText(),
 )

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from feedback_pipeline.schemas.erasing import ByEvent, NoText, Quoting
 from feedback_pipeline.schemas.events import EVENTS
 from feedback_pipeline.schemas.table import COUNT, HASH, NUMBER, TEXT, Table
 
@@ -18,9 +19,12 @@ TOPICS = Table(
         "encoder": (TEXT, "The model behind the vectors."),
     },
     required=("week", "agent_id", "topic_id", "topic"),
+    erased=Quoting(("topic",)),
 )
 
-REPLY_TOPICS = Table("reply_topics", EVENTS.pick("week", "agent_id", "reply_id") | HASH | TOPICS.pick("topic_id"))
+REPLY_TOPICS = Table(
+    "reply_topics", EVENTS.pick("week", "agent_id", "reply_id") | HASH | TOPICS.pick("topic_id"), erased=ByEvent()
+)
 
 RELEASE_SAVINGS = Table(
     "release_savings",
@@ -37,4 +41,5 @@ RELEASE_SAVINGS = Table(
         "seconds_saved": (NUMBER, "Those replies times the fall in editing time, where both arms log it."),
     },
     required=("week", "agent_id", "release_id", "replies"),
+    erased=NoText(),
 )

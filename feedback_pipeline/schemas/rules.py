@@ -1,5 +1,6 @@
 """The rules that prevent recurring mistakes."""
 
+from feedback_pipeline.schemas.erasing import Elsewhere
 from feedback_pipeline.schemas.patterns import PATTERNS
 from feedback_pipeline.schemas.table import COUNT, NUMBER, TEXT, TEXTS, TIME, Table
 
@@ -25,4 +26,5 @@ RULES = Table(
         "reachable": (COUNT, "...and how many there are."),
         "resolved_until": (TIME, "Its pattern's feedback up to this time counts as resolved."),
     },
+    erased=Elsewhere("the rules among the decisions"),
 )

@@ -1,9 +1,11 @@
 """What a declared table is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
+
+from feedback_pipeline.schemas.erasing import Erasure, NoText
 
 Column = tuple[pl.DataType, str]
 
@@ -36,6 +38,13 @@ class Table:
     name: str
     columns: dict[str, Column]
     required: tuple[str, ...] = ()
+    erased: Erasure = field(kw_only=True)
+    """How `forget` takes a person out of it."""
+
+    def __post_init__(self) -> None:
+        if lacking := [name for name in self.erased.columns if name not in self.columns]:
+            raise ValueError(f"The table {self.name} is erased by {', '.join(lacking)}, which it doesn't have.")
+        DECLARED[self.name] = self
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -46,3 +55,9 @@ class Table:
 
     def pick(self, *names: str) -> dict[str, Column]:
         return {name: self.columns[name] for name in names}
+
+
+DECLARED: dict[str, Table] = {}
+"""Every table that has been declared, by its name."""
+
+CURRENT_WEEK = Table("current_week", WEEK, erased=NoText())

@@ -16,7 +16,7 @@ from feedback_pipeline.schemas import Table
 from feedback_pipeline.schemas.events import USAGE
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS
-from feedback_pipeline.schemas.table import WEEK
+from feedback_pipeline.schemas.table import CURRENT_WEEK
 from feedback_pipeline.sql.views import edits as edit_views
 from feedback_pipeline.sql.views import own_columns
 from feedback_pipeline.sql.views import patterns as pattern_views
@@ -29,7 +29,6 @@ from feedback_pipeline.storage.tables import Stored, Tables
 QueryError = duckdb.Error
 DATABASE = "feedback.duckdb"
 SCRIPT = "tables/views.sql"
-_CURRENT = Table("current_week", WEEK)
 _MOVED = "This home was moved or copied. Run `feedback-pipeline status --home` on it once, and attach it again."
 _SQL_TYPES: dict[DataTypeClass, str] = {
     pl.String: "VARCHAR",
@@ -107,7 +106,8 @@ def _definitions(source: Callable[[Table], str], own: list[OwnColumn]) -> dict[s
         **reply_views.definitions(source, own),
         "current_samples": f"""
             FROM samples SEMI JOIN (
-                SELECT agent_id, coalesce(max(week) FILTER (week <= (FROM {source(_CURRENT)})), max(week)) AS week
+                SELECT agent_id,
+                    coalesce(max(week) FILTER (week <= (FROM {source(CURRENT_WEEK)})), max(week)) AS week
                 FROM samples GROUP BY agent_id)
             USING (agent_id, week)""",
         "set_aside_samples": f"""
@@ -144,8 +144,8 @@ def connect_to_weeks(
 
 
 def note_current_week(tables: Tables, week: date) -> None:
-    if tables.scan(_CURRENT).collect().rows() != [(week,)]:
-        tables.write(_CURRENT, pl.DataFrame({"week": [week]}))
+    if tables.scan(CURRENT_WEEK).collect().rows() != [(week,)]:
+        tables.write(CURRENT_WEEK, pl.DataFrame({"week": [week]}))
 
 
 def publish(tables: Tables, timezone: str) -> None:
