@@ -24,6 +24,7 @@ from feedback_pipeline.home.folder import Home
 from feedback_pipeline.schemas.erasing import ByEvent, BySample
 from feedback_pipeline.sql import dagster_history
 from feedback_pipeline.sql.records import Review
+from feedback_pipeline.sql.vacuum import vacuum
 from feedback_pipeline.storage import tables
 from feedback_pipeline.storage.files import remove, write_text
 from feedback_pipeline.storage.sharing import mirror_of
@@ -90,8 +91,6 @@ def _erase_leftovers(home: Home) -> None:
         for half_written in folder.rglob(".*.part"):
             half_written.unlink(missing_ok=True)
     buffer.drain(home.events)
-    home.events.buffer.compact()
-    home.decisions.compact()
 
 
 def out_of_reach(home: Home, plan: Plan) -> list[str]:
@@ -128,6 +127,7 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
     _erase_events(home, plan)
     _erase_column_lists(home)
     _erase_leftovers(home)
+    left = vacuum(home.root)
     home.publish_views()
     now = datetime.now(UTC)
     released = [f"The text of {rule}, which quotes them, in the release log. Retire it." for rule in quoting]
@@ -136,7 +136,7 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
         "by": person,
         "events": len(plan.hashes),
         "replaced_versions": replaced,
-        "out_of_reach": out_of_reach(home, plan) + released,
+        "out_of_reach": out_of_reach(home, plan) + left + released,
     }
     path = home.root / "erasures" / f"{now:%Y%m%dT%H%M%S}-{plan.pseudonym}.json"
     write_text(path, json.dumps(receipt, indent=2))

@@ -17,6 +17,7 @@ from feedback_pipeline.home import shared
 from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.settings import Settings
+from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.postgres import SCHEMA_NOTE, database_of, new_schema_name
 from feedback_pipeline.sql.views import catalog
@@ -104,7 +105,8 @@ def exists(root: Path, within_seconds: float = GLANCE_SECONDS) -> bool:
 
 
 def _marker(home: Home) -> dict[str, object]:
-    return {"format_version": FORMAT_VERSION, "timezone": home.settings.timezone, "root": home.address}
+    versions = {"format_version": FORMAT_VERSION, "revision": migrations.HEAD}
+    return versions | {"timezone": home.settings.timezone, "root": home.address}
 
 
 def bring_up_to_date(home: Home, found: dict[str, object]) -> None:
@@ -113,6 +115,8 @@ def bring_up_to_date(home: Home, found: dict[str, object]) -> None:
 
     if found.get("format_version") != FORMAT_VERSION:
         upgrade.from_format_1(home.decisions, home.events, home.tables)
+    elif found.get("revision") != migrations.HEAD:
+        upgrade.create_tables(home.decisions)
     if found.get("format_version") == 1:
         upgrade.keep_metric(home.root / SETTINGS)
     upgrade.relocate(home.root)

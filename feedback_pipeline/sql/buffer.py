@@ -69,12 +69,6 @@ class Buffer:
                 connection.commit()
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the log would keep the text that was moved
 
-    def compact(self) -> None:
-        """Write the file afresh, so that no free page holds an old event."""
-        with self.connect() as connection:
-            connection.exec_driver_sql("VACUUM")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-
 
 def put(connection: sa.Connection, rows: list[Buffered]) -> None:
     """SQLite gets all at once: a call for each would wait for the GIL."""

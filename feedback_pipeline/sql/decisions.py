@@ -62,9 +62,3 @@ class Decisions:
         with Session(self.engine) as session:
             entries = session.scalars(query.order_by(LogEntry.number))
             return [entry for entry in entries if agent in (None, entry.agent_id)]
-
-    def compact(self) -> None:
-        """Write the tables afresh, so that no free page holds what was deleted."""
-        statement = f"VACUUM FULL {', '.join(Row.metadata.tables)}" if database_of(self.root) else "VACUUM"
-        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql(statement)

@@ -3,6 +3,7 @@
 import os
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -22,6 +23,7 @@ PARTS = ("", "_dagster", "_mlflow")
 
 # Each end notices within a minute that the other has gone, so that a dead host's locks are freed.
 _KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.005, 0.2
 _LOCKS_HELD = "SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'advisory' AND granted"
 
 
@@ -103,6 +105,16 @@ class Database(threading.local):
         with self.engine.begin() as connection:
             return not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(self._key(name))))
 
+    def _take(self, name: str, connection: sa.Connection) -> None:
+        """A statement that waited would time out, and its snapshot would keep erased rows from being vacuumed."""
+        wait = _FIRST_WAIT_SECONDS
+        while True:
+            with connection.begin():
+                if connection.scalar(sa.select(sa.func.pg_try_advisory_lock(self._key(name)))):
+                    return
+            time.sleep(wait)
+            wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
+
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         if self.holds(name):
@@ -110,8 +122,7 @@ class Database(threading.local):
             return
         with self.engine.connect() as connection:
             try:
-                connection.execute(sa.select(sa.func.pg_advisory_lock(self._key(name))))
-                connection.commit()
+                self._take(name, connection)
                 self.held[name] = connection
                 yield
             finally:

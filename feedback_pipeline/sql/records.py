@@ -1,4 +1,4 @@
-"""The rows of the decisions database. A change to one needs a revision in `migrations/versions`."""
+"""The rows of the decisions database. A change to one needs a revision in `migrations`, as its new `HEAD`."""
 
 from datetime import UTC, datetime
 

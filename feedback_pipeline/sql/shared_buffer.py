@@ -44,10 +44,6 @@ class SharedBuffer:
             self._rows("DELETE FROM buffer WHERE number = ANY(%s)", [number for number, _ in batch])
             self._rows("DELETE FROM untimed WHERE received_at < %s", time.time() - RETRY_SECONDS)
 
-    def compact(self) -> None:
-        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql("VACUUM FULL buffer")
-
 
 def put(connection: sa.Connection, rows: list[Buffered]) -> None:
     """Of two collectors that get the same retry, the second waits for the first's commit and then leaves it out."""

@@ -1,5 +1,6 @@
 """A simulated home of each format version, as the release of that time wrote it."""
 
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -11,12 +12,15 @@ from pathlib import Path
 import duckdb
 import pytest
 import sqlalchemy as sa
+from alembic.script import ScriptDirectory
 from support import MONDAY, ROOT, cli, query
 
 from feedback_pipeline.client import Releases
 from feedback_pipeline.datasets import versions
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import FORMAT_VERSION, open_home
 from feedback_pipeline.rollout import log, serving
+from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.records import Row
 from feedback_pipeline.stage import ByAgent
 from feedback_pipeline.training.summaries import Evaluated
@@ -99,6 +103,18 @@ def test_a_trained_home_can_be_moved_and_a_copy_never_reads_the_original(own_hom
         assert analyst.execute(f"ATTACH '{root}/feedback.duckdb' (READ_ONLY); USE feedback; {weeks}").fetchall() == [
             (1,)
         ]
+
+
+def test_a_home_gets_the_newest_revision_and_one_from_a_newer_release_is_refused(tmp_path):
+    root = open_home(unpacked("home-2", tmp_path)).root
+    newest = ScriptDirectory(Path(migrations.__file__).parent).get_heads()
+    with closing(sqlite3.connect(root / "state.sqlite")) as db, db:
+        assert [name for (name,) in db.execute("SELECT * FROM alembic_version")] == newest
+        db.execute("UPDATE alembic_version SET version_num = 'later'")
+    marker = json.loads((root / "home.json").read_text())
+    (root / "home.json").write_text(json.dumps(marker | {"revision": "later"}))
+    with pytest.raises(UserError, match="Upgrade feedback-pipeline"):
+        open_home(root)
 
 
 def test_the_migrations_make_the_columns_that_the_records_declare(home):

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.engines import sqlite_engine
 
+HEAD = "no_statistics"
+"""The newest revision. A home's marker has it, so that opening a home tells whether to migrate without Alembic."""
 _ARTIFACTS = "/mlflow/artifacts"
 _MLFLOW_PATHS = {
     "experiments": ("artifact_location",),
@@ -19,13 +22,17 @@ def upgrade(decisions: Decisions, old_root: Path) -> None:
     """In one transaction, so a kill leaves the database as it was."""
     from alembic import command
     from alembic.config import Config
+    from alembic.util import CommandError
 
     with decisions.engine.begin() as connection:
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver itself begins none for a change of tables
         config = Config(attributes={"connection": connection, "old_root": old_root})
         config.set_main_option("script_location", "feedback_pipeline.sql:migrations")
-        command.upgrade(config, "head")
+        try:
+            command.upgrade(config, HEAD)
+        except CommandError as error:
+            raise UserError(f"A newer release migrated this home ({error}). Upgrade feedback-pipeline.") from None
 
 
 def point_mlflow_at(root_uri: str, engine: sa.Engine) -> None:
