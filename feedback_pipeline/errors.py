@@ -12,6 +12,10 @@ class UserError(Exception):
     """Something the user can put right. The message names the cause, and never quotes users' text."""
 
 
+class StoreError(UserError):
+    """The home can't take this now, whatever the input. The same input will do once the home is put right."""
+
+
 class Conflict(UserError):
     """Someone has decided otherwise since this person looked, and they haven't seen it."""
 

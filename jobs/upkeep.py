@@ -30,6 +30,7 @@ def unbuilt_weeks(home: Home, instance: dg.DagsterInstance) -> list[date]:
 
 def expire_events(home: Home, instance: dg.DagsterInstance) -> list[date]:
     """Up to the first week whose tables aren't up to date."""
+    retention.delete_expired_versions(home.events)
     if not (overdue := retention.overdue(home.events, home.settings.storage.raw_retention_weeks)):
         return []
     with home.tables.lock, home.events.lock:

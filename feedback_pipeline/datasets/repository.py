@@ -9,6 +9,7 @@ from typing import Any
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.model_store import ModelStore
+from feedback_pipeline.storage import old_versions
 from feedback_pipeline.storage.files import write_text
 
 _REMOTE = "storage"
@@ -68,3 +69,24 @@ def with_remote(models: ModelStore) -> Iterator[Any]:
     except Exception as error:  # each kind of remote has its own
         advice = "Check storage.remote, its options and your credentials, and run this again."
         raise UserError(f"The remote failed: {str(error).strip().rstrip('.')}. {advice}") from error
+
+
+def _delete_old_versions(s3: Any, path: str) -> None:
+    """`s3` is an s3fs file system. A bucket shows that it has versions in its answer to the deletion."""
+    bucket, key, _ = s3.split_path(path)
+    if "VersionId" not in s3.call_s3("delete_object", Bucket=bucket, Key=key):
+        return
+    try:
+        old_versions.delete(s3.call_s3, bucket, old_versions.listed(s3.call_s3, bucket, key))
+    except PermissionError:
+        rights = "s3:ListBucketVersions and s3:DeleteObjectVersion"
+        raise UserError(f"the bucket {bucket} keeps old versions, and deleting them takes {rights}") from None
+
+
+def delete_from_remote(models: ModelStore, object_id: str) -> None:
+    """This one object: `dvc gc --cloud` would also take whatever else shares the remote."""
+    with with_remote(models) as repo:
+        if (remote := repo.cloud.get_remote_odb()).exists(object_id):
+            remote.delete(object_id)
+        if remote.fs.protocol == "s3":
+            _delete_old_versions(remote.fs.fs, remote.oid_to_path(object_id))

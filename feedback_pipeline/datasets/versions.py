@@ -132,10 +132,7 @@ def replace(models: ModelStore, version: str, keep: pl.Expr) -> None:
             older = [row.old for row in models.decisions.read(ReplacedVersion, new=version)]
             models.decisions.save(*(ReplacedVersion(old, new) for old in (*older, version)))
         if models.remote_url:
-            # This one object: `dvc gc --cloud` would also take whatever else shares the remote.
-            with repository.with_remote(models) as dvc:
-                if (remote := dvc.cloud.get_remote_odb()).exists(key):
-                    remote.delete(key)
+            repository.delete_from_remote(models, key)
         git(models, "tag", "--delete", version)
 
 

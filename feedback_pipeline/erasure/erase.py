@@ -27,8 +27,10 @@ from feedback_pipeline.sql.records import Review
 from feedback_pipeline.sql.vacuum import vacuum
 from feedback_pipeline.storage import tables
 from feedback_pipeline.storage.files import remove, write_text
-from feedback_pipeline.storage.sharing import mirror_of
+from feedback_pipeline.storage.sharing import delete_old_versions, mirror_of
 from feedback_pipeline.training.tracking import Tracker
+
+_FOLDERS_WITH_TEXT = ("raw", "tables", "reports", "datasets", "mlflow")
 
 
 def _remove_rows(files: Iterable[Path], unwanted: pl.Expr, mode: int | None = None) -> None:
@@ -93,6 +95,14 @@ def _erase_leftovers(home: Home) -> None:
     buffer.drain(home.events)
 
 
+def _erase_old_copies(home: Home) -> list[str]:
+    """What the databases and a bucket keep of deleted rows and files. Returns what may be left."""
+    left = vacuum(home.root)
+    if not all(delete_old_versions(home.root / folder) for folder in _FOLDERS_WITH_TEXT):
+        left.append(f"Any old versions of the objects in {home.address}: the store wouldn't list them")
+    return left
+
+
 def out_of_reach(home: Home, plan: Plan) -> list[str]:
     is_shared, undeclared = mirror_of(home.root), undeclared_tables(home.tables)
     listed = {
@@ -100,7 +110,9 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
         "Backups, and other checkouts that pulled a dataset version, such as `dvc repro`'s": True,
         f"The adapters that learned from them, until they are retrained: {', '.join(plan.adapters)}": plan.adapters,
         f"What these rules learned from them, such as their scopes' vectors: {', '.join(plan.rules)}": plan.rules,
-        "Earlier remotes, and old objects in a bucket that keeps versions": home.models.remote_url or is_shared,
+        "Earlier remotes, a bucket's replicas, and old versions in a remote that isn't S3": (
+            home.models.remote_url or is_shared
+        ),
         "Other hosts' caches, until each reads the home again or is wiped, and their drafts and checkpoints": is_shared,
         "PostgreSQL's write-ahead log and replicas, and messages that are still in a queue": is_shared,
         "What the LLM endpoints were sent": home.settings.rules.drafter.url or home.settings.rules.assistant.url,
@@ -127,8 +139,8 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
     _erase_events(home, plan)
     _erase_column_lists(home)
     _erase_leftovers(home)
-    left = vacuum(home.root)
     home.publish_views()
+    left = _erase_old_copies(home)
     now = datetime.now(UTC)
     released = [f"The text of {rule}, which quotes them, in the release log. Retire it." for rule in quoting]
     receipt = plan.model_dump(mode="json", include={"pseudonym", "named_by", "weeks", "adapters", "rules"}) | {

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from feedback_pipeline.contract.event import Event
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import ids, store
 from feedback_pipeline.events.load import BATCH_ROWS
 from feedback_pipeline.events.log import EventLog
@@ -50,3 +51,8 @@ def drain(log: EventLog) -> int:
             store.append(log, events.with_columns(pl.col("timestamp").str.to_datetime("%+", time_unit="us")))
             moved += events.height
     return moved
+
+
+def why_not_drained(error: Exception) -> str:
+    """For a log. A library's error may quote an event, so only its name is given."""
+    return str(error) if isinstance(error, UserError) else f"The event log gave {type(error).__name__}."

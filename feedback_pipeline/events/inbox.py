@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from feedback_pipeline.errors import UserError
+from feedback_pipeline.errors import StoreError, UserError
 from feedback_pipeline.events import findings, saved
 from feedback_pipeline.events.load import Doubt, Source, commonest_rejection
 from feedback_pipeline.events.log import EventLog
@@ -67,6 +67,8 @@ def _ingest(
         [source] = saved.sources_of(paths, settings)
         yield from _troubles(log, source, mask)
         files = {path: stamp[:2] for path, stamp in files.items()}
+    except StoreError:
+        raise  # the files aren't at fault, and are tried again
     except UserError as error:
         if len(files) > 1:
             for path, stamp in files.items():

@@ -32,7 +32,7 @@ def _drain_until(stop: threading.Event, receiver: Receiver) -> None:
         try:
             buffer.drain(receiver.log)
         except Exception as error:  # the events are safe in the buffer, and the next try may work
-            say(f"Events are waiting in the buffer: the event log gave {type(error).__name__}.")
+            say(f"Events are waiting in the buffer. {buffer.why_not_drained(error)}")
 
 
 def consume(url: str, receiver: Receiver, until_empty: bool) -> None:

@@ -59,7 +59,7 @@ class Intake:
             self.faults.pop("raw_store", None)
         except Exception as error:  # the events are safe in the buffer, and the next try may work
             self.faults["raw_store"] = type(error).__name__
-            _log.warning("Events are waiting in the buffer: the raw store gave %s.", type(error).__name__)
+            _log.warning("Events are waiting in the buffer. %s", buffer.why_not_drained(error))
 
     async def _drain_forever(self) -> None:
         while True:

@@ -20,13 +20,17 @@ from uuid import uuid4
 
 from filelock import FileLock
 
-from feedback_pipeline.errors import UserError
+from feedback_pipeline.errors import StoreError
+from feedback_pipeline.storage import old_versions
 
 _OF_ONE_HOST = (
     *("cache/*", "locks/*", "dagster/*", "feedback.duckdb*", "ui.log", ".gitignore", "mlflow/port.txt", "*.part"),
     *("raw/scratch/*", "raw/staging/*", "*.sqlite", "*.sqlite-*", "mlflow/mlflow.db*"),
     *("datasets/.dvc/tmp/*", "datasets/.git/hooks/*", "datasets/.git/*.lock", "datasets/*/samples.parquet"),
 )
+_KEEPS_HISTORY = "raw/pseudonym.key"
+"""It has no one's text, and an old version may be the only way to restore it."""
+_REFUSALS = ("AccessDenied", "NotImplemented", "MethodNotAllowed", "InvalidRequest")
 _THREADS = 8
 _NANOSECONDS = 10**9
 
@@ -63,6 +67,8 @@ class Mirror:
     locks: Locks
     _etags: dict[str, str] = field(default_factory=dict)
     _listed_at: dict[str, float] = field(default_factory=dict)
+    _has_versions: bool = False
+    """Whether an answer has shown that. Asking the bucket would take a right that few users have."""
 
     @property
     def address(self) -> str:
@@ -90,7 +96,12 @@ class Mirror:
             cause = error.response["Error"]["Code"] if isinstance(error, ClientError) else type(error).__name__
             advice = "Check the bucket, AWS_ENDPOINT_URL and your AWS credentials"
             advice = "Another host changed it meanwhile" if cause == "PreconditionFailed" else advice
-            raise UserError(f"Object storage gave {cause} for {self.address}/{name}. {advice}; try again.") from None
+            raise StoreError(f"Object storage gave {cause} for {self.address}/{name}. {advice}; try again.") from None
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        answer = getattr(self._client, operation)(**arguments)
+        self._has_versions |= answer.get("VersionId", "null") != "null"
+        return answer
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -119,7 +130,7 @@ class Mirror:
         (target := self.root / name).parent.mkdir(parents=True, exist_ok=True)
         scratch = target.with_name(f".{uuid4().hex}.part")
         try:
-            answer = self._client.get_object(Bucket=self.bucket, Key=self.prefix + name)
+            answer = self._call("get_object", Bucket=self.bucket, Key=self.prefix + name)
             with scratch.open("wb") as file:
                 copyfileobj(answer["Body"], file)
                 file.flush()
@@ -164,7 +175,7 @@ class Mirror:
             only_if = {"IfMatch": known} if known else {"IfNoneMatch": "*"}
         self.locks.confirm()
         with source.open("rb") as file:
-            etag = self._client.put_object(Bucket=self.bucket, Key=self.prefix + name, Body=file, **only_if)["ETag"]
+            etag = self._call("put_object", Bucket=self.bucket, Key=self.prefix + name, Body=file, **only_if)["ETag"]
         _stamp(source, time.time(), etag)
         self._etags[name] = etag
 
@@ -173,11 +184,12 @@ class Mirror:
         with self._using(name := self._name(path)):
             self._upload(source, name)
             source.replace(path)
+            self._delete_old_versions_if_raw(name)
 
     def _delete(self, names: Iterable[str]) -> None:
         for name in names:
             self.locks.confirm()
-            self._client.delete_object(Bucket=self.bucket, Key=self.prefix + name)
+            self._call("delete_object", Bucket=self.bucket, Key=self.prefix + name)
             self._etags.pop(name, None)
             (self.root / name).unlink(missing_ok=True)
 
@@ -185,6 +197,35 @@ class Mirror:
         """A file, or all that a folder has."""
         with self._using(name := self._name(path)):
             self._delete([own for own in self._list(name, is_deep=True) if f"{own}/".startswith(f"{name}/")])
+            self._delete_old_versions_if_raw(name)
+
+    def _delete_old_versions_if_raw(self, name: str) -> None:
+        if self._has_versions and name.startswith("raw/"):
+            self.delete_old_versions(self.root / name)
+
+    def delete_old_versions(self, path: Path) -> bool:
+        """Of a file, or of all in a folder. False if the store won't list versions, and has shown none."""
+        from botocore.exceptions import ClientError
+
+        with self._using(name := self._name(path)):
+            try:
+                found = old_versions.listed(self._call, self.bucket, self.prefix + name)
+                self._has_versions |= bool(found)
+                self.locks.confirm()
+                old_versions.delete(
+                    self._call, self.bucket, [v for v in found if v.key != self.prefix + _KEEPS_HISTORY]
+                )
+            except ClientError as error:
+                if (cause := error.response["Error"]["Code"]) not in _REFUSALS:
+                    raise
+                if not self._has_versions:
+                    return False
+                raise StoreError(
+                    f"The bucket {self.bucket} keeps old versions of {self.address}/{name}, and gave {cause} when asked "
+                    "to list or delete them. Allow s3:ListBucketVersions and s3:DeleteObjectVersion, or move the home "
+                    "to a bucket without versioning or Object Lock; try again."
+                ) from None
+        return True
 
     def push(self, folder: Path) -> None:
         """Store what another program made of a folder since `refresh` or `fetch`."""

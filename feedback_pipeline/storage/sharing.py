@@ -42,6 +42,12 @@ def push(folder: Path) -> None:
         mirror.push(folder)
 
 
+def delete_old_versions(path: Path) -> bool:
+    """Returns whether it is sure that none is left."""
+    mirror = mirror_of(path)
+    return mirror.delete_old_versions(path) if mirror else True
+
+
 @contextmanager
 def shared_lock(mirror: Mirror, name: str) -> Iterator[None]:
     """Whoever takes a lock sees all that its last holder wrote."""

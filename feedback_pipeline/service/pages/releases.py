@@ -82,7 +82,8 @@ def _act(visit: Visit, agent: str, name: str, form: Posted) -> str:
 
 @router.post("/release")
 def decide(visit: Visiting, form: Form, later: BackgroundTasks, agent: str, name: str) -> Response:
-    buffer.drain(visit.home.events)
+    if form["action"] != "rollback":  # which must work even while the event log takes nothing
+        buffer.drain(visit.home.events)
     try:
         notice = _act(visit, agent, name, form)
     except UserError as refusal:
