@@ -52,6 +52,7 @@ def run(
     from feedback_pipeline.weeks import monday_of
 
     folder, only = ensure_home(locate(home)), week and monday_of(week.date())
+    folder.events.pseudonym_key()  # so that it refuses before any stage runs, or any raw event expires
     buffer.drain(folder.events)
     calendar, said = folder.calendar(), False
     skipped = calendar.left_out(folder.events.weeks())

@@ -3,6 +3,7 @@
 from datetime import date
 
 from feedback_pipeline.cli.options import HomeOption, existing_home, week_lines
+from feedback_pipeline.errors import StoreError
 
 # What a team goes without while it doesn't log each kind of event.
 _WITHOUT = {
@@ -35,6 +36,10 @@ def status(home: HomeOption = None) -> None:
     with command_instance(folder) as instance:
         unbuilt = min(unbuilt_weeks(folder, instance), default=date.max)
     print(f"Home: {folder.address} (weeks in {folder.settings.timezone})")
+    try:
+        folder.events.pseudonym_key()
+    except StoreError as refusal:
+        print(refusal)
     if not folder.events.weeks():
         print("There are no events yet. Next: feedback-pipeline ingest FILE")
     for week, before in zip(weeks, [None, *weeks], strict=False):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from feedback_pipeline.contract.event import DEFAULT_AGENT
-from feedback_pipeline.events import customers, ids
+from feedback_pipeline.events import customers, ids, pseudonym_key
 from feedback_pipeline.events.customers import Mark
 from feedback_pipeline.events.exclusions import named
 from feedback_pipeline.events.log import EventLog
@@ -56,6 +56,7 @@ def theirs(log: EventLog, events: pl.LazyFrame, marks: set[Mark]) -> Theirs:
 def keep_out(log: EventLog, marks: set[Mark], replies: pl.DataFrame) -> None:
     """Remember people and the replies to them, as keyed hashes."""
     key = log.pseudonym_key()
+    pseudonym_key.record_checksum(log.root.parent)
     hashed = (ForgottenReply(pseudonym(key, agent), pseudonym(key, message)) for agent, message in replies.iter_rows())
     log.decisions.save(*(ForgottenUser(str(mark)) for mark in marks), *hashed)
 
@@ -75,11 +76,12 @@ def _about_erased_replies(log: EventLog, events: pl.DataFrame) -> set[str]:
 
 def admitted(log: EventLog, events: pl.DataFrame) -> pl.DataFrame:
     """Without the events of forgotten people, and of weeks whose raw events have expired."""
+    key = log.pseudonym_key()  # which refuses a wrong one, even while no one has been forgotten
     if expired := log.expired_weeks():
         events = events.filter(pl.col("timestamp") >= end_of(expired[-1], log.timezone))
     if not (known := {customers.mark_of(person.pseudonym) for person in log.decisions.read(ForgottenUser)}):
         return events
-    marks = customers.with_conversations(events.lazy(), log.pseudonym_key(), known)
+    marks = customers.with_conversations(events.lazy(), key, known)
     found = theirs(log, events.lazy(), marks)
     keep_out(log, marks - known, found.replies)  # later events about those may not name them
     return events.filter(~pl.col("content_hash").is_in(found.hashes | _about_erased_replies(log, events)))

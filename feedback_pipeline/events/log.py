@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from feedback_pipeline.events import pseudonym_key
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.sql.buffer import Buffer
 from feedback_pipeline.sql.decisions import Decisions
@@ -46,7 +47,8 @@ class EventLog:
         return self.root / "erasing.json"
 
     def pseudonym_key(self) -> bytes:
-        return (self.root / "pseudonym.key").read_bytes()
+        """Raises unless it is the home's own."""
+        return pseudonym_key.read(self.root.parent)
 
     def files(self, week: date) -> list[Path]:
         return sorted((self.root / str(week)).glob("*.parquet"))

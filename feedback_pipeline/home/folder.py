@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from feedback_pipeline import settings_file
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.events import store
+from feedback_pipeline.events import pseudonym_key, store
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.home import shared
 from feedback_pipeline.model_store import ModelStore
@@ -33,6 +32,8 @@ FORMAT_VERSION = 2
 MARKER = "home.json"
 SETTINGS = "settings.toml"
 UNFINISHED_COPY = "copying.txt"
+_MADE_AFTER_THE_KEY = ("state.sqlite", SCHEMA_NOTE)
+"""A folder with one of these has had a key, and a new one wouldn't be the same."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,8 @@ def bring_up_to_date(home: Home, found: dict[str, object]) -> None:
     upgrade.relocate(home.root)
     if found:
         home.publish_views()
+    refreshed(home.root / "raw")
+    pseudonym_key.record_checksum(home.root)
     write_text(home.root / MARKER, json.dumps(_marker(home)))
 
 
@@ -157,12 +160,13 @@ def ensure_home(root: Path, settings: Settings | None = None) -> Home:
                 if (root / UNFINISHED_COPY).exists():
                     raise UserError(f"A copy to {address_of(root)} was cut short. Run `feedback-pipeline copy` again.")
                 refreshed(root / "raw").mkdir(mode=0o700, exist_ok=True)
+                if not any((root / name).exists() for name in (pseudonym_key.FILE, *_MADE_AFTER_THE_KEY)):
+                    pseudonym_key.create(root)
                 initial = {
                     SETTINGS: settings_file.render(settings or Settings()),
-                    "raw/pseudonym.key": secrets.token_hex(32),
                     ".gitignore": "*\n",  # a home inside a checkout must not be committed
                 } | ({SCHEMA_NOTE: new_schema_name()} if database_of(root) else {})
                 for name in (name for name in initial if not (root / name).exists()):
-                    write_text(root / name, initial[name], 0o600 if name.startswith("raw") else None)
+                    write_text(root / name, initial[name])
                 bring_up_to_date(Home(root.resolve(), settings_file.read(root / SETTINGS)), {})
     return open_home(root)

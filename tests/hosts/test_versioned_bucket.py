@@ -154,3 +154,14 @@ def test_a_bucket_without_versions_needs_no_right_to_list_them(hosts):
         drain(home, event)
     assert "wouldn't list them" in cli("forget", "leaver", "--yes", home=home)
     assert stored(home).height == len(EVENTS) - 1
+
+
+def test_a_deleted_key_is_refused_on_every_host_and_comes_back_from_its_old_version(hosts, versioned):
+    add(home := make_home(hosts.fresh()), EVENTS[:1])
+    key = {"Bucket": versioned.name, "Key": "home/raw/pseudonym.key"}
+    marker = versioned.client.delete_object(**key)["VersionId"]
+    for host in (home, hosts.home()):
+        with pytest.raises(UserError, match=r"s3://.*/raw/pseudonym\.key is missing"):
+            add(host, EVENTS)
+    versioned.client.delete_object(**key, VersionId=marker)
+    assert add(home, EVENTS).accepted == len(EVENTS) - 1
