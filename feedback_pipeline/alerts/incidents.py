@@ -15,10 +15,20 @@ from feedback_pipeline.storage.files import lock_of
 
 QUIET = timedelta(hours=24)
 """An incident that has been out of sight for this long is over. The same trouble after that is a new one."""
+RESOLVED = "resolved"
+"""The kind of an alert that ends an incident. Its subject lists the numbers of the alerts that it ends."""
 
 
 def shown(alert: Alert) -> dict[str, str | int | None]:
     return {name: getattr(alert, name) for name in ("number", "kind", "agent_id", "message", "raised_at")}
+
+
+def _incident(kind: str, agent: str | None, subject: str) -> str:
+    return json.dumps([kind, agent, subject])
+
+
+def _subject(alert: Alert) -> str:
+    return str(json.loads(alert.incident)[2])
 
 
 @dataclass(frozen=True)
@@ -30,20 +40,36 @@ class Alerts:
     def announce(
         self, kind: str, subject: str, message: str, agent: str | None = None, at: datetime | None = None
     ) -> None:
-        incident, at = json.dumps([kind, agent, subject]), at or datetime.now(UTC)
+        incident, at = _incident(kind, agent, subject), at or datetime.now(UTC)
         with self.decisions.lock:
-            known = [a for a in self.decisions.read(Alert, incident=incident) if a.seen_at > (at - QUIET).isoformat()]
+            known = [alert for alert in self.unresolved(incident=incident) if alert.seen_at > (at - QUIET).isoformat()]
             for alert in known:
                 alert.seen_at = max(alert.seen_at, at.isoformat())
-            new = Alert(incident, kind, agent, self.masker().mask_one(message), at.isoformat(), at.isoformat())
-            self.decisions.save(*known or [new])
+            if known:
+                self.decisions.save(*known)
+            else:
+                masked = self.masker().mask_one(message)
+                self.decisions.save(Alert(incident, kind, agent, masked, at.isoformat(), at.isoformat()))
+
+    def resolve(self, kind: str, subject: str, message: str, agent: str | None = None) -> None:
+        """Say that an incident is over, unless that has been said. The same trouble after that is a new one."""
+        with self.decisions.lock:
+            if alerts := self.unresolved(incident=_incident(kind, agent, subject)):
+                self.announce(RESOLVED, " ".join(str(alert.number) for alert in alerts), message, agent)
+
+    def unresolved(self, **equal: str) -> list[Alert]:
+        """The alerts with these values that no later one has ended, oldest first."""
+        endings = self.decisions.read(Alert, kind=RESOLVED)
+        ended = {int(number) for ending in endings for number in _subject(ending).split()}
+        alerts = self.decisions.read(Alert, **equal)
+        return [alert for alert in alerts if alert.kind != RESOLVED and alert.number not in ended]
 
     def after(self, number: int) -> list[Alert]:
         return [alert for alert in self.decisions.read(Alert) if alert.number > number]
 
     def subjects(self, kind: str, agent: str) -> list[str]:
         """What each alert of this kind was about, however long ago."""
-        return [json.loads(alert.incident)[2] for alert in self.decisions.read(Alert, kind=kind, agent_id=agent)]
+        return [_subject(alert) for alert in self.decisions.read(Alert, kind=kind, agent_id=agent)]
 
     def undelivered(self) -> list[Alert]:
         return self.decisions.read(Alert, delivered=0)

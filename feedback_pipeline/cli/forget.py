@@ -55,6 +55,8 @@ def forget(
     """Erase a user's or a customer's events and all that holds their text, and keep them out of later imports."""
     from feedback_pipeline.erasure import erase, plan
     from feedback_pipeline.events import buffer
+    from feedback_pipeline.home.assembly import alerts_of, deployment_of
+    from feedback_pipeline.rollout import erased, log
     from feedback_pipeline.storage.sharing import address_of
 
     customer = {"session": session, "ticket": ticket, "column": column, "email": email, "phone": phone}
@@ -81,11 +83,14 @@ def forget(
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise UserError("Nothing was erased. Answer y, or pass --yes.")
     path, receipt = erase.erase(folder, marks, by or getpass.getuser())
-    _listed(
-        f"Erased {receipt['events']:,} events.", [f"{old} → {new}" for old, new in receipt["replaced_versions"].items()]
-    )
-    _listed("Out of reach", receipt["out_of_reach"])
+    replaced = [f"{old} → {new}" for old, new in receipt.replaced_versions.items()]
+    _listed(f"Erased {receipt.events:,} events.", replaced)
+    _listed("Out of reach", receipt.out_of_reach)
+    for agent in log.states(folder.decisions):
+        for warning in erased.warnings(deployment_of(folder), agent).values():
+            print(warning)
     print(
         f"Receipt: {address_of(path)}\n"
         "Next: `feedback-pipeline run` works out the votes and patterns without them, and retrains."
     )
+    alerts_of(folder).deliver()

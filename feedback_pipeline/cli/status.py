@@ -25,7 +25,7 @@ def status(home: HomeOption = None) -> None:
     from feedback_pipeline.jobs.instance import command_instance
     from feedback_pipeline.jobs.upkeep import unbuilt_weeks
     from feedback_pipeline.masking.stages import Masked
-    from feedback_pipeline.rollout import log
+    from feedback_pipeline.rollout import erased, log
     from feedback_pipeline.rollout.waiting import waits_for
     from feedback_pipeline.rules import store
     from feedback_pipeline.weeks import WEEK
@@ -65,7 +65,7 @@ def status(home: HomeOption = None) -> None:
         if reason := waits_for(deployment_of(folder), rule):
             print(f"{rule.rule_id} is approved, and waits for: {reason}")
     for agent in log.states(folder.decisions):
-        print("\n".join(release_lines(folder, agent)))
+        print(*release_lines(folder, agent), *erased.warnings(deployment_of(folder), agent).values(), sep="\n")
     if weeks and not log.states(folder.decisions):
         print("Nothing is live: no adapter has passed its offline evaluation, and no rule has been released.")
 
@@ -75,5 +75,5 @@ def status(home: HomeOption = None) -> None:
     for kinds, consequence in _WITHOUT.items():
         if seen and not seen & set(kinds):
             print(f"No {' or '.join(kinds)} events: {consequence}.")
-    for alert in alerts_of(folder).after(0)[-3:]:
+    for alert in alerts_of(folder).unresolved()[-3:]:
         print(f"Alert of {alert.raised_at[:16]}: {alert.message}")

@@ -1,11 +1,9 @@
 """Carrying an erasure out. Every step can be repeated, and no stage runs until all of them are done."""
 
-import json
 import shutil
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -20,13 +18,16 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer, forgotten
 from feedback_pipeline.events.customers import Mark
 from feedback_pipeline.frames import value_counts
+from feedback_pipeline.home.assembly import deployment_of
 from feedback_pipeline.home.folder import Home
+from feedback_pipeline.rollout import erased, log
 from feedback_pipeline.schemas.erasing import ByEvent, BySample
 from feedback_pipeline.sql import dagster_history
 from feedback_pipeline.sql.records import Review
 from feedback_pipeline.sql.vacuum import vacuum
-from feedback_pipeline.storage import tables
+from feedback_pipeline.storage import receipts, tables
 from feedback_pipeline.storage.files import remove, write_text
+from feedback_pipeline.storage.receipts import Receipt
 from feedback_pipeline.storage.sharing import delete_old_versions, mirror_of
 from feedback_pipeline.training.tracking import Tracker
 
@@ -126,7 +127,7 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
     return [text for text, applies in listed.items() if applies]
 
 
-def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
+def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, Receipt]:
     # Quotes go first: they are recognised by the person's texts, which the last steps delete.
     quoting = quotes.erase_from_rules(home, plan)
     quotes.erase_from_tables(home, plan)
@@ -141,22 +142,23 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, dict[str, Any]]:
     _erase_leftovers(home)
     home.publish_views()
     left = _erase_old_copies(home)
-    now = datetime.now(UTC)
     released = [f"The text of {rule}, which quotes them, in the release log. Retire it." for rule in quoting]
-    receipt = plan.model_dump(mode="json", include={"pseudonym", "named_by", "weeks", "adapters", "rules"}) | {
-        "erased_at": now.isoformat(),
-        "by": person,
-        "events": len(plan.hashes),
-        "replaced_versions": replaced,
-        "out_of_reach": out_of_reach(home, plan) + left + released,
-    }
-    path = home.root / "erasures" / f"{now:%Y%m%dT%H%M%S}-{plan.pseudonym}.json"
-    write_text(path, json.dumps(receipt, indent=2))
+    receipt = Receipt(
+        **plan.model_dump(include={"pseudonym", "named_by", "weeks", "adapters", "rules"}),
+        erased_at=datetime.now(UTC),
+        by=person,
+        events=len(plan.hashes),
+        replaced_versions=replaced,
+        out_of_reach=out_of_reach(home, plan) + left + released,
+    )
+    path = receipts.write(home.root, receipt)
     remove(home.events.unfinished_erasure)
+    for agent in log.states(home.decisions):
+        erased.keep_alerts(deployment_of(home), agent)
     return path, receipt
 
 
-def erase(home: Home, marks: set[Mark], person: str) -> tuple[Path, dict[str, Any]]:
+def erase(home: Home, marks: set[Mark], person: str) -> tuple[Path, Receipt]:
     """Returns the receipt, and where it is. Without marks, this finishes an interrupted erasure."""
     with home.tables.lock, home.decisions.lock, home.models.lock, home.events.lock:
         if home.events.unfinished_erasure.exists():

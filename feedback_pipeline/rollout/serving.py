@@ -8,7 +8,7 @@ from pathlib import Path
 from feedback_pipeline.contract.release import Adapter, ReleaseFile
 from feedback_pipeline.hashing import file_digest
 from feedback_pipeline.progress import say
-from feedback_pipeline.rollout import log, rule_sets
+from feedback_pipeline.rollout import erased, log, rule_sets
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.storage.files import portable, rooted, write_text
 from feedback_pipeline.storage.sharing import address_of, fetched
@@ -52,3 +52,4 @@ def publish(deployment: Deployment, agent: str) -> None:
         rule_sets.follow_log(deployment, agent, state)
         if any(change.stage == "live" and change.candidate.release.model_version for change in state.changes):
             _point_alias(deployment, agent, live.model_version if live else None)
+        erased.keep_alerts(deployment, agent)

@@ -221,9 +221,9 @@ class Mirror:
                 if not self._has_versions:
                     return False
                 raise StoreError(
-                    f"The bucket {self.bucket} keeps old versions of {self.address}/{name}, and gave {cause} when asked "
-                    "to list or delete them. Allow s3:ListBucketVersions and s3:DeleteObjectVersion, or move the home "
-                    "to a bucket without versioning or Object Lock; try again."
+                    f"The bucket {self.bucket} keeps old versions of {self.address}/{name}, and gave {cause} when "
+                    "asked to list or delete them. Allow s3:ListBucketVersions and s3:DeleteObjectVersion, or move the "
+                    "home to a bucket without versioning or Object Lock; try again."
                 ) from None
         return True
 

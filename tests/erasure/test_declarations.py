@@ -8,7 +8,7 @@ from support import MONDAY, build_data, cli, edit, numbered
 
 from feedback_pipeline import definitions, schemas
 from feedback_pipeline.erasure.declared import declared_tables
-from feedback_pipeline.masking.prepare import TEXT_COLUMNS
+from feedback_pipeline.masking.conversations import TEXT_COLUMNS
 from feedback_pipeline.schemas.erasing import ByEvent, BySample, NoText, Quoting
 from feedback_pipeline.schemas.table import DECLARED, WEEK, Table
 

@@ -66,7 +66,9 @@ def overview_page(visit: Visiting) -> Response:
     cards = [card for card in cards if card.is_current]
     since = (datetime.now(UTC) - WEEK).isoformat()
     # Gaps are among the tasks for as long as they are open.
-    alerts = [alert for alert in alerts_of(home).after(0) if alert.seen_at > since and alert.kind != "knowledge_gap"]
+    alerts = [
+        alert for alert in alerts_of(home).unresolved() if alert.seen_at > since and alert.kind != "knowledge_gap"
+    ]
     trends = {
         str(agent): trend_of(own, states.get(str(agent), log.State()), release_names(home))
         for (agent,), own in totals.group_by("agent_id", maintain_order=True)
