@@ -12,7 +12,7 @@ Names = Annotated[list[str] | None, typer.Argument(help="Dataset versions. Else 
 
 @app.command("list")
 def list_versions(home: HomeOption = None) -> None:
-    """Every version, and those that an erasure replaced."""
+    """Every version, and those that were destroyed and replaced."""
     from feedback_pipeline.datasets import versions
     from feedback_pipeline.datasets.stages import current_versions
     from feedback_pipeline.schemas import SAMPLES
@@ -25,6 +25,19 @@ def list_versions(home: HomeOption = None) -> None:
     ]
     lines += [f"{old}  erased, and replaced by {new}" for old, new in versions.replacements(folder.models).items()]
     print("\n".join(lines) or "There is no dataset version yet. `feedback-pipeline run` makes one.")
+
+
+@app.command()
+def remask(home: HomeOption = None) -> None:
+    """Replace each version that today's masking would change, and destroy the old one."""
+    from feedback_pipeline.erasure.remask import remask as replace_versions
+
+    replaced = replace_versions(existing_home(home))
+    print(*(f"{old} → {new}" for old, new in replaced.items()), sep="\n", end="\n" * bool(replaced))
+    if replaced:
+        print("Adapters that were trained on the old ones, and your exports of them, keep what they held.")
+    else:
+        print("Today's masking changes no version.")
 
 
 def _transfer(names: list[str] | None, home: HomeOption, upload: bool) -> None:

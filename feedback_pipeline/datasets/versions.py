@@ -6,6 +6,7 @@ Each version is a git tag on a commit in which `AGENT/samples.parquet` holds its
 
 import hashlib
 import re
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 
 import orjson
@@ -68,7 +69,9 @@ def publish(models: ModelStore, agent: str, samples: pl.DataFrame) -> str:
 def _folder_of(models: ModelStore, version: str) -> str:
     if (folder := known_versions(models).get(version)) is None:
         if (successor := surviving(models, version)) != version:
-            raise UserError(f"An erasure removed {version}. Its replacement is {successor}.")
+            raise UserError(
+                f"{version} was destroyed by `forget` or `versions remask`. Its replacement is {successor}."
+            )
         raise UserError(f"The home has no dataset version {version}. `feedback-pipeline versions list` has them.")
     return folder
 
@@ -106,11 +109,14 @@ def open_version(models: ModelStore, version: str) -> pl.DataFrame:
 
 
 def verified(models: ModelStore, version: str, masker: Masker) -> pl.DataFrame:
-    """A version's rows, for whatever sends them further: checked by today's masking, and with stand-ins."""
+    """A version's rows, for whatever sends them further: checked by today's masking, and with stand-ins.
+
+    With those they no longer hash to its id, so that is a column.
+    """
     samples = open_version(models, version)
     if not (check := no_personal_details(samples, TEXT_COLUMNS, masker)).passed:
         raise UserError(f"{version} fails {check.name}: {check.detail}. Run `feedback-pipeline versions remask`.")
-    return with_stand_ins(samples)
+    return with_stand_ins(samples).with_columns(dataset_version=pl.lit(version))
 
 
 def replacements(models: ModelStore) -> dict[str, str]:
@@ -122,13 +128,15 @@ def surviving(models: ModelStore, version: str) -> str:
     return replacements(models).get(version, version)
 
 
-def replace(models: ModelStore, version: str, keep: pl.Expr) -> None:
-    """Publish the rows to keep, and destroy the version. If this is cut short, it can be done again."""
+def replace(models: ModelStore, version: str, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+    """Publish the rows as changed, and destroy the version if they differ. If cut short, it can be done again."""
     with models.lock:
         key = _object_id(models, version)
         if surviving(models, version) == version:
             samples = open_version(models, version)
-            new = publish(models, samples["agent_id"][0], samples.filter(keep))
+            new = publish(models, samples["agent_id"][0], change(samples))
+            if new == version:
+                return
             older = [row.old for row in models.decisions.read(ReplacedVersion, new=version)]
             models.decisions.save(*(ReplacedVersion(old, new) for old in (*older, version)))
         if models.remote_url:

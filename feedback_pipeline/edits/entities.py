@@ -13,6 +13,7 @@ from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.numerals import MONTHS, WEEKDAYS, days_in, months_in, numbers_in
 from feedback_pipeline.text.scripts import has_han, simplified
+from feedback_pipeline.text.words import CONTACT
 
 KINDS = ("name", "place", "date", "amount", "number", "negation")
 
@@ -83,7 +84,8 @@ def entities(text: str, names: bool = True) -> list[Entity]:
         Entity({"NAME": "name", "ADDRESS": "place"}.get(match[1], "number"), match[0])
         for match in PLACEHOLDER.finditer(text)
     ]
-    text = PLACEHOLDER.sub(" _ ", text)
+    found += [Entity("number", contact.lower()) for contact in CONTACT.findall(text)]
+    text = CONTACT.sub(" _ ", PLACEHOLDER.sub(" _ ", text))
     found += [Entity(figure.kind, figure.value) for figure in numbers_in(text) + days_in(text)]
     found += _latin_names(text) if names else []
     found += [Entity("amount", _CURRENCY_NAMES.get(c.rstrip("s"), c)) for c in _CURRENCY.findall(text)]

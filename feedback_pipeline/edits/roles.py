@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
 from feedback_pipeline.text.scripts import has_han
-from feedback_pipeline.text.words import TOKEN
+from feedback_pipeline.text.words import CONTACT, TOKEN
 
 ROLES = ("content", "greeting", "signature", "courtesy", "footer")
 MAX_CHARS = 240
@@ -47,10 +47,9 @@ HONORIFIC = re.compile(r"(?:[\u4e00-\u9fff]{1,3}|\[NAME_\d+\])(?:先生|女士|�
 _LATER_CAPITAL = re.compile(r"(?<=[\w,.] )(?!I\b)[A-ZÀ-Þ]|\[NAME_|^\W*[A-Z][a-z]+\W*:\W*$")
 
 
-def with_a_name(text: str) -> str:
-    """A masked name is read as a name, which is what the encoder and the layout's patterns know."""
-    if "[NAME_" not in text:
-        return text
+def as_fitted(text: str) -> str:
+    """As the lines were that the model was fitted on: with real names, and with links and numbers masked."""
+    text = CONTACT.sub(lambda contact: "[URL_1]" if "/" in contact[0] else "[PHONE_1]", text)
     is_chinese = has_han(text) or "][" in text
     return _MASKED_NAME.sub(lambda name: "Anna" if not is_chinese else "李婷" if name[2] else "李", text)
 
@@ -90,7 +89,7 @@ class Roles:
     """For each feature: a weight for each of `ROLES`, and then the quick model's for not being content."""
 
     def chances(self, text: str) -> dict[str, float]:
-        text = with_a_name(text)
+        text = as_fitted(text)
         # The encoder is slow, and most of all on a long sentence, which is nearly always content.
         least = _SURELY_CONTENT if is_short(text) else 0
         if len(text) > MAX_CHARS or quick_features([text])[0] @ self.weights[:, -1] < least:

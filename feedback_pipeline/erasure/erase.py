@@ -7,17 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from feedback_pipeline import schemas
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.datasets import versions
-from feedback_pipeline.datasets.stages import Versions
 from feedback_pipeline.erasure import quotes
 from feedback_pipeline.erasure.declared import tables_erased, undeclared_tables
 from feedback_pipeline.erasure.plan import Plan, find, name_of
+from feedback_pipeline.erasure.replaced import follow_replacements
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer, forgotten
 from feedback_pipeline.events.customers import Mark
-from feedback_pipeline.frames import value_counts
 from feedback_pipeline.home.assembly import deployment_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import erased, log
@@ -43,19 +41,11 @@ def _remove_rows(files: Iterable[Path], unwanted: pl.Expr, mode: int | None = No
 
 def _erase_versions(home: Home, plan: Plan) -> dict[str, str]:
     for version in sorted(versions.known_versions(home.models).keys() & plan.versions):
-        versions.replace(home.models, version, ~plan.made_from_theirs)
+        versions.replace(home.models, version, lambda samples: samples.filter(~plan.made_from_theirs))
     versions.sweep(home.models)
     for table, _ in tables_erased(BySample):
         _remove_rows(home.tables.files(table), plan.made_from_theirs)
-    replaced = versions.replacements(home.models)
-    for week in home.tables.weeks(schemas.SAMPLES):
-        samples = home.tables.scan(schemas.SAMPLES, [week])
-        if replaced.keys() & value_counts(samples, "dataset_version"):
-            home.tables.write(schemas.SAMPLES, samples.with_columns(pl.col("dataset_version").replace(replaced)), week)
-        if outcome := home.tables.outcome("dataset_version", week):
-            summary = Versions(versions={a: replaced.get(v, v) for a, v in outcome.summary.get("versions", {}).items()})
-            outcome.summary, outcome.lines = summary.model_dump(), summary.text()
-            home.tables.record("dataset_version", week, outcome)
+    replaced = follow_replacements(home)
     return {version: replaced[version] for version in plan.versions}
 
 

@@ -7,6 +7,7 @@ from functools import cache
 import rjieba
 
 from feedback_pipeline.masking.finds import Cue, Find, before, regex
+from feedback_pipeline.masking.numbers import NAMED_AFTER
 from feedback_pipeline.text.scripts import HAN, has_han
 from feedback_pipeline.text.words import EMPTY_WORDS
 
@@ -30,12 +31,14 @@ _TOWN = re.compile(
     r"(?:\.?, [A-Z][a-z]+(?: [A-Z][a-z]+){0,2}(?![\w'])){1,2}(?:,? [A-Z]{2,3}\b)?"
     r"|(?:, [a-z]+(?: [a-z]+)?){1,2}(?=\.?$|\.?\n)"
 )
+_STATE_AND_ZIP = regex(r"[a-z\ ,.]{3,50},\ ?[a-z]{2},?\ [0-9]{5}(?![0-9])")
 _ALONE = regex(rf"\bp\.?\ ?o\.?\ box\ [0-9]{{1,6}}|(?<![a-z0-9]){_UK_POSTCODE}(?![a-z0-9])")
-# These end a street's name in small letters too. The other kinds are everyday words, and need their capital.
+# Of the kinds of street, these are seldom anything else. The others need capitals, or more of an address around them.
+_SURE_KINDS = re.compile("street|st|road|rd|avenue|ave?|lane|ln|boulevard|blvd|tce|crescent|cres|pkwy|hwy|pde|mews")
 _USUAL_KINDS = re.compile(
-    "street|st|road|rd|avenue|ave?|lane|ln|drive|dr|boulevard|blvd|court|ct|place|pl|way|terrace|tce|crescent|cres"
-    "|close|circle|cir|parkway|pkwy|highway|hwy|parade|pde|grove|gardens|square|mews|row|trail"
+    "drive|dr|court|ct|place|pl|way|terrace|close|circle|cir|parkway|highway|parade|grove|gardens|square|row|trail"
 )
+_LEADS_TO_ONE = regex(r"(?:^|\b(?:to|at|is|it'?s)\ |[,:\n]\ ?)$")
 
 _COUNT = r"(?:[A-Za-z]?[0-9]{1,5}(?:-[0-9]{1,3})?[A-Za-z]?|[A-Za-z]|[一二三四五六七八九十]{1,3})\ ?"
 _PART = rf"{_COUNT}(?:号[楼院]?|[弄巷段栋幢座楼层室房期组邻舍]|单元)"
@@ -63,25 +66,29 @@ def _capitalised_kinds() -> frozenset[str]:
     return frozenset(Provider.street_suffixes)
 
 
+def _is_street(name: list[str], kind: str, earlier: str) -> bool:
+    is_capitalised = all(not word[0].islower() for word in name) and not name[-1].isupper()
+    if _SURE_KINDS.fullmatch(kind.lower()) or (is_capitalised and kind in _capitalised_kinds()):
+        return True
+    return bool(_USUAL_KINDS.fullmatch(kind.lower()) and (is_capitalised or _LEADS_TO_ONE.search(earlier)))
+
+
 def _street_words(match: re.Match[str]) -> int:
-    """How many of the words after the number are its street. None are in “3 days down the road”."""
-    words = match["words"].split()
-    bare = [word.rstrip(".") for word in words]
-    stop = next((at for at, word in enumerate(bare) if len(word) > 1 and word.lower() in EMPTY_WORDS - {"may"}), 5)
-    stop = min([stop, *(at + 1 for at, word in enumerate(words) if word.endswith(".") and len(word) > 3)])
-    bare = bare[:stop]
-    for count in range(len(bare), 1, -1):
-        kind, name = bare[count - 1], bare[: count - 1]
-        is_capitalised = all(not word[0].islower() for word in name) and not name[-1].isupper()
-        if (_USUAL_KINDS.fullmatch(kind.lower()) and name[-1].lower() not in ("gb", "tb", "a")) or (
-            is_capitalised and kind in _capitalised_kinds()
-        ):
+    """How many of the words after the number are its street. None are in “3 days down the road” or “500 GB drive”."""
+    if (unit := NAMED_AFTER.match(match.string, match.end("number"))) and unit[0].lower() != " w":  # west
+        return 0
+    words = []
+    for word in match["words"].split():
+        if len(word) > 1 and word.lower().rstrip(".") in EMPTY_WORDS - {"may"}:
+            break
+        words.append(word.rstrip("."))
+        if word.endswith(".") and len(word) > 3:
+            break
+    for count in range(len(words), 1, -1):
+        if _is_street(words[: count - 1], words[count - 1], before(match)):
             return count
-    start = match.start("words")
-    has_state = re.match(
-        r"[A-Za-z ,.]{3,50}, ?(?:[A-Z]{2}|[a-z]{2}),? [0-9]{5}(?![0-9])", match.string[start : start + 64]
-    )
-    return len(bare) if has_state or _SAID_TO_BE_ONE.search(before(match)) else 0
+    has_state = _STATE_AND_ZIP.match(match.string, match.start("words"))
+    return len(words) if has_state or _SAID_TO_BE_ONE.search(before(match)) else 0
 
 
 def _town_end(text: str, start: int) -> int:

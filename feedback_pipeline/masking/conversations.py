@@ -1,6 +1,7 @@
 """Masking a week's events together: read each one, settle whose each detail is, and then replace."""
 
 import json
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -62,12 +63,14 @@ def _replaced(settings: Masking, owned: Ownership, events: pl.DataFrame) -> pl.D
     return update_rows(events, pl.col("conversation").is_in(list(owned.personal)), columns, replace)
 
 
-def masked_together(events: pl.DataFrame, others: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def masked_together(
+    events: pl.DataFrame, others: pl.DataFrame, settings: Settings, vouched: Sequence[str] = ()
+) -> pl.DataFrame:
     """With their texts masked, and with `readable`. `others` are raw events that may say who these are with."""
     others = others.with_columns(reply_extra="extra", reply_id="session_id", customer_key=pl.lit(None, pl.String))
     readings = _readings(events, settings)
     reviews = events.filter(pl.col("extra").is_not_null(), user_role=REVIEW_ROLE)["extra"]
-    vouched = [value for extra in reviews for value in json.loads(extra).get(VOUCHED, ())]
+    vouched = [*vouched, *(value for extra in reviews for value in json.loads(extra).get(VOUCHED, ()))]
     owned = ownership([*readings, *_readings(others, settings)], vouched)
     readable = [sorted({own.value for own in reading.mentions} & owned.readable) for reading in readings]
     events = events.with_columns(pl.Series("readable", readable, pl.List(pl.String)), conversation=_CONVERSATION)

@@ -41,11 +41,13 @@ class Folded:
     """Where each respelling ends in `text`."""
     _shifts: list[int]
     """How much longer the text was before the first respelling, and after each."""
+    _escaped: set[int]
+    """The characters that had a backslash, which goes with them."""
 
     def restored(self, find: Find) -> Find:
         if not self._ends:
             return find
-        start = find.start + self._shifts[bisect_right(self._ends, find.start)]
+        start = find.start + self._shifts[bisect_right(self._ends, find.start) - (find.start in self._escaped)]
         return find._replace(start=start, end=find.end + self._shifts[bisect_left(self._ends, find.end)])
 
 
@@ -53,12 +55,14 @@ def folded(text: str) -> Folded:
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda match: _plain(match[0]), text)
     ends: list[int] = []
-    shifts = [0]
+    shifts, escaped = [0], set()
 
     def respell(match: re.Match[str]) -> str:
         spelling = _SPELLINGS[str(match.lastgroup)]
         shifts.append(shifts[-1] + len(match[0]) - len(spelling))
         ends.append(match.end() - shifts[-1])
+        if match[0] == "\\":
+            escaped.add(ends[-1])
         return spelling
 
-    return Folded(_RESPELLED.sub(respell, text) if _MAY_BE_RESPELLED.search(text) else text, ends, shifts)
+    return Folded(_RESPELLED.sub(respell, text) if _MAY_BE_RESPELLED.search(text) else text, ends, shifts, escaped)

@@ -48,6 +48,7 @@ _TITLE = re.compile(rf"(?i){TITLE} ?")
 _JOINT = re.compile(r"-| (?:[A-Z]\. |(?:van|von|de[lr]?|da|la|bin|al) ){0,2}")
 _CLOSED = re.compile(r" ?(?:$|[^\w '/-]|- |[^\x00-\u1eff])| (?:here|and|from)\b")
 _SIGNED = re.compile(rf"(?:\n[ \t]*(?:[-~—]+ ?)?|[.!?] +(?:[-~—]+ ?)?| [-~—]+ ?)(?={_LETTER})")
+_CLOSING = re.compile(r"(?i)(?:regards|thanks|thank you|cheers|best|sincerely|warmly|yours),\s*$")
 _SIGNATURE_ENDS = re.compile(r"(?: [A-Z]\.?)?[ .]{0,2}(?:$|[\n\r,|(])")
 _SIGNATURE_CHARS = 160
 _MOST_PARTS = 4
@@ -127,7 +128,10 @@ def cued_names(text: str) -> Iterator[Find]:
             yield from as_finds(parts, _KINDS[cue])
     for match in _SIGNED.finditer(text, max(0, len(text) - _SIGNATURE_CHARS)):
         is_own_line = match[0].startswith("\n")
-        parts = _name_at(text, match.end(), "signature" if is_own_line else "speaker")
+        is_under_closing = is_own_line and _CLOSING.search(text, max(0, match.start() - 12), match.start())
+        parts = _name_at(
+            text, match.end(), "greeting" if is_under_closing else "signature" if is_own_line else "speaker"
+        )
         ending = parts and _SIGNATURE_ENDS.match(text, parts[-1].end())
         if ending and (ending.end() == len(text) or (is_own_line and is_given_name(parts[0][0]))):
             yield from as_finds(parts, Cue.SPEAKER)

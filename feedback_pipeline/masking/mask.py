@@ -39,7 +39,7 @@ class Masker:
         """In a plain text, but for what the settings allow."""
         return [find for find in find_details(text, self._patterns, cue, self._regions) if not self.allows(find)]
 
-    def readable_in(self, texts: Iterable[str]) -> list[str]:
+    def left_readable(self, texts: Iterable[str]) -> list[str]:
         return sorted({find.value for text in texts for find in self.finds(text)} & self._readable)
 
     def mask_one(self, text: str) -> str:
@@ -153,9 +153,13 @@ def masked_rows(frame: pl.DataFrame, masker: Masker, columns: Sequence[str]) -> 
     return update_rows(frame, pl.lit(True), list(columns), lambda row: mask_row(row, masker.mask, columns))
 
 
+def readable_in(events: pl.LazyFrame) -> list[str]:
+    return events.select(pl.col("readable").explode().drop_nulls().unique()).collect().to_series().to_list()
+
+
 def masker_of(settings: Masking, events: pl.LazyFrame) -> Masker:
     """For texts that were made from these masked events: what stayed readable there stays."""
-    return Masker(settings, events.select(pl.col("readable").explode().drop_nulls().unique()).collect().to_series())
+    return Masker(settings, readable_in(events))
 
 
 def no_personal_details(frame: pl.DataFrame | pl.LazyFrame, columns: Iterable[str], masker: Masker) -> Check:

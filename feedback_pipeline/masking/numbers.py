@@ -95,7 +95,7 @@ NAMED_BEFORE = regex(
         |(?:账|帐|型|批|学|工|证|快递|运单|合同|券)号|(?:验证|取件|错误|优惠|兑换|条形|编|代)码|快递|读数|第)(?:[\s"':=\#.是为]|is|was){0,5}$
        |[a-z0-9][:/=.]$|[0-9][,\ ]$|(?:\b(?:population|revenue|budget|sum|count|of)|人口|共计?|总计)\ ?$"""
 )
-_NAMED_AFTER = regex(
+NAMED_AFTER = regex(
     r"""\.[a-z][a-z0-9]{1,3}(?![a-z0-9])|-[a-z]|,[0-9]|\ ?(?:[年页章条号字克瓦]|毫[米升安]|厘米|公斤
         |(?:hours|hrs|px|[kmg]b|bytes|[kmg]?(?:g|w|wh|hz)|[cm]m|m[ls]|mah|rpm|lbs?|ft|miles|points|words|pages)\b)"""
 )
@@ -214,7 +214,7 @@ def _stands_in_prose(match: re.Match[str]) -> bool:
         return False
     if _HOUSE_NUMBERS.match(match.string, match.start()):
         return False
-    return not NAMED_BEFORE.search(before(match)) and not _NAMED_AFTER.match(match.string, match.end())
+    return not NAMED_BEFORE.search(before(match)) and not NAMED_AFTER.match(match.string, match.end())
 
 
 def _number(regions: Sequence[str], match: re.Match[str]) -> Find | None:

@@ -42,40 +42,37 @@ def _theirs(readings: Iterable[Reading]) -> set[tuple[str, str]]:
     }
 
 
-class _Audience:
-    """Who was told a thing. It is counted without the customers whose own it is."""
-
-    def __init__(self, readings: Sequence[Reading]) -> None:
-        self._theirs = _theirs(readings)
-        self._enough_editors = min(MANY, len({reading.editor for reading in readings}))
-
-    def is_many(self, value: str, told: Iterable[Reading]) -> bool:
-        customers, editors = set(), set()
-        for reading in told:
-            if (reading.customer, value) not in self._theirs:
-                customers.add(reading.customer)
-                editors.add(reading.editor)
-                if len(customers) >= MANY and len(editors) >= self._enough_editors:
-                    return True
-        return False
+def _are_many(told: Iterable[Reading], value: str, theirs: set[tuple[str, str]], fewest_editors: int) -> bool:
+    """The customers whose own value it is don't count."""
+    customers, editors = set(), set()
+    for reading in told:
+        if (reading.customer, value) not in theirs:
+            customers.add(reading.customer)
+            editors.add(reading.editor)
+            if len(customers) >= MANY and len(editors) >= fewest_editors:
+                return True
+    return False
 
 
 def _told_to_many(readings: Sequence[Reading], mentions: set[Mention]) -> set[str]:
     """What replies, sources and system prompts say to many customers. Many Johns are greeted, so that is no sign."""
     names = {own.value for own in mentions if own.kind == "NAME"}
     greeted = {own.value for own in mentions if own.standing is Standing.NAMED}
-    by_value: defaultdict[str, list[Reading]] = defaultdict(list)
+    by_value: defaultdict[tuple[str, Standing], list[Reading]] = defaultdict(list)
     by_passage: defaultdict[str, list[Reading]] = defaultdict(list)
     for reading in readings:
         for kind, value, standing in reading.mentions:
             if standing in (Standing.SENT, Standing.SHOWN) and kind in _CAN_BE_THE_DESKS and value not in greeted:
-                by_value[value].append(reading)
+                by_value[value, standing].append(reading)
         for passage in reading.passages:
             by_passage[passage].append(reading)
     told = [*by_value.items()]
-    told += [(name, own) for text, own in by_passage.items() if len(own) >= MANY for name in words_of(text) & names]
-    audience = _Audience(readings)
-    return {value for value, own in told if audience.is_many(value, own)}
+    for passage, shown in by_passage.items():
+        told += [((name, Standing.SHOWN), shown) for name in words_of(passage) & names] if len(shown) >= MANY else []
+    # Where the user is the customer, a prompt that one user is always shown may be about them.
+    fewest = {Standing.SENT: MANY, Standing.SHOWN: min(MANY, len({reading.editor for reading in readings}))}
+    theirs = _theirs(readings)
+    return {value for (value, standing), own in told if _are_many(own, value, theirs, fewest[standing])}
 
 
 def ownership(readings: Sequence[Reading], vouched: Iterable[str]) -> Ownership:

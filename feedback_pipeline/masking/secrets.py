@@ -9,7 +9,7 @@ from feedback_pipeline.masking.finds import Find, before, regex
 from feedback_pipeline.masking.numbers import NAMED_BEFORE, NAMES_ANOTHER, UNIT_AFTER
 from feedback_pipeline.masking.vocabulary import in_dictionary, is_everyday
 
-_LONG_TOKEN = regex(r"(?<![a-z0-9_+/-])[a-z0-9_+/-]{8}[a-z0-9_+/.:-]{7,4000}[a-z0-9_+/-]={0,2}")
+_LONG_TOKEN = regex(r"(?<![a-z0-9_+/-])[a-z0-9_+/-][a-z0-9_+/.:-]{14,4000}[a-z0-9_+/-]={0,2}")
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN[A-Z ]{1,20}PRIVATE KEY-----[A-Za-z0-9+/=\s]*(?:-----END[A-Z ]{1,20}PRIVATE KEY-----)?"
 )

@@ -21,6 +21,7 @@ from feedback_pipeline.masking.vocabulary import (
 )
 from feedback_pipeline.settings import NAMES_MODEL
 from feedback_pipeline.text.sentences import sentence_spans
+from feedback_pipeline.text.words import EMPTY_WORDS
 
 _WINDOW_WORDS = 5  # on each side of a word that could be a name
 _PASSAGE = re.compile(r"(?s).{1,300}(?:\s|$)|.{1,300}")  # what any model can read at once
@@ -82,8 +83,9 @@ def _in_sentence(sentence: str, settled: Container[str]) -> Iterator[str]:
         tags = tagged_words(NAMES_MODEL, sentence[start:end].replace(BLANK, " "))
         people = {start + at for at, _, label in tags if label.endswith("PER")}
         for at in (at for at in chosen if words[at].start() in people):
-            earlier = words[at - 1] if at and words[at - 1].start() in people else words[at]
-            yield from (part[0].lower() for part in parts_from(earlier if is_capitalised(earlier[0]) else words[at]))
+            earlier = words[max(at - 1, 0)]  # a first name may be an everyday word, and so no candidate
+            begins = earlier.start() in people and is_capitalised(earlier[0]) and earlier[0].lower() not in EMPTY_WORDS
+            yield from (part[0].lower() for part in parts_from(earlier if begins else words[at]))
 
 
 def guessed(text: str, model: str, settled: Container[str]) -> Iterator[Find]:

@@ -31,6 +31,7 @@ from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, mostly
 from feedback_pipeline.edits.mining.quoting import is_quotable
 from feedback_pipeline.edits.mining.terms import placed_terms, says_something, terms_of
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.patterns.writer import statement_subjects, subjects_of
 from feedback_pipeline.text.words import subject_words, word_spans
 
@@ -111,8 +112,8 @@ def _cut_phrases(pattern: Pattern) -> Iterator[tuple[str, Member, bool]]:
     """Each run of words in what was cut that has one of the pattern's terms, and whether the cut starts with it."""
     goes = set(pattern.habit.goes)
     for member in pattern.recent:
-        for change in (change for change in member.changes if is_quotable(change["removed"], member.reply)):
-            text = change["removed"].lstrip(",，;； ").lower()
+        cut = (PLACEHOLDER.split(change["removed"])[0] for change in member.changes)  # up to a masked detail
+        for text in (own.lstrip(",，;； ").lower() for own in cut if is_quotable(own, member.reply)):
             spans = [(start, end) for start, end in word_spans(text) if text[start].isalnum()]
             for at, (start, _) in enumerate(spans):
                 phrases = (text[start:end] for _, end in spans[at + 1 : at + _TRIED])  # one word is too little

@@ -10,7 +10,7 @@ MEANINGS = {
     "schema": "The table has exactly its declared columns and types, and no nulls where it mustn't.",
     "rows_conserved": "Every row that went in is kept, or set aside with a reason.",
     "no_leakage": "No held-out sample is earlier than training, or shares a session, reply or pair with it.",
-    "no_personal_details": "The configured masking finds nothing in the text.",
+    "no_personal_details": "The text has no detail or name that its form, or a word beside it, gives away.",
 }
 ADVICE = {
     "schema": "Materialise the asset again. If that fails too, report it as a bug.",

@@ -173,7 +173,7 @@ def save(home: Home, unbuilt: UnbuiltEvents, content_hash: str, reviewer: str, r
             _about(home, reply, reviewer),
             reviews.events_for(review, reply.events, reply.original, reply.unreviewed),
         )
-        if readable := home.masker().readable_in([reply.original, review.text, review.comment]):
+        if readable := home.masker().left_readable([reply.original, review.text, review.comment]):
             about[VOUCHED] = readable
         try:
             events = [normalise(about | own, UTC) for own in said]

@@ -8,10 +8,16 @@ from feedback_pipeline.text.scripts import HAN, HAN_NUMERALS, has_han
 
 _UNSPACED = HAN + "\u3040-\u30ff\u0e00-\u0e7f"  # with kana and Thai
 
+LINK = r"(?:https?://|www\.|(?:[a-z0-9-]{1,63}\.){2,5}[a-z]{2,24}/)[A-Za-z0-9._~:/?#@&+=%-]*[A-Za-z0-9/=]"
+_EMAIL = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}"
+_PHONE = r"(?:(?:1-)?[0-9]{3,4}-[0-9]{3,4}-|\([0-9]{3}\) ?[0-9]{3}-|0[0-9]{2,3}[ -][0-9]{3,4}[ -]?)[0-9]{3,4}(?![0-9])"
+CONTACT = re.compile(f"(?<![A-Za-z0-9])(?:{LINK}|{_EMAIL}|{_PHONE})")
+"""A link, an e-mail address or a phone number that masking left readable. It is one value, and has no parts."""
 TOKEN = re.compile(
-    rf"\[[A-Z][A-Z_]{{0,30}}_\d{{1,6}}\]|[0-9]+(?:[.,:][0-9]+)*|[^\W0-9_{_UNSPACED}]+(?:['’][a-z]{{1,2}}(?![a-z]))?|\S"
+    rf"\[[A-Z][A-Z_]{{0,30}}_\d{{1,6}}\]|{CONTACT.pattern}"
+    rf"|[0-9]+(?:[.,:][0-9]+)*|[^\W0-9_{_UNSPACED}]+(?:['’][a-z]{{1,2}}(?![a-z]))?|\S"
 )
-"""A placeholder, a number, a word, or any other single character: one Chinese character is one token."""
+"""A placeholder, a `CONTACT`, a number, a word, or any other single character: one Chinese character is one token."""
 DENIAL = re.compile(r"(?i:\b(?:not|no|never|none|nobody|nothing|neither|without|cannot|unable)\b|n['’]t\b)|[不没无]")
 _RUN_OR_TOKEN = re.compile(f"(?P<run>[{HAN}]+)|{TOKEN.pattern}")
 
@@ -73,7 +79,7 @@ def stem(word: str) -> str:
 @lru_cache(maxsize=200_000)
 def is_subject(word: str) -> bool:
     """Whether the word could say what a text is about."""
-    word = re.split("['’]", word.lower())[0] if word[0].isalpha() else ""
+    word = re.split("['’]", word.lower())[0] if word[0].isalpha() and not CONTACT.fullmatch(word) else ""
     if has_han(word):
         return word not in EMPTY_WORDS and not EMPTY_WORDS.issuperset(word)
     return len(word) > 1 and word not in EMPTY_WORDS and word.removesuffix("n") not in EMPTY_WORDS

@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.contract.release import Release
-from feedback_pipeline.datasets.versions import version_id
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.model_store import adapter_folder
 from feedback_pipeline.schemas import TRAINED_SAMPLES
@@ -54,7 +53,7 @@ def _train(
     inputs: dict[str, Trained],
     settings: Training,
 ) -> Trained:
-    models, version = tracker.models, version_id(dataset)
+    models, version = tracker.models, dataset["dataset_version"][0]
     encoder = base_model.load_encoder(settings)
     params = settings.model_dump(exclude={"recipe"}) | {
         "dataset_version": version,
@@ -78,7 +77,7 @@ def _train(
         status = "FAILED"
         try:
             _run(tracker, job, plan.samples, dataset, params | {"run_id": run_id})
-            used = dataset.filter(pl.col("sample_id").is_in(job.used())).with_columns(dataset_version=pl.lit(version))
+            used = dataset.filter(pl.col("sample_id").is_in(job.used()))
             _record_samples(models.lineage, run_id, used, [earlier.run_id for earlier in inputs.values()])
             status = "FINISHED"
         finally:

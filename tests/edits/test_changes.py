@@ -28,16 +28,16 @@ def test_each_change_of_a_real_edit_has_its_own_label():
     [row] = label(edit(original, sent, retrieved="Customers first send a photo of the damage."))
     assert [(c["removed"], c["added"], c["signal"] or c["owner"]) for c in row["changes"]] == [
         ("Hello", "Hi", "personal"),
-        ("", "Odile", "personal"),
+        ("", "[NAME_1]", "personal"),
         ("!", ".", "soft_preference"),
         ("5 to 7", "3 to 5", "hard_error"),
         ("", "Send us a photo of the damage first.", "coverage_gap"),
         ("1.", "-", "soft_preference"),
-        ("The Shop", "Wren", "personal"),
+        ("The Shop", "[NAME_2]", "personal"),
     ]
     for change in row["changes"]:
         assert original[change["original_start"] : change["original_end"]] == change["removed"]
-        assert sent[change["edited_start"] : change["edited_end"]] == change["added"]
+        assert row["edited"][change["edited_start"] : change["edited_end"]] == change["added"]
     assert row["target"] == sent.replace("Hi Odile", "Hello").replace("Wren", "The Shop")
     assert (row["signal"], row["team_changes"]) == ("hard_error", 4)
     assert row["edit_types"] == ["factual_correction", "elaboration", "style", "personal_preference"]

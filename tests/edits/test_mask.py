@@ -108,13 +108,13 @@ def test_a_team_adds_patterns_and_allows_its_own_links_and_numbers():
         assert masker.mask_one(link) == "[URL_1]"
 
 
-def test_names_are_masked_by_the_opt_in_model():
+def test_names_are_masked_by_a_model_of_the_teams_own():
     event = edit(
         "Dear Sarah Connor, it ships todya.", "Dear Sarah Connor, it ships today.", "I am Sarah Connor, from Berlin."
     )
     [row] = label(event, masking={"names_model": "dslim/bert-base-NER"})
-    assert row["edited"] == "Dear [NAME_1], it ships today."
-    assert json.loads(row["context"])[0]["content"] == "I am [NAME_1], from [ADDRESS_1]."
+    assert row["edited"] == "Dear [NAME_1] [NAME_2], it ships today."
+    assert json.loads(row["context"])[0]["content"] == "I am [NAME_1] [NAME_2], from [ADDRESS_1]."
 
 
 def test_ids_that_are_details_are_replaced_too():

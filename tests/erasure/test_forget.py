@@ -28,7 +28,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer
 from feedback_pipeline.events.normalise import normalise
 
-SECRET = "Zanzibarquux"
+SECRET = "zanzibarquux"
 OLD, NEW = "You can return it within 30 days.", "You can return it within 14 days."
 
 

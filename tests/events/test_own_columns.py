@@ -90,7 +90,6 @@ def test_assistants_and_the_contracts_own_spelling_are_not_refused(home, tmp_pat
     assert ("2 accepted" in printed, "staff" in printed) == (True, is_noted)
 
 
-def test_a_file_whose_columns_are_all_its_own_is_told_to_map_them_and_to_mask_its_names(home, tmp_path):
+def test_a_file_whose_columns_are_all_its_own_is_told_to_map_them(home, tmp_path):
     file = write_events(tmp_path / "a.jsonl", [{"timestamp": at(0), "Draft": "Hi", "Requester": "Ana"}])
-    printed = cli("ingest", file, home=home)
-    assert ("--map YOURS=original" in printed, 'name_columns = ["Requester"]' in printed) == (True, True)
+    assert "--map YOURS=original" in cli("ingest", file, home=home)

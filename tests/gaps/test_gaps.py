@@ -121,11 +121,15 @@ def test_the_command_and_the_report_list_them(desk, tmp_path):
 
 
 def test_a_forgotten_persons_words_leave_the_gaps_and_their_alerts(home):
-    theirs = replies(0, "xya", "Zanzibarquux asks: reset?", ROUTER, f"{ROUTER} {STEP}")[2]
-    build(home, [*replies(0, "bc", "Reset?", ROUTER, f"{ROUTER} {STEP}"), theirs])
+    theirs = replies(0, "xyaaa", "Reset the zanzibarquux?", ROUTER, f"{ROUTER} {STEP}")[2:]
+    theirs = [
+        event | {"session_id": f"s{n}", "original": f"{n + 1}. {ROUTER}", "edited": f"{n + 1}. {ROUTER} {STEP}"}
+        for n, event in enumerate(theirs)
+    ]
+    build(home, [*replies(0, "bc", "Reset?", ROUTER, f"{ROUTER} {STEP}"), *theirs])
 
     def quoted():
-        return ["Zanzibarquux" in str(rows) for rows in (query(home, "from knowledge_gaps"), alerts_of(home).after(0))]
+        return ["zanzibarquux" in str(rows) for rows in (query(home, "from knowledge_gaps"), alerts_of(home).after(0))]
 
     assert quoted() == [True, False]
     cli("forget", "a", "--yes", home=home)

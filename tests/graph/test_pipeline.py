@@ -32,7 +32,7 @@ from feedback_pipeline import definitions
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import inbox
 from feedback_pipeline.home.assembly import alerts_of
-from feedback_pipeline.masking import prepare
+from feedback_pipeline.masking import conversations
 from feedback_pipeline.training.tracking import Tracker
 
 FEW = numbered(
@@ -150,7 +150,6 @@ def test_an_empty_or_thin_week_is_a_reported_skip(home):
             assert instance.fetch_observations(skipped, 1).records[0].asset_observation.metadata["skipped"].value
     status = cli("status", home=home)
     assert "No shown or accepted events" in status
-    assert "Person names and addresses are not masked" in status
 
 
 def test_a_failed_check_blocks_and_leaves_the_results_as_they_were(home, monkeypatch):
@@ -159,7 +158,7 @@ def test_a_failed_check_blocks_and_leaves_the_results_as_they_were(home, monkeyp
     before = query(home, "from edits"), query(home, "from samples")
     add(home, FEW[2:])
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "masked_rows", lambda events, *_: events)
+        patch.setattr(conversations, "mask_row", lambda *_: None)
         with pytest.raises(
             UserError, match=r"masked_events .* failed the check no_personal_details \(3 unmasked in context\)"
         ):

@@ -21,7 +21,7 @@ from feedback_pipeline.sql import postgres as database
 from feedback_pipeline.sql.records import Alert
 from feedback_pipeline.storage.files import write_text
 
-SECRET = "Zanzibarquux"
+SECRET = "zanzibarquux"
 
 
 class Tenant:

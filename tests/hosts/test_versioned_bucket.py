@@ -14,7 +14,7 @@ from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.storage import old_versions
 from feedback_pipeline.storage.sharing import mirror_of
 
-SECRET, ADDRESS = "Zanzibarquux", "mei.lin@example.org"
+SECRET, ADDRESS = "zanzibarquux", "mei.lin@example.org"
 EVENTS = numbered([edit(f"We recieved {n}.", f"We received {n}.", f"Did {n} come?") for n in range(4)])
 EVENTS[0] |= {"context": f"Is {SECRET} here? Write to {ADDRESS}.", "user_id": "leaver"}
 

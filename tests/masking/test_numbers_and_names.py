@@ -76,15 +76,15 @@ def test_a_columns_names_are_masked_in_every_event_of_the_reply():
         "original": "Hi Will.",
     }
     _, later = masked(shown, {"message_id": "m", "user_id": "lena.berg", "edited": "Mr Jones: yes.\nLena"}).to_dicts()
-    assert json.loads(later["context"])[0]["content"] == "Will it fit? [NAME_1]"
-    assert (later["original"], later["edited"]) == ("Hi [NAME_2].", "Mr [NAME_3]: yes.\n[NAME_4]")
+    assert json.loads(later["context"])[0]["content"] == "Will it fit? [NAME_1] [NAME_2]"
+    assert (later["original"], later["edited"]) == ("Hi [NAME_1].", "Mr [NAME_2]: yes.\n[NAME_3]")
 
 
 def test_chinese_names_are_masked_and_a_stand_in_for_a_name_is_not():
     rows = masked(
         {"requester": "王小明", "original": "王先生您好，小明的订单"}, {"requester": "Guest", "original": "Guest wifi"}
     )
-    assert rows["original"].to_list() == ["[NAME_1]您好，[NAME_2]的订单", "Guest wifi"]
+    assert rows["original"].to_list() == ["[NAME_1]先生您好，[NAME_2]的订单", "Guest wifi"]
     assert "王" not in rows["extra"][0]
 
 

@@ -100,8 +100,8 @@ def test_a_change_waits_for_others_though_its_edit_is_in_a_pattern(home):
 
 def test_a_pattern_without_a_draft_says_why(tmp_path):
     home = make_home(tmp_path / "home", rules={"max_drafts": 0})
-    calls = "Call us on 13800138000 about it. "  # which is masked, so no draft may quote it
-    padded = [edit(f"{calls}The {item} is sent.", f"The {item} is sent.", item) for item in ITEMS]
+    calls = "1380013800{} is the number to call about it. "  # which is masked, so no draft may quote it
+    padded = [edit(f"{calls.format(n)}The {i} is sent.", f"The {i} is sent.", i) for n, i in enumerate(ITEMS)]
     build_rules(home, numbered(BOLD + padded))
     reasons = "select why_no_draft from patterns order by name"
     moved, bold = (row["why_no_draft"] for row in query(home, reasons))

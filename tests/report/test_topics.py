@@ -33,7 +33,9 @@ def week_of(*kinds):
         turns += [("assistant", answer), ("user", "Yes")]
         context = json.dumps([{"role": role, "content": text} for role, text in turns])
         rows.append({"kind": kind, "context": context, "original": "Done."})
-    ids = dict.fromkeys(("reply_id", "content_hash", "user_id", "session_id"), pl.row_index().cast(pl.String))
+    ids = dict.fromkeys(
+        ("reply_id", "content_hash", "user_id", "session_id", "customer_key"), pl.row_index().cast(pl.String)
+    )
     return pl.DataFrame(rows).with_columns(**ids, extra=pl.lit(None, pl.String))
 
 
@@ -55,8 +57,9 @@ def test_both_languages_share_a_topic_that_keeps_its_id_when_another_appears(emb
     assert ("refund" in name, "退款" in name) == (True, True)
 
 
-def test_a_name_quotes_no_one_user():
-    found, _ = find(week_of("refund", "parcel").with_columns(user_id=pl.lit("alone")))
+@pytest.mark.parametrize("person", ["user_id", "customer_key"])
+def test_a_name_quotes_no_one_person(person):
+    found, _ = find(week_of("refund", "parcel").with_columns(pl.lit("alone").alias(person)))
     assert found.topics["topic"].str.starts_with("topic t").to_list() == [True, True]
 
 

@@ -6,6 +6,7 @@ import pytest
 from browsing import submit, text_of
 from support import MONDAY, add, arm_events, at, build_data, build_rules, cli, edit, numbered, query
 
+from feedback_pipeline.hashing import pseudonym
 from feedback_pipeline.home.assembly import feedback_of
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import review, store
@@ -100,7 +101,7 @@ def test_replies_are_listed_once_and_each_filter_agrees_with_the_views(desk, ser
     assert found(q="退货 ４５天") == found(gap=gap["gap_id"]) == gap["edits"]
     assert found(q="%") == found(q="role") == 0
     assert found(since="2026-09-08", until="2026-09-08") == 60
-    assert found(editor="小林") == counted("edits where edited like '%小林'")
+    assert found(editor="小林") == counted(f"edits where user_id = '{pseudonym(desk.events.pseudonym_key(), '小林')}'")
     assert found(label="factual") == counted("changes where kind = 'factual'")
     assert found(pattern="p1") == counted("pattern_members where pattern_id = 'p1'")
     assert found(topic="Delivery", label="team") == counted("edits where category = 'Delivery' and team_changes > 0")

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from feedback_pipeline.edits.cutting.alignment import Sentence, Step
 from feedback_pipeline.edits.cutting.hunks import Place, has_words
 from feedback_pipeline.edits.cutting.sides import Part, Side, Sides
-from feedback_pipeline.edits.roles import HONORIFIC, Roles, has_name, is_short, with_a_name
+from feedback_pipeline.edits.roles import HONORIFIC, Roles, as_fitted, has_name, is_short
 from feedback_pipeline.text.scripts import EMOJI, HAN, words_only
+from feedback_pipeline.text.words import LINK
 
 ONLY_EMOJI = re.compile(rf"[\s{EMOJI}\u200d]*[{EMOJI}]\s*|\s*[:;]-?[)D]\s*")
-URL = re.compile(r"\[URL_\d+\]")
+URL = re.compile(rf"\[URL_\d+\]|{LINK}")
 
 _HEAD, _TAIL = 3, 14  # sentences at each end that may greet, sign or be a footer
 _CLAUSE_END = re.compile(r"[,，!！~～:：;；]| [-–—] ")
@@ -44,7 +45,7 @@ def _is_prose(text: str) -> bool:
 
 def _by_layout(side: Side, sentence: Sentence, edge: str | None, roles: Roles) -> Role:
     """For a line that reads as content. Joy and 春晓 are words too, but a reply doesn't end on them without a stop."""
-    text = with_a_name(sentence.text)
+    text = as_fitted(sentence.text)
     if sentence.lead < sentence.start or not is_short(text) or re.search(r"\d", text):
         return CONTENT
     if edge == "head" and side.text[sentence.end :][:1] == "\n" and text[-1] in ",，":
@@ -75,7 +76,7 @@ def greeting_end(text: str, roles: Roles) -> int:
 
 
 def _own_role(sentence: Sentence, edge: str | None, roles: Roles) -> Role:
-    text = with_a_name(sentence.text)
+    text = as_fitted(sentence.text)
     if _ATTACHMENT.fullmatch(text):
         return Role("footer")
     if ONLY_EMOJI.fullmatch(text):
@@ -155,7 +156,7 @@ def role_of_clause(sides: Sides, step: Step, place: Place, roles: Roles) -> Role
         is_whole = own_end and words_only(text[own_end:end]) in ("", words_only(other))
         clause = text[first : own_end if is_whole else stop.end() if stop else last].strip()
         is_bare = is_short(clause) and not re.search(
-            r"\d", with_a_name(text[first:start] + text[end : first + len(clause)])
+            r"\d", as_fitted(text[first:start] + text[end : first + len(clause)])
         )
         is_all = len(side.sentences) == 1 and first + len(clause) >= last  # a reply is more than its greeting
         if is_bare and not is_all and (role := Role(*roles.of(clause, "head"))).name != "content":
@@ -169,7 +170,7 @@ def role_of_clause(sides: Sides, step: Step, place: Place, roles: Roles) -> Role
         role = Role(*roles.of(added.lstrip(",，.。 "), "tail"))
         # After a comma, a name is more often the rest of an address.
         is_listed = role.name == "signature" and (
-            role.certainty < _SURE_SIGNATURE or _BARE_NAME.fullmatch(with_a_name(added[2:]))
+            role.certainty < _SURE_SIGNATURE or _BARE_NAME.fullmatch(as_fitted(added[2:]))
         )
         return CONTENT if is_listed and added[0] in ",，" else role
     return CONTENT

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from feedback_pipeline.edits.changes import NOISE_REASONS, SUMMED, Change, labelled, sum_up
+from feedback_pipeline.edits.cutting.frames import URL
 from feedback_pipeline.edits.mining.evidence import Desk, Effect
 from feedback_pipeline.edits.mining.findings import Finding, findings_of
 from feedback_pipeline.edits.mining.habits import footers
@@ -56,7 +57,7 @@ def _may_be_footer(change: Change) -> bool:
 def _footers(rows: list[dict[str, Any]]) -> set[str]:
     """A block that nearly every reply gains, or the same change to nearly every link."""
     found = set[str]()
-    for own in (rows, [row for row in rows if "[URL_" in row["original"]]):
+    for own in (rows, [row for row in rows if URL.search(row["original"])]):
         keys = [
             [c["change_key"] for c in row["changes"] or () if _may_be_footer(c) and (own is rows or c["removed"])]
             for row in own

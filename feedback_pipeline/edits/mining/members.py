@@ -17,7 +17,7 @@ from feedback_pipeline.edits.sources import Line, lines_of
 from feedback_pipeline.edits.support import WHOLE_SENTENCES, unsupported_figures
 from feedback_pipeline.text.numerals import UNIT
 from feedback_pipeline.text.sentences import sentence_spans
-from feedback_pipeline.text.words import DENIAL, subjects, word_spans
+from feedback_pipeline.text.words import CONTACT, DENIAL, subjects, word_spans
 
 _LIST_MARK = re.compile(r"^(?:[-*•]\s+|\d{1,2}(?:[.)]\s+|、))")
 _CURRENCY = re.compile(r"[$€£¥]$")
@@ -162,7 +162,8 @@ def _swap(draft: str, run: Sequence[Change]) -> Swap:
     if old_start and was != now and was.lower() == now.lower() and not has_words(new_start):
         old, new = old_start, new_start
     # A number that both sides have is a slot, as it is in a fix.
-    for slot, number in enumerate(dict.fromkeys(n for n in _NUMBER.findall(old) if n in _NUMBER.findall(new)), start=1):
+    shared = [] if CONTACT.search(old) else [n for n in _NUMBER.findall(old) if n in _NUMBER.findall(new)]
+    for slot, number in enumerate(dict.fromkeys(shared), start=1):
         old, new = (
             re.sub(rf"(?<![0-9{{]){re.escape(number)}(?![0-9])", f"{{{min(slot, 3)}}}", side, count=1)
             for side in (old, new)

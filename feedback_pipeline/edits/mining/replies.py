@@ -67,7 +67,8 @@ def replacements_of(changes: Iterable[Change]) -> list[Replacement]:
 
 def _is_courtesy(change: Change) -> bool:
     """With a greeting that is cut for what it says beside the name."""
-    is_cut = change["shape"] == "greeting" and not change["added"] and len(subjects(change["removed"])) > 1
+    said = len(subjects(change["removed"])) + bool(PLACEHOLDER.search(change["removed"]))
+    is_cut = change["shape"] == "greeting" and not change["added"] and said > 1
     return is_cut or change["shape"] == "courtesy"
 
 
@@ -85,7 +86,8 @@ def _as_one_term(change: Change, context: Context) -> str | None:
         return MISREAD if new and new <= context.values and not old <= context.values else None
     # Once masked, every name is the same, and a greeting with one would pass for the desk's way.
     is_greeting = change["shape"] == "greeting" and change["labelled_by"] == "rule" and not _is_courtesy(change)
-    return WHOLE + change["change_key"] if is_greeting and not PLACEHOLDER.search(change["added"]) else None
+    is_named = PLACEHOLDER.search(change["added"] or change["removed"])
+    return WHOLE + change["change_key"] if is_greeting and not is_named else None
 
 
 def are_one(draft: str, first: Change, second: Change) -> bool:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.numerals import days_in, numbers_in, quantity
-from feedback_pipeline.text.scripts import EMOJI, has_han, simplified
+from feedback_pipeline.text.scripts import EMOJI, has_han, simplified, without_spaces
 from feedback_pipeline.text.sentences import sentence_spans
-from feedback_pipeline.text.words import DENIAL, inner_words, is_subject, stem, word_spans
+from feedback_pipeline.text.words import CONTACT, DENIAL, inner_words, is_subject, stem, word_spans
 
 MAX_CHARS = 6000
 """How much of a text is read, so that a huge one costs no more than a long one."""
@@ -72,8 +72,9 @@ def says_something(term: str, comes: bool = False) -> bool:
 
 def _units(sentence: str) -> list[tuple[list[str], int, int]]:
     """Each word, mark and figure in turn. A figure also stands for its notation, as #N:N, and an emoji for any."""
-    words, units = list(word_spans(sentence)), []
-    starts = {start for start, _ in words}
+    words = list(word_spans(sentence))
+    units = [([FIGURE + without_spaces(own[0]).lower()], *own.span()) for own in CONTACT.finditer(sentence)]
+    starts = {start for start, _ in words} - {start for _, start, _ in units}
     for figure in numbers_in(sentence) + days_in(sentence):
         notation = DIGITS.sub("N", sentence[figure.start : figure.end]).replace(" ", "")
         if figure.start in starts:  # a numeral inside a Chinese word, as in 统一, is no figure
