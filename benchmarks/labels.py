@@ -21,7 +21,10 @@ from sklearn.metrics import f1_score
 from feedback_pipeline.edits import classifier
 from feedback_pipeline.edits.fitting import corpus, fit
 from feedback_pipeline.edits.stages import label_alone
+from feedback_pipeline.events.load import load_events
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.masking.mask import Masker
+from feedback_pipeline.masking.prepare import prepare
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.settings import Masking, Settings
 from feedback_pipeline.simulation.details import personal_detail
@@ -160,16 +163,20 @@ def masking_figures(folder: Path) -> dict[str, tuple[float, int]]:
     strict = ("EMAIL_ADDRESS", "CREDIT_CARD", "IBAN_CODE", "US_SSN", "IP_ADDRESS")
     rng = random.Random(0)
     chinese = [personal_detail(rng, "zh") for _ in range(3000)]
-    translations = pl.concat(corpus.read_set(folder, name) for name in corpus.SETS[:2])
+    touched = []
+    for name in corpus.SETS[:2]:
+        raw, _ = load_events(folder / "events" / f"{name}.parquet", "UTC")
+        events = prepare(raw, RAW.empty().lazy(), Settings(), b"key")
+        touched += events.select(
+            pl.concat_str("context", "original", "edited").str.contains(PLACEHOLDER.pattern)
+        ).to_series()
     results = {
         "`personal_en`: e-mail, card, IBAN, SSN, IP masked | 0.97": [ok for kind, ok in found if kind in strict],
         "`personal_en`: phones masked | 0.90": [ok for kind, ok in found if kind == "PHONE_NUMBER"],
         "Simulated Chinese phones, ids and e-mail masked | 0.99": [
             not re.search(r"\d{3}|@", masker.mask_one(text)) for text in chinese
         ],
-        "Translations touched by masking | under 0.01": [
-            masker.mask(texts) != list(texts) for texts in translations.select("context", "original", "edited").rows()
-        ],
+        "Translations touched by masking | under 0.01": touched,
     }
     return {name: (float(np.mean(values)), len(values)) for name, values in results.items()}
 
