@@ -29,7 +29,9 @@ _SURNAME = re.compile(
 _MAKERS: dict[str, Callable[["Faker"], object]] = {
     "NAME": lambda made: made.first_name(),
     "SURNAME": lambda made: made.last_name(),
-    "ADDRESS": lambda made: made.street_address(),
+    "ADDRESS": lambda made: (
+        made.street_address() if made.locales == ["en_US"] else made.numerify(f"{made.street_name()}%#号%0%室")
+    ),
     "EMAIL": lambda made: made.safe_email(),
     "URL": lambda made: f"https://{made.safe_domain_name()}/{made.lexify('????????').lower()}",
     "IP": lambda made: made.ipv4_private(),

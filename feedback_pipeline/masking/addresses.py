@@ -13,6 +13,7 @@ from feedback_pipeline.text.words import EMPTY_WORDS
 
 LABEL = r"address(?:[\ _]?(?:line)?[\ _]?[12])?|(?<![a-z])street|地址|住址"
 _SAID_TO_BE_ONE = regex(rf"(?:(?:{LABEL})(?:\ (?:is|to|as))?|\b(?:lives?|living|am|i'm)\ at|\bmoved\ to)[\s:]{{1,3}}$")
+_LABELLED = regex(rf"(?:{LABEL})(?:\ is|:)\ ")
 _SOMEONES = regex(r"\b(?:my|your|home|live|ship|deliver)|[我您你][的们家住]|收[货件]|[送寄搬发][到至去货]|上门|住")
 
 _WORD = r"(?:[a-z\u00c0-\u024f][a-z\u00c0-\u024f'-]{0,24}\.?|[0-9]{1,3}(?:st|nd|rd|th))"
@@ -32,6 +33,7 @@ _TOWN = re.compile(
     r"|(?:, [a-z]+(?: [a-z]+)?){1,2}(?=\.?$|\.?\n)"
 )
 _STATE_AND_ZIP = regex(r"[a-z\ ,.]{3,50},\ ?[a-z]{2},?\ [0-9]{5}(?![0-9])")
+_NUMBER_LAST = re.compile(r"(?:[A-Z]\w{1,24} ){0,3}[A-Z]\w{1,30} [0-9]{1,4}[a-z]?(?![\w.,]?[0-9])")
 _ALONE = regex(rf"\bp\.?\ ?o\.?\ box\ [0-9]{{1,6}}|(?<![a-z0-9]){_UK_POSTCODE}(?![a-z0-9])")
 # Of the kinds of street, these are seldom anything else. The others need capitals, or more of an address around them.
 _SURE_KINDS = re.compile("street|st|road|rd|avenue|ave?|lane|ln|boulevard|blvd|tce|crescent|cres|pkwy|hwy|pde|mews")
@@ -52,7 +54,7 @@ _CHINESE = re.compile(
     re.VERBOSE,
 )
 _HAS_A_NUMBER = re.compile(
-    r"(?:[路街道巷村里镇段弄组]|胡同|小区|[苑园]) ?[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷](?![线口门出窗])"
+    r"(?:[路街道巷村里镇段弄组]|胡同|小区|[苑园]) ?[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷组](?![线口门出窗])"
 )
 _A_HOME = re.compile(r"[栋幢座室房舍]|单元|号楼|[楼层] ?(?:之|[0-9A-Z])|[号弄] ?[0-9]+ ?[号楼]|[0-9]-[0-9]{3}")
 _NOT_OF_A_PLACE = ("v", "p", "r", "u", "c", "d", "y", "t")  # jieba's verbs, prepositions, pronouns, particles and times
@@ -109,8 +111,11 @@ def _in_latin_script(text: str) -> Iterator[Find]:
             flat = _FLAT.match(text, match.end() + len(" " + " ".join(words).rstrip(".")))
             assert flat  # all of it is optional
             cue = _cue(text, match.start(), flat.end(), bool(flat["unit"] or match["unit"]))
-            value = f"{match['number']} {' '.join(words[: max(1, count - 1)])}".lower()
+            value = f"{match['number']} {' '.join(words[: 1 + (len(words[0]) < 3)])}".lower()
             yield Find(match.start(), _town_end(text, flat.end()), "ADDRESS", value, cue=cue)
+    for label in _LABELLED.finditer(text):  # as in much of Europe: Calle Mayor 4
+        if own := _NUMBER_LAST.match(text, label.end()):
+            yield Find(own.start(), _town_end(text, own.end()), "ADDRESS", own[0].lower(), cue=Cue.LABEL)
     for match in _ALONE.finditer(text):
         end = _town_end(text, match.end()) if "box" in match[0].lower() else match.end()
         yield Find(match.start(), end, "ADDRESS", match[0].lower(), cue=_cue(text, *match.span(), False))

@@ -10,7 +10,13 @@ from functools import lru_cache
 import rjieba
 
 from feedback_pipeline.masking.finds import Cue, Find
-from feedback_pipeline.masking.vocabulary import NOBODY, chinese_surnames, is_name_character, usual_chinese_surnames
+from feedback_pipeline.masking.vocabulary import (
+    NOBODY,
+    chinese_surnames,
+    is_in_given_names,
+    is_name_character,
+    usual_chinese_surnames,
+)
 from feedback_pipeline.text.scripts import HAN
 
 _FORMAL_TITLE = "先生|女士|小姐|太太|夫人"
@@ -32,6 +38,7 @@ _GREETED = re.compile("[，, ]?[您你]?好|[，,:]")
 _OF_A_THING = re.compile(f"[{HAN}]{{0,6}}(?:公司|集团|故居|纪念馆|[酒饭]店|大厦|广场|公园)|[{HAN}]{{0,2}}[店路街牌村]")
 _OF_A_PERSON = re.compile(f"{TITLE}|电话|手机|地址|订单|名下|身份证|账[号户]")
 _NOUNS = ("n", "zg", "g", "j")
+_COMMONEST = 10
 _GRAMMAR = ("p", "c", "d", "r", "u", "y", "q")  # jieba's tags, from prepositions to measure words
 _PROPER = ("nr", "nz", "ns", "ng", "zg", "x", "g", "j")  # and those of characters that are no everyday word alone
 
@@ -87,6 +94,8 @@ def _given_name(run: str, start: int) -> str:
 
 def _is_own_word(surname: str) -> bool:
     """As 和, 向 and 支 are, far more often than they are surnames."""
+    if surname in usual_chinese_surnames(_COMMONEST):
+        return False
     is_rare = len(surname) == 1 and surname not in usual_chinese_surnames()
     return _tag(surname).startswith((*_GRAMMAR, "v")) or (is_rare and not _tag(surname).startswith(_PROPER))
 
@@ -99,7 +108,7 @@ def _describes(run: str, end: int) -> bool:
 
 def _is_described(run: str, start: int) -> bool:
     """Whether what begins here ends the name of a place or a brand, as in 北京金鼎轩."""
-    earlier = next((word for at, word in _words(run).items() if at + len(word) == start), "")
+    earlier = next(filter(None, map(_words(run).get, range(start - 1, -1, -1))), "")
     return bool(earlier) and (_tag(earlier) in ("ns", "nz") or (len(earlier) == 1 and _tag(earlier).startswith(_NOUNS)))
 
 
@@ -107,6 +116,8 @@ def _is_guessed(run: str, start: int, surname: str, given: str) -> bool:
     """Whether these are a name by their looks alone."""
     name, likely = surname + given, [is_name_character(character) for character in given]
     word, tag = _tags(run).get(start, ("", ""))
+    if run.removesuffix("收") == name and tag.startswith("nr") and all(map(is_in_given_names, given)):
+        return True  # it stands alone, as on a parcel
     if _is_everyday(name) or _describes(run, start + len(name)) or _OF_A_THING.match(run, start + 1):
         return False
     if given in usual_chinese_surnames() and _TITLE.match(run, start + len(name)):

@@ -43,7 +43,9 @@ def _read(settings: Masking, events: pl.DataFrame) -> pl.DataFrame:
 
 def _readings(events: pl.DataFrame, settings: Settings) -> list[Reading]:
     found = map_batches(partial(_read, settings.masking), events.select(_READ), _BATCH_ROWS, settings.engine, "Finding")
-    who = events.select(conversation=_CONVERSATION, customer=CUSTOMER, editor=pl.coalesce("user_id", CUSTOMER))
+    who = events.select(
+        agent="agent_id", conversation=_CONVERSATION, customer=CUSTOMER, editor=pl.coalesce("user_id", CUSTOMER)
+    )
     prompts = events.select("context", "retrieved", "tools").iter_rows(named=True)
     readings = []
     for people, own, prompt in zip(who.iter_rows(named=True), found.to_series().to_list(), prompts, strict=True):

@@ -18,7 +18,7 @@ _RESPELLED = re.compile(
     rf"""(?P<nothing>[\u00ad\u200b-\u200f\u2060\ufeff]|\\(?=[_*.@+()\#~-]))          # invisible, or Markdown's
         |(?P<at>%40|\ ?[\[({{]\ ?at\ ?[\])}}]\ ?|\ at\ (?=[a-z0-9-]{{1,63}}(?:\ dot\ |{_DOT}))
             |(?<=[a-z0-9])(?:\ @\ ?|@\ )(?=[a-z0-9-]{{1,63}}\.{_TOP_LEVEL}))
-        |(?P<dot>{_DOT}|(?<=[a-z0-9])(?:\ dot\ |。)(?={_TOP_LEVEL}))""",
+        |(?P<dot>{_DOT}|(?<=[a-z0-9])(?:\ dot\ |。)(?={_TOP_LEVEL})|\ dot\ (?=[a-z0-9]{{1,63}}\ at\ ))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _MAY_BE_RESPELLED = re.compile(r"[\u00ad\u200b-\u200f\u2060\ufeff\\@。]|%40|[aA][tT] ?[\])}]|dot|DOT")

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping
 
 from feedback_pipeline.masking import chinese_names, latin_names
 from feedback_pipeline.masking.chinese_names import is_chinese
-from feedback_pipeline.masking.finds import PLACEHOLDER, Find, apart, blanked
+from feedback_pipeline.masking.finds import PLACEHOLDER, Find, apart, blanked, regex
 from feedback_pipeline.masking.folding import folded
 from feedback_pipeline.masking.latin_names import WORD, is_meant_as_name
+from feedback_pipeline.masking.numbers import NAMES_ANOTHER
+from feedback_pipeline.masking.vocabulary import name_value
 
 # A detector finds every other kind by its form, and so finds it each time.
 _REPEATED = ("NAME", "ADDRESS", "PASSWORD", "CODE", "KEY", "BIRTH", "ID", "ACCOUNT", "HANDLE")
 _TOKEN = re.compile(r"[a-z0-9]+|\S")
+_NAMED_OTHERWISE = regex(rf"(?:[$£€¥]|(?:{NAMES_ANOTHER.pattern})[\ \#:]{{0,2}})$")
 _GOES_ON = re.compile(r"(?<=[a-z0-9])[a-z0-9]")
 
 
@@ -32,15 +35,16 @@ class Known:
     def _places(self, text: str) -> Iterator[Find]:
         if self._latin:
             for word in WORD.finditer(text):
-                if word[0].lower() in self._latin and is_meant_as_name(word, self._latin):
-                    yield Find(*word.span(), "NAME", word[0].lower())
+                if (name := name_value(word[0])) in self._latin and is_meant_as_name(word, self._latin):
+                    yield Find(*word.span(), "NAME", name)
         if self._chinese:
             yield from chinese_names.places_of(text, self._chinese)
         lowered = text.replace("İ", "I").lower()  # the one letter that grows
         for token in _TOKEN.finditer(lowered) if self._by_first_token else ():
             for value in self._by_first_token.get(token[0], ()):
                 end = token.start() + len(value)
-                if lowered.startswith(value, token.start()) and not _GOES_ON.match(lowered, end):
+                is_whole = lowered.startswith(value, token.start()) and not _GOES_ON.match(lowered, end)
+                if is_whole and not _NAMED_OTHERWISE.search(lowered, max(0, token.start() - 16), token.start()):
                     yield Find(token.start(), end, self.kinds[value], value)
 
     def fuller_names(self, text: str) -> Iterator[Find]:

@@ -12,7 +12,9 @@ from feedback_pipeline.masking.vocabulary import (
     is_given_name_anywhere,
     is_name,
     is_verb_or_grammar,
+    name_value,
 )
+from feedback_pipeline.text.numerals import MONTHS
 from feedback_pipeline.text.words import EMPTY_WORDS
 
 _LETTER = r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]"
@@ -50,6 +52,7 @@ _CLOSED = re.compile(r" ?(?:$|[^\w '/-]|- |[^\x00-\u1eff])| (?:here|and|from)\b"
 _SIGNED = re.compile(rf"(?:\n[ \t]*(?:[-~—]+ ?)?|[.!?] +(?:[-~—]+ ?)?| [-~—]+ ?)(?={_LETTER})")
 _CLOSING = re.compile(r"(?i)(?:regards|thanks|thank you|cheers|best|sincerely|warmly|yours),\s*$")
 _SIGNATURE_ENDS = re.compile(r"(?: [A-Z]\.?)?[ .]{0,2}(?:$|[\n\r,|(])")
+_BEFORE_A_MONTH = re.compile(r"(?i)(?:\b(?:in|until|since|of|last|next|early|late)|[0-9](?:st|nd|rd|th)?) $")
 _SIGNATURE_CHARS = 160
 _MOST_PARTS = 4
 
@@ -84,7 +87,7 @@ def _goes_on(first: str, word: re.Match[str]) -> bool:
     text = word[0]
     if is_capitalised(text) and is_capitalised(first):
         return text.lower() not in EMPTY_WORDS or (is_name(text) and _is_closed(word))
-    if is_capitalised(first) or len(text) < 2:
+    if is_capitalised(first) or len(text) < 2 or (is_capitalised(text) and is_everyday(first)):
         return False
     if is_everyday(text):
         return is_name(text) and (_is_closed(word) or not is_verb_or_grammar(text))
@@ -110,7 +113,7 @@ def _name_at(text: str, start: int, cue: str) -> list[re.Match[str]]:
 
 
 def as_finds(parts: list[re.Match[str]], cue: Cue) -> Iterator[Find]:
-    return (Find(*part.span(), "NAME", part[0].lower(), cue=cue) for part in parts)
+    return (Find(*part.span(), "NAME", name_value(part[0]), cue=cue) for part in parts)
 
 
 def after_cues(text: str) -> set[int]:
@@ -122,6 +125,8 @@ def cued_names(text: str) -> Iterator[Find]:
     for match in _CUES.finditer(text):
         cue = str(match.lastgroup)
         parts = _name_at(text, match.end(), cue)
+        if match[cue].lower().startswith("name") and any(is_everyday(p[0]) and not is_name(p[0]) for p in parts):
+            continue  # a product's, such as Harper Sofa
         # A product can stand after “it's” or “for” as well, and the model reads what has a capital.
         is_weak = match[cue].lower() in (*_PREPOSITIONS, "it's", "its")
         if parts and (not is_weak or (len(parts) > 1 and is_name(parts[-1][0]) and not is_capitalised(parts[0][0]))):
@@ -139,9 +144,11 @@ def cued_names(text: str) -> Iterator[Find]:
 
 def is_meant_as_name(word: re.Match[str], others: frozenset[str]) -> bool:
     """Of a word that is known to be someone's name here: Will isn't in “Will it fit?”. `others` are such words too."""
+    earlier, later = word.string[max(0, word.start() - 30) : word.start()], word.string[word.end() : word.end() + 30]
+    if word[0].title() in MONTHS and (_BEFORE_A_MONTH.search(earlier) or re.match(" [0-9]", later)):
+        return False
     if not is_verb_or_grammar(word[0]):
         return True
-    earlier, later = word.string[max(0, word.start() - 30) : word.start()], word.string[word.end() : word.end() + 30]
     beside = re.findall(rf"({_LETTER}+),? $", earlier) + re.findall(rf"^,? ({_LETTER}+)", later)
     if not others.isdisjoint(map(str.lower, beside)):
         return True
@@ -154,5 +161,5 @@ def is_meant_as_name(word: re.Match[str], others: frozenset[str]) -> bool:
 def fuller_names(text: str, known: frozenset[str]) -> Iterator[Find]:
     """Glenda Marsh, where Glenda is known to be a name."""
     for word in WORD.finditer(text):
-        if word[0].lower() in known and is_meant_as_name(word, known):
+        if name_value(word[0]) in known and is_meant_as_name(word, known):
             yield from as_finds(parts_from(word)[1:], Cue.MENTION)

@@ -1,14 +1,13 @@
 """Reading one event: which details it has, and what it shows of whose they are."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from itertools import pairwise
 from typing import NamedTuple
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.masking import addresses, chinese_names, secrets
+from feedback_pipeline.masking import secrets
+from feedback_pipeline.masking.answers import answers
 from feedback_pipeline.masking.finds import BLANK, CUE_CHARS, PLACEHOLDER, Cue, Find, apart, blanked, regex
 from feedback_pipeline.masking.folding import folded
 from feedback_pipeline.masking.known import Known
@@ -16,9 +15,9 @@ from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.masking.people import names_in_columns
 from feedback_pipeline.masking.tagger import guessed
 from feedback_pipeline.masking.tasks import has_reader, is_about_a_text
+from feedback_pipeline.masking.vocabulary import is_everyday, is_name
 from feedback_pipeline.masking.voices import PASSAGES, Event, Piece, Voice, pieces_in, words_of
 from feedback_pipeline.settings import Masking
-from feedback_pipeline.text.scripts import has_han
 
 
 class Standing(StrEnum):
@@ -28,8 +27,10 @@ class Standing(StrEnum):
     """It came from the customer or from their record."""
     SENT = auto()
     """The desk wrote it."""
-    SHOWN = auto()
-    """A source or the system prompt has it, and may be about this customer."""
+    RETRIEVED = auto()
+    """A source has it, and may be about this customer."""
+    PROMPTED = auto()
+    """The system prompt has it, and may be written for this customer."""
     PUBLISHED = auto()
     """A source or the system prompt has it, and is about no one."""
     PUBLIC = auto()
@@ -42,7 +43,7 @@ class Mention(NamedTuple):
     standing: Standing
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Words:
     """Sets of words as one, since a long system prompt's is too large to copy for each event."""
 
@@ -55,36 +56,11 @@ class _Words:
 
 Found = dict[Piece, list[Find]]
 
-_PROMPT = (Voice.SYSTEM_PROMPT,)
 _THEIRS = regex(
     r"(?:\b(?:customer|user|caller|client|their|his|her)\b|客户|用户|顾客|来电)"
     r"(?!\ (?:service|support|care)|服务)[^.。\n]*$"
 )
-_ASKS_A_NAME = regex(rf"\b(?:sur)?name\b|\bwhom?\b|贵姓|称呼|{chinese_names.LABEL}")
-_ASKS_AN_ADDRESS = regex(addresses.LABEL)
-_LONGEST_ANSWER = 120
 _LONGEST_NAME = 4  # words
-
-
-def _answers(messages: list[chat.Message], masker: Masker, model: str) -> Iterator[Mention]:
-    """A bare answer takes its label from the question before it, as “7394” does from “What is your PIN?”."""
-    for asking, answering in pairwise(messages):
-        answer = chat.text_of(answering) if (asking["role"], answering["role"]) == ("assistant", "user") else ""
-        if not 0 < len(answer) <= _LONGEST_ANSWER:
-            continue
-        question = folded(chat.text_of(asking)[-_LONGEST_ANSWER:]).text
-        labels = [label[0] for label in secrets.LABELS.finditer(question)]
-        labels += ["address"] * bool(_ASKS_AN_ADDRESS.search(question))
-        asks_a_name = _ASKS_A_NAME.search(question)
-        for clause in filter(None, map(str.strip, re.split(r"[,，。;\n]|\. | and ", answer))):
-            for label in [*labels, *["客户" if has_han(clause) else "customer"] * bool(asks_a_name)]:
-                for find in masker.finds(clause, label):
-                    if find.sure and (find.kind in ("NAME", "ADDRESS") or find.end >= len(clause.rstrip(".!"))):
-                        yield Mention(
-                            find.kind, find.value, Standing.NAMED if find.cue is Cue.LABEL else Standing.GIVEN
-                        )
-            if asks_a_name and len(clause.split()) <= _LONGEST_NAME:
-                yield from (Mention(f.kind, f.value, Standing.GIVEN) for f in guessed(clause.title(), model, ()))
 
 
 def _plain(piece: Piece, finds: list[Find]) -> str:
@@ -98,12 +74,19 @@ def _names_in(found: Found, voices: Collection[Voice] = tuple(Voice)) -> set[str
     }
 
 
+def _is_read(piece: Piece, finds: list[Find]) -> bool:
+    """A short cell with an everyday word, or of one word, is a label of the team's own, such as a product's name."""
+    if piece.voice is Voice.RECORD and len(words := piece.text.split(maxsplit=_LONGEST_NAME)) <= _LONGEST_NAME:
+        return len(words) > 1 and all(is_name(word) or not is_everyday(word) for word in words)
+    return piece.voice is not Voice.SOURCE or _has_details(finds)
+
+
 def _with_guesses(found: Found, voices: Collection[Voice], settled: _Words, model: str) -> None:
-    """A cell of one word is a label of the team's own, such as a plan's or a region's."""
     for piece, finds in found.items():
-        if piece.voice in voices and not (piece.voice is Voice.RECORD and len(piece.text.split()) < 2):
-            finds += guessed(_plain(piece, finds), model, settled)
-            settled.sets.append({find.value for find in finds})
+        if piece.voice in voices and _is_read(piece, finds):
+            guesses = list(guessed(_plain(piece, finds), model, settled))
+            settled.sets += [{find.value for find in guesses}] * bool(guesses)
+            finds += guesses
 
 
 def _with_what_the_talk_shows(found: Found, voices: Collection[Voice], answered: set[str]) -> None:
@@ -117,14 +100,20 @@ def _with_what_the_talk_shows(found: Found, voices: Collection[Voice], answered:
         found[piece] += [find._replace(start=0, end=0) for find in more]
 
 
+def _has_details(finds: list[Find]) -> bool:
+    return any(find.kind not in ("NAME", "URL") for find in finds)
+
+
 def _standing_in_passage(find: Find, piece: Piece, others: list[Find], masker: Masker) -> Standing:
-    """Whoever a source only speaks of is no customer. A system prompt may be written for one."""
-    people = [own for own in others if own.kind == "NAME" and (own.cue, piece.voice) != (Cue.MENTION, Voice.SOURCE)]
+    """A source may speak of people. One that also gives their details may be a customer's record."""
+    is_record = piece.voice is Voice.SYSTEM_PROMPT or _has_details(others)
+    people = [own for own in others if own.kind == "NAME" and (is_record or own.cue is not Cue.MENTION)]
+    in_doubt = Standing.PROMPTED if piece.voice is Voice.SYSTEM_PROMPT else Standing.RETRIEVED
     if find.kind == "NAME":
-        return Standing.SHOWN if find in people else Standing.PUBLIC
-    is_theirs = bool(people) or _THEIRS.search(piece.text[max(0, find.start - CUE_CHARS) : find.start]) is not None
+        return in_doubt if find in people else Standing.PUBLIC
+    is_theirs = _THEIRS.search(piece.text[max(0, find.start - CUE_CHARS) : find.start]) is not None
     is_theirs = is_theirs or (find.kind == "URL" and masker.carries_details(find.value))
-    return Standing.SHOWN if is_theirs else Standing.PUBLISHED
+    return in_doubt if people or is_theirs else Standing.PUBLISHED
 
 
 def _standing(find: Find, voice: Voice, talking: Collection[Voice], published: _Words) -> Standing:
@@ -143,15 +132,17 @@ def mentions_in(event: Event, masker: Masker, settings: Masking) -> list[Mention
     pieces, messages, model = pieces_in(event), chat.messages_of(event["context"]), settings.names_model
     found = {piece: [find for find in masker.finds(piece.text, piece.cue) if find.sure] for piece in pieces}
     mentions = [Mention("NAME", part, Standing.NAMED) for part in names_in_columns(event, settings.name_columns)]
-    mentions += _answers(messages, masker, model)
+    for find in answers(messages, masker, model):
+        mentions.append(Mention(find.kind, find.value, Standing.NAMED if find.kind == "NAME" else Standing.GIVEN))
     stated = {mention.value for mention in mentions if mention.kind == "NAME"}
 
     # Those who are only spoken of are masked where these voices speak of them.
     talking: list[Voice] = []
     if not is_about_a_text(messages):
         talking = [Voice.CUSTOMER, Voice.RECORD, *[Voice.DESK] * has_reader(event)]
-        _with_guesses(found, _PROMPT, _Words([]), model)
-    published = _Words([words_of(own.text) for own in pieces if own.voice in PASSAGES], _names_in(found, _PROMPT))
+        _with_guesses(found, PASSAGES, _Words([]), model)
+    in_doubt = _names_in({piece: finds for piece, finds in found.items() if _is_read(piece, finds)}, PASSAGES)
+    published = _Words([words_of(own.text) for own in pieces if own.voice in PASSAGES], in_doubt)
     _with_guesses(found, talking, _Words([*published.sets, stated, _names_in(found)]), model)
     _with_what_the_talk_shows(found, talking, stated)
 

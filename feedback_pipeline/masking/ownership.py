@@ -18,6 +18,7 @@ _CAN_BE_PUBLISHED = (*_CAN_BE_THE_DESKS, "PASSWORD", "CODE", "BIRTH")  # such as
 class Reading(NamedTuple):
     """Of one event."""
 
+    agent: str
     conversation: str
     customer: str
     editor: str
@@ -32,14 +33,31 @@ class Ownership:
     """For each conversation, the values to mask in all of it, with their kinds."""
 
 
-def _theirs(readings: Iterable[Reading]) -> set[tuple[str, str]]:
-    """Each customer, with each value that they gave or are called by."""
+def _values(reading: Reading, *standings: Standing) -> set[str]:
+    return {mention.value for mention in reading.mentions if mention.standing in standings}
+
+
+def _in_most_prompts(readings: Sequence[Reading], fewest_editors: int) -> set[str]:
+    """An assistant's own name is in the prompt of most customers. One customer's is in a few, if they come back."""
+    customers: defaultdict[str, set[str]] = defaultdict(set)
+    shown: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
+    for reading in readings:
+        customers[reading.agent].add(reading.customer)
+        for value in _values(reading, Standing.PROMPTED) - _values(reading, Standing.NAMED):
+            shown[reading.agent, value].append(reading)
     return {
-        (reading.customer, mention.value)
-        for reading in readings
-        for mention in reading.mentions
-        if mention.standing in (Standing.GIVEN, Standing.NAMED)
+        value
+        for (agent, value), own in shown.items()
+        if 2 * len({reading.customer for reading in own}) > len(customers[agent])
+        if _are_many(own, value, set(), fewest_editors)
     }
+
+
+def _theirs(reading: Reading, prompted: set[str]) -> set[str]:
+    """What the customer gave or is called, and what a prompt or a source that is about them says."""
+    own = _values(reading, Standing.GIVEN, Standing.NAMED) | (_values(reading, Standing.PROMPTED) - prompted)
+    retrieved = _values(reading, Standing.RETRIEVED)
+    return own | retrieved if retrieved & _values(reading, Standing.NAMED) else own
 
 
 def _are_many(told: Iterable[Reading], value: str, theirs: set[tuple[str, str]], fewest_editors: int) -> bool:
@@ -61,18 +79,20 @@ def _told_to_many(readings: Sequence[Reading], mentions: set[Mention]) -> set[st
     by_value: defaultdict[tuple[str, Standing], list[Reading]] = defaultdict(list)
     by_passage: defaultdict[str, list[Reading]] = defaultdict(list)
     for reading in readings:
-        for kind, value, standing in reading.mentions:
-            if standing in (Standing.SENT, Standing.SHOWN) and kind in _CAN_BE_THE_DESKS and value not in greeted:
+        for _, value, standing in reading.mentions:
+            if standing in (Standing.SENT, Standing.RETRIEVED) and value not in greeted:
                 by_value[value, standing].append(reading)
         for passage in reading.passages:
             by_passage[passage].append(reading)
     told = [*by_value.items()]
-    for passage, shown in by_passage.items():
-        told += [((name, Standing.SHOWN), shown) for name in words_of(passage) & names] if len(shown) >= MANY else []
-    # Where the user is the customer, a prompt that one user is always shown may be about them.
-    fewest = {Standing.SENT: MANY, Standing.SHOWN: min(MANY, len({reading.editor for reading in readings}))}
-    theirs = _theirs(readings)
-    return {value for (value, standing), own in told if _are_many(own, value, theirs, fewest[standing])}
+    for passage, shown in (pair for pair in by_passage.items() if len(pair[1]) >= MANY):
+        told += [((name, Standing.RETRIEVED), shown) for name in words_of(passage) & names]
+    # Where the user is the customer, what one user is shown again and again may be about them.
+    fewest = {Standing.SENT: MANY, Standing.RETRIEVED: min(MANY, len({reading.editor for reading in readings}))}
+    prompted = _in_most_prompts(readings, fewest[Standing.RETRIEVED])
+    theirs = {(reading.customer, value) for reading in readings for value in _theirs(reading, prompted)}
+    many = prompted | {value for (value, standing), own in told if _are_many(own, value, theirs, fewest[standing])}
+    return many & {own.value for own in mentions if own.kind in _CAN_BE_THE_DESKS}
 
 
 def ownership(readings: Sequence[Reading], vouched: Iterable[str]) -> Ownership:

@@ -13,7 +13,8 @@ from feedback_pipeline.events.customers import ADDRESS
 from feedback_pipeline.frames import update_rows
 from feedback_pipeline.hashing import pseudonym
 from feedback_pipeline.masking.folding import folded
-from feedback_pipeline.masking.vocabulary import NOBODY
+from feedback_pipeline.masking.latin_names import WORD
+from feedback_pipeline.masking.vocabulary import NOBODY, name_value
 
 CUSTOMER = pl.coalesce("customer_key", "session_id", "reply_id").alias("customer")
 
@@ -38,7 +39,11 @@ def _parts_of(name: str) -> list[str]:
     words = re.split(r"[\s,._·-]+", name)
     if len(name) > _MAX_NAME_CHARS or re.search(r"[\d@\[]", name) or any(map(NOBODY.fullmatch, [name, *words])):
         return []
-    return [word for word in words if len(word) > 1 and not _NO_PART.fullmatch(word)]
+    return [
+        name_value(word) if WORD.fullmatch(word) else word
+        for word in words
+        if len(word) > 1 and not _NO_PART.fullmatch(word)
+    ]
 
 
 def names_in_columns(row: Mapping[str, Any], columns: Sequence[str]) -> Iterator[str]:

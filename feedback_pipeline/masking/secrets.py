@@ -7,7 +7,7 @@ from functools import cache
 from feedback_pipeline.masking import phones
 from feedback_pipeline.masking.finds import Find, before, regex
 from feedback_pipeline.masking.numbers import NAMED_BEFORE, NAMES_ANOTHER, UNIT_AFTER
-from feedback_pipeline.masking.vocabulary import in_dictionary, is_everyday
+from feedback_pipeline.masking.vocabulary import in_dictionary, is_everyday, is_noun, is_slip
 
 _LONG_TOKEN = regex(r"(?<![a-z0-9_+/-])[a-z0-9_+/-][a-z0-9_+/.:-]{14,4000}[a-z0-9_+/-]={0,2}")
 _PRIVATE_KEY = re.compile(
@@ -24,20 +24,23 @@ _OTHER_SERVICES = re.compile(
 )
 
 LABELS = regex(
-    r"""(?P<PASSWORD>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd?|pass(?=\ ?[:=]|\ is))(?![a-z])|密码|口令)
+    r"""(?P<PASSWORD>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd?|pass(?=\ ?[:=]|\ is))(?![a-z])|密码|口令
+           |(?<=\ -u\ )[\w.@-]{1,64}(?=:))
        |(?P<CODE>(?<![a-z])(?:pin|otp|2fa|mfa)(?![a-z])|(?:验证|校验|动态|认证|门禁|短信)码
            |\b(?:verification|one[\ -]time|auth[a-z]*|log-?in|sign[\ -]in|reset|recovery|backup|access|door|gate|alarm
-                |lockbox|entry|sms|text|digit|epp|the|my|a|that|this)[\ _]code\b)
-       |(?P<KEY>(?:api|access|secret)[\ _-]?key|token|secret|bearer|authorization:\ basic|sess(?:ion)?id|密钥|令牌)
+                |lockbox|entry|sms|text|digit|epp|the|my|a|that|this)[\ _]codes?\b)
+       |(?P<KEY>(?:api|access|secret|licen[cs]e)[\ _-]?key|token|secret(?!_)
+           |bearer|authorization:\ basic|sess(?:ion)?id|密钥|令牌)
        |(?P<COOKIE>cookie(?=:))
        |(?P<BIRTH>birth(?:[\ _]?da(?:te|y))?|(?<![a-z])(?:born|d\.?o\.?b|b-?day)(?![a-z])
            |生日|出生(?:日期|年月日?)?|生于)
        |(?P<ID>passport|licen[cs]e|national\ insurance|tax\ file
            |(?<![a-z])(?:plates?|rego?|registration|nino?|nhs|medicare|hkid)(?![a-z])
            |(?:national|state|photo)\ id|(?:身[份分]|驾驶|行驶|居留|通行|台胞)证|护照|驾照|车牌|[社医健]保卡)
-       |(?P<ACCOUNT>(?<![a-z])(?:account(?:_n[a-z]+)?|acct|routing|sort\ code|bsb|checking|savings)(?![a-z_])
+       |(?P<ACCOUNT>(?<![a-z])(?:account(?:_n[a-z]+|(?!\ id))|acct|routing|sort\ code|bsb|checking|savings)(?![a-z_])
            |[账帐][号户]|户口|银行)
-       |(?P<HANDLE>user\ ?name|wechat|微信号?|(?<![a-z])(?:qq|line\ id)(?![a-z])|用户名)"""
+       |(?P<HANDLE>user\ ?name|(?:account|user|member)\ id|login(?=:)
+           |wechat|微信号?|(?<![a-z])(?:qq|line\ id)(?![a-z])|用户名)"""
 )
 # Between a label and its value there is next to nothing, or a few words that end in “is”.
 _DIRECTLY = regex(
@@ -54,7 +57,7 @@ _DATE = rf"""(?:[0-9]{{1,4}}[/.\ -][0-9]{{1,2}}[/.\ -][0-9]{{2,4}}|[0-9]{{4}}[/.
              |(?:民国)?(?:[0-9]{{2,4}}\ ?年\ ?)?[0-9]{{1,2}}\ ?月\ ?[0-9]{{1,2}}\ ?[日号]?)"""
 _ENDS = r"(?![a-z0-9]|[.,:/-][0-9]|-[a-z])"
 _VALUES = {
-    "PASSWORD": regex(r"""[!#-&(-~][!-~]{2,127}(?<![.,;:)"'])"""),
+    "PASSWORD": regex(r"""(?!\$\{|<|\{\{)[!#-&(-~][!-~]{2,127}(?<![.,;:)"'])"""),
     "CODE": regex(rf"(?:[0-9]{{3}}[\ -][0-9]{{3}}|(?=[a-z-]{{0,12}}[0-9])[a-z0-9][a-z0-9-]{{3,19}})\#?{_ENDS}"),
     "KEY": regex(r"[a-z0-9_+/-][a-z0-9_+/.-]{6,4000}[a-z0-9_+/-]={0,2}"),
     "COOKIE": regex(r"[\w.-]{1,80}=[^\s;'\"]*(?:;\ ?[\w.-]{1,80}=[^\s;'\"]*)*"),
@@ -69,8 +72,10 @@ _VALUES = {
 }
 _FEWEST = {"ID": 5, "ACCOUNT": 6}  # letters and digits
 _QUOTES = {"'": "'", '"': '"', "“": "”", "「": "」"}
+_MY_PASSWORD = regex(r"\b(?:my|our|the)\ (?:[a-z]+\ )?password\ is\ $")
+_CLAUSE_ENDS = regex(r"\ ?(?:$|[.,;!\n]|and\b|but\b)")
 _HOST = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,24}")
-_BORN_THEN = regex(rf"(?<![0-9]){_DATE}(?=的?(?:出生|生的|生日))")
+_BORN_THEN = regex(rf"(?<![0-9]){_DATE}(?=的?(?:出生|生(?![产效成])))")
 # What looks like such a value, wherever the conversation speaks of one.
 _TOPICS = regex(
     rf"""{LABELS.pattern}|(?P<LOGIN>\blog(?:ged|ging)?[\ -]?in\b|\bsign[\ -]in\b|登[录入陆])
@@ -120,7 +125,7 @@ def _is_made_up(value: str) -> bool:
         return len(value) > 3
     parts = re.split("[-/']", value.rstrip("!?"))
     is_prose = all((part.isdecimal() and len(part) < 3) or is_everyday(part) or in_dictionary(part) for part in parts)
-    return not is_prose and not _HOST.fullmatch(value)
+    return not is_prose and not _HOST.fullmatch(value) and not (value.isalpha() and is_slip(value))
 
 
 def _is_stated(value: re.Match[str], between: str) -> bool:
@@ -129,6 +134,8 @@ def _is_stated(value: re.Match[str], between: str) -> bool:
         return value.string[value.end() : value.end() + 1] == _QUOTES[between[-1]]
     follows_is = between.rstrip().endswith((":", "=", "is", "was", "是", "为"))
     is_suffix = not between.strip("-") and value.string[value.start() - len(between) - 1].isascii()
+    if between == " is " and value[0].isalpha() and is_noun(value[0]) and _MY_PASSWORD.search(before(value)):
+        return _CLAUSE_ENDS.match(value.string, value.end()) is not None
     return between.endswith("=") or (_is_made_up(value[0]) and (follows_is or not value[0].isalpha()) and not is_suffix)
 
 

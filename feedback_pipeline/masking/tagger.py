@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from feedback_pipeline.encoders.running import tagged_words
 from feedback_pipeline.masking.finds import BLANK, Cue, Find
-from feedback_pipeline.masking.latin_names import WORD, after_cues, is_capitalised, parts_from
+from feedback_pipeline.masking.latin_names import TITLE, WORD, after_cues, is_capitalised, parts_from
 from feedback_pipeline.masking.vocabulary import (
     NOBODY,
     is_coined,
@@ -18,12 +18,15 @@ from feedback_pipeline.masking.vocabulary import (
     is_given_name,
     is_name,
     is_verb_or_grammar,
+    name_value,
 )
 from feedback_pipeline.settings import NAMES_MODEL
 from feedback_pipeline.text.sentences import sentence_spans
 from feedback_pipeline.text.words import EMPTY_WORDS
 
 _WINDOW_WORDS = 5  # on each side of a word that could be a name
+_OF_A_THING = re.compile(r"\b(?i:the|an?|my|your|our) (?:([A-Z][a-z]+) )?$")  # as in “my Jenkins job”
+_NO_WORDS = re.compile(r"[!-~]{40,}")  # such as an image in base64
 _PASSAGE = re.compile(r"(?s).{1,300}(?:\s|$)|.{1,300}")  # what any model can read at once
 # Models name their labels differently. The default one's places are towns and countries, which stay.
 _KINDS = {"PER": "NAME", "NAME": "NAME", "LOC": "ADDRESS", "ADDRESS": "ADDRESS", "STREET": "ADDRESS"}
@@ -34,7 +37,7 @@ def _is_likely_name(word: re.Match[str], parts: list[re.Match[str]], cued: set[i
         return len(parts) > 1 and is_given_name(word[0]) and not all(is_verb_or_grammar(part[0]) for part in parts)
     if is_name(word[0]):
         return len(word[0]) > 2
-    return is_coined(word[0]) and len(word[0]) > 3 and (word.start() in cued or any(is_name(p[0]) for p in parts))
+    return is_coined(word[0]) and len(word[0]) > 3 and (word.start() in cued or len(parts) > 1)
 
 
 def _with_capitals(sentence: str) -> str:
@@ -49,7 +52,10 @@ def _with_capitals(sentence: str) -> str:
 
 def _could_be_name(word: re.Match[str], is_first: bool) -> bool:
     text = word[0]
-    if not is_capitalised(text) or NOBODY.fullmatch(text):
+    if not is_capitalised(text) or NOBODY.fullmatch(text) or re.fullmatch(TITLE, text.lower()):
+        return False
+    thing = _OF_A_THING.search(word.string, max(0, word.start() - 40), word.start())
+    if thing and (not thing[1] or is_given_name(thing[1])):
         return False
     if not is_everyday(text):
         return True
@@ -76,7 +82,7 @@ def _windows(count: int, chosen: list[int]) -> Iterator[tuple[int, int]]:
 
 def _in_sentence(sentence: str, settled: Container[str]) -> Iterator[str]:
     sentence, words, candidates = _candidates(sentence)
-    if not (chosen := [at for at in candidates if words[at][0].lower() not in settled]):
+    if not (chosen := [at for at in candidates if name_value(words[at][0]) not in settled]):
         return
     for first, last in _windows(len(words), chosen):
         start, end = words[first].start(), words[last].end() + 1
@@ -85,11 +91,12 @@ def _in_sentence(sentence: str, settled: Container[str]) -> Iterator[str]:
         for at in (at for at in chosen if words[at].start() in people):
             earlier = words[max(at - 1, 0)]  # a first name may be an everyday word, and so no candidate
             begins = earlier.start() in people and is_capitalised(earlier[0]) and earlier[0].lower() not in EMPTY_WORDS
-            yield from (part[0].lower() for part in parts_from(earlier if begins else words[at]))
+            yield from (name_value(part[0]) for part in parts_from(earlier if begins else words[at]))
 
 
 def guessed(text: str, model: str, settled: Container[str]) -> Iterator[Find]:
     """Their places don't count. The words in `settled` are known to be names, or to be none."""
+    text = _NO_WORDS.sub(" ", text)
     if model == NAMES_MODEL:
         for start, end in sentence_spans(text):
             yield from (Find(0, 0, "NAME", name, cue=Cue.MENTION) for name in _in_sentence(text[start:end], settled))
@@ -104,4 +111,4 @@ def guessed(text: str, model: str, settled: Container[str]) -> Iterator[Find]:
             entities += [(start, end, kind)] if kind else []
         for start, end, kind in entities:
             if end - start > 1:
-                yield Find(0, 0, kind, passage[start:end].lower(), cue=Cue.MENTION)
+                yield Find(0, 0, kind, name_value(passage[start:end]), cue=Cue.MENTION)

@@ -10,7 +10,7 @@ _INSTRUCTION = regex(
         (?:(?:summari[sz]e|translate|proofread|paraphrase|rewrite|copy-?edit|simplify)s?\b
           |(?:write|give\ me)\ a\ summary
           |(?:are|you're)\ an?\ (?:[\w-]+\ ){0,2}(?:translator|summari[sz]er|proofreader|copy\ editor)
-          |[^，。！？\n]{0,12}(?:总结|摘要|概括|翻译|译成|润色|改写|校对))"""
+          |[^，。！？\n]{0,12}(?:总结|摘要|概括|翻译|[翻译]成|润色|改写|校对))"""
 )
 _ABOUT_SOMEONE = regex(r"(?:tell\ me\ about|who\ (?:is|was))\ (?!.*\b(?:i|me|my|our?)\b)|[^我]{2,12}是谁")
 _READER = regex(r"\byou(?:rs?)?\b|[你您]")

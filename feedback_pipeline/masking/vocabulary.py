@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import re
+import unicodedata
 from collections import defaultdict
 from functools import cache, lru_cache
 from typing import Any
@@ -18,6 +19,7 @@ NOBODY = re.compile(
 )
 """What stands where a name would, and words that make the name before them a company's."""
 _LONGEST_WORD = 30
+_CONTRACTED = ("s", "m", "nt", "ve", "ll", "re")
 
 
 @cache
@@ -33,8 +35,34 @@ def in_dictionary(word: str) -> bool:
     return len(word) <= _LONGEST_WORD and bool(_dictionary().lookup(word))
 
 
+def _is_contraction(word: str) -> bool:
+    """With its apostrophe left out, as in “im”, “dont” and “theres”."""
+    if word.endswith("s"):
+        return len(word) > 3 and word[:-1] in EMPTY_WORDS
+    spellings = (f"{word[:-size]}'{word[-size:]}" for size in (1, 2))
+    return any(in_dictionary(own.capitalize()) for own in spellings)
+
+
+@lru_cache(maxsize=200_000)
 def is_everyday(word: str) -> bool:
-    return word.lower() in EMPTY_WORDS or in_dictionary(word.lower())
+    word = word.lower()
+    return word in EMPTY_WORDS or in_dictionary(word) or (word.endswith(_CONTRACTED) and _is_contraction(word))
+
+
+def is_slip(word: str) -> bool:
+    """A longer word with two letters swapped, one too many, or a double one single."""
+    mended = (
+        word[:at] + letters + word[at + 2 :]
+        for at in range(1, len(word) - 1)
+        for letters in (word[at + 1] + word[at], word[at + 1], word[at] * 2 + word[at + 1])
+    )
+    return 4 < len(word) <= _LONGEST_WORD and word.islower() and any(map(in_dictionary, mended))
+
+
+def is_noun(word: str) -> bool:
+    """And no adjective or participle, as “wrong” and “expired” are."""
+    forms = (f"{word}ly", f"{word[:-1]}ily", f"{word.removesuffix('e')}est")
+    return in_dictionary(f"{word}'s") and not word.endswith(("ed", "ing")) and not any(map(in_dictionary, forms))
 
 
 def is_verb_or_grammar(word: str) -> bool:
@@ -84,14 +112,18 @@ def chinese_surnames() -> frozenset[str]:
 
 
 @cache
-def usual_chinese_surnames() -> frozenset[str]:
-    """The commoner half. Faker lists them by frequency."""
-    return frozenset(list(_people_of("zh_CN").last_names)[:200])
+def usual_chinese_surnames(most: int = 200) -> frozenset[str]:
+    """Faker lists 400 by frequency."""
+    return frozenset(list(_people_of("zh_CN").last_names)[:most])
 
 
 @cache
 def _given_name_characters() -> frozenset[str]:
     return frozenset(simplified("".join(name for own in ("zh_CN", "zh_TW") for name in _people_of(own).first_names)))
+
+
+def is_in_given_names(character: str) -> bool:
+    return character in _given_name_characters()
 
 
 @cache
@@ -100,8 +132,14 @@ def is_name_character(character: str) -> bool:
     return character in _given_name_characters() or rjieba.tag(character)[0][1].startswith(("nr", "nz", "x", "g"))
 
 
+@lru_cache(maxsize=200_000)
 def is_coined(word: str) -> bool:
-    """In no dictionary, as most of the world's names aren't. Nor are brands and slips."""
-    word = word.lower()
-    spellings = (word.title(), word.upper(), f"{word[:-1]}'{word[-1]}", f"{word[:-2]}'{word[-2:]}")
-    return re.search("[aeiouy]", word) is not None and not is_everyday(word) and not any(map(in_dictionary, spellings))
+    """In no dictionary, as most of the world's names aren't. Nor are brands."""
+    is_known = is_everyday(word) or in_dictionary(word.title()) or in_dictionary(word.upper())
+    return re.search("(?i)[aeiouy]", word) is not None and not is_known and not is_slip(word)
+
+
+def name_value(word: str) -> str:
+    """José is also typed jose."""
+    letters = unicodedata.normalize("NFKD", word.lower())
+    return letters if letters.isascii() else "".join(own for own in letters if not unicodedata.combining(own))

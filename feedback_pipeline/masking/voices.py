@@ -11,6 +11,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.masking.folding import folded
 from feedback_pipeline.masking.json_texts import pieces_of
 from feedback_pipeline.masking.latin_names import WORD
+from feedback_pipeline.masking.vocabulary import name_value
 from feedback_pipeline.text.scripts import HAN
 
 Event = Mapping[str, Any]
@@ -74,4 +75,4 @@ def words_of(passage: str) -> frozenset[str]:
     """Whatever in it could be the value of a name."""
     text = folded(passage).text.lower()
     chinese = (run[at : at + size] for run in _HAN_RUN.findall(text) for at in range(len(run)) for size in (2, 3, 4))
-    return frozenset([*WORD.findall(text), *chinese])
+    return frozenset([*map(name_value, WORD.findall(text)), *chinese])

@@ -66,6 +66,12 @@ MASKED = {
     "车是粤B·3K927，護照號碼E20394857": "车是[ID_1]，護照號碼[ID_2]",
     "BSB 062-114, account 10293847": "BSB [ACCOUNT_1], account [ACCOUNT_2]",
     "jo.ng (at) example (dot) org, jo.ng%40example.org, jo.ng@\u200bexample。org": "[EMAIL_1], [EMAIL_1], [EMAIL_1]",
+    "张伟 13800138000，改寄 李娜收": "[NAME_1][NAME_2] [PHONE_1]，改寄 [NAME_3][NAME_4]收",
+    "hi im jose, as in José Ibarra": "hi im [NAME_1], as in [NAME_1] [NAME_2]",
+    "My name is May Long. Does it come in May?": "My name is [NAME_1] [NAME_2]. Does it come in May?",
+    "my password is sunflower": "my password is [PASSWORD_1]",
+    "My PIN is 1234. Order 1234 cost $1234.": "My PIN is [CODE_1]. Order 1234 cost $1234.",
+    "call 4155550123 4155550124": "call [PHONE_1] [PHONE_2]",
     "ring ०७७०० ९००१२३": "ring [PHONE_1]",
 }
 UNTOUCHED = [
@@ -77,6 +83,8 @@ UNTOUCHED = [
     "My birthday voucher for order 55019283 is missing",
     "高峰期用支付宝付款，白色的洗衣机和师傅说过了",
     "我知道3号发货，密码忘了怎么办",
+    "hi theres a crack, hello agian, my password is incorect and my password is wrong",
+    "My Jenkins job fails, and the Oliver armchair has password: ${DB_PASSWORD}",
     "我老公也买了一个小米音箱",
 ]
 

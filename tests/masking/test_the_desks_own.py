@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import at, build, build_data, cli, edit, numbered, query, raw_frame, settings_of
+from support import at, build, build_data, cli, edit, label, numbered, query, raw_frame, settings_of
 
 from feedback_pipeline.audit.replies import ReplyReview
 from feedback_pipeline.home.assembly import alerts_of
@@ -24,13 +24,14 @@ def prompted(system, request="Is it ready?"):
 
 
 def test_what_a_source_or_the_system_prompt_says_stays():
-    article = f"Ask Dr Okoye at 3 Mill Lane, see {OLD}, or use the default PIN 0000."
+    article = f"Visit the Okoye clinic at 3 Mill Lane, see {OLD}, or use the default PIN 0000."
     context = prompted("Our line is 020 7946 0958.", "I rang 020 7946 0958 from 07700 900456 about the Okoye clinic")
     [row] = masked({"context": context, "retrieved": [article], "original": f"See {OLD}."})
     assert (json.loads(row["retrieved"]), row["original"]) == ([article], f"See {OLD}.")
     assert json.loads(row["context"])[1]["content"] == "I rang 020 7946 0958 from [PHONE_1] about the Okoye clinic"
 
 
+@pytest.mark.parametrize("is_one_user", [True, False])
 @pytest.mark.parametrize(
     "prompt",
     [
@@ -39,10 +40,23 @@ def test_what_a_source_or_the_system_prompt_says_stays():
         "You are talking to Tove Quist (tove@example.org).",
     ],
 )
-def test_a_system_prompt_that_is_written_for_one_customer_is_theirs(prompt):
-    theirs = [{"context": prompted(prompt), "original": "Yes.", "session_id": n, "user_id": "tove"} for n in "abcd"]
-    others = [{"context": "Is it ready?", "original": "No.", "session_id": n} for n in "efg"]
+def test_a_system_prompt_that_is_written_for_one_customer_is_theirs(prompt, is_one_user):
+    own = {"context": prompted(prompt), "original": "A copy goes to tove@example.org."}
+    theirs = [own | {"session_id": n, "user_id": "u" if is_one_user else n} for n in "abcd"]
+    others = [{"context": "Is it ready?", "original": "No.", "session_id": n} for n in "efghi"[: 5 - 2 * is_one_user]]
     assert "tove" not in json.dumps(masked(*theirs, *others), default=str).lower()
+
+
+def test_an_assistants_own_name_stays():
+    own = {"context": prompted("You are Nadia, and you escalate to Dan Brooks."), "original": "Hello, I'm Nadia."}
+    rows = masked(*(own | {"session_id": item} for item in ITEMS))
+    assert {(row["context"], row["original"]) for row in rows} == {(json.dumps(own["context"]), own["original"])}
+
+
+def test_a_source_that_is_a_customers_record_is_theirs():
+    record = ["Helen Marsh, 14 Birch Close, helen@example.org, since 2019"]
+    rows = masked(*({"retrieved": record, "original": "Hi Helen.", "session_id": item} for item in ITEMS))
+    assert {row["retrieved"] for row in rows} == {'["[NAME_1] [NAME_2], [ADDRESS_1], [EMAIL_1], since 2019"]'}
 
 
 def test_a_customer_who_is_called_as_a_plan_is_goes_and_the_plan_stays():
@@ -111,3 +125,10 @@ def test_a_reviewer_may_add_the_desks_number_from_another_week_and_no_one_elses(
     assert query(home, "select edited from events where edited is not null") == [
         {"edited": "请打400-820-7766，或[PHONE_1]。"}
     ]
+
+
+def test_a_link_that_every_editor_changes_is_still_the_teams_change():
+    source = [{"id": "KB-1", "text": f"The guide is at {OLD}."}]
+    drafts = [f"The guide for item {n} is at {OLD}." for n in range(40)]
+    rows = label(*(edit(text, text.replace(OLD, NEW), f"Item {n}?", retrieved=source) for n, text in enumerate(drafts)))
+    assert {change["owner"] for row in rows for change in row["changes"]} == {"team"}

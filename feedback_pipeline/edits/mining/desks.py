@@ -50,8 +50,13 @@ _ANSWERS: dict[tuple[int, ...], Mined | None] = {}
 
 
 def _may_be_footer(change: Change) -> bool:
-    is_added = change["shape"] == "link" or (not change["removed"] and change["shape"] in ("block", "sentence"))
+    is_wrapped = change["shape"] == "link" and "[URL_" in change["added"]  # a link that many are sent is the desk's
+    is_added = is_wrapped or (not change["removed"] and change["shape"] in ("block", "sentence"))
     return is_added and change["owner"] in ("team", "case") and change["labelled_by"] != "reviewer"
+
+
+def _footer_key(change: Change) -> str:
+    return "link" if change["shape"] == "link" else change["change_key"]  # whichever link it was
 
 
 def _footers(rows: list[dict[str, Any]]) -> set[str]:
@@ -59,7 +64,7 @@ def _footers(rows: list[dict[str, Any]]) -> set[str]:
     found = set[str]()
     for own in (rows, [row for row in rows if URL.search(row["original"])]):
         keys = [
-            [c["change_key"] for c in row["changes"] or () if _may_be_footer(c) and (own is rows or c["removed"])]
+            [_footer_key(c) for c in row["changes"] or () if _may_be_footer(c) and (own is rows or c["removed"])]
             for row in own
         ]
         found |= footers(keys, _MIN_SENT) if len({row["original"] for row in own}) >= _MIN_SENT / 4 else set()
@@ -73,7 +78,7 @@ def _rows(light: pl.DataFrame, texts: pl.LazyFrame) -> list[dict[str, Any]]:
 
 def _replies(rows: list[dict[str, Any]], added_on_sending: set[str]) -> Iterator[Reply]:
     def sent(change: Change) -> Change:
-        is_footer = change["change_key"] in added_on_sending and _may_be_footer(change)
+        is_footer = _footer_key(change) in added_on_sending and _may_be_footer(change)
         return labelled(change, "software", "desk", why="Nearly every sent reply gains this") if is_footer else change
 
     return (reply_of(row | {"changes": list(map(sent, row["changes"] or ()))}) for row in rows)
