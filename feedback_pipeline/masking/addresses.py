@@ -8,6 +8,7 @@ import rjieba
 
 from feedback_pipeline.masking.finds import Cue, Find, before, regex
 from feedback_pipeline.masking.numbers import NAMED_AFTER
+from feedback_pipeline.masking.vocabulary import is_everyday
 from feedback_pipeline.text.scripts import HAN, has_han
 from feedback_pipeline.text.words import EMPTY_WORDS
 
@@ -32,31 +33,35 @@ _TOWN = re.compile(
     r"(?:\.?, [A-Z][a-z]+(?: [A-Z][a-z]+){0,2}(?![\w'])){1,2}(?:,? [A-Z]{2,3}\b)?"
     r"|(?:, [a-z]+(?: [a-z]+)?){1,2}(?=\.?$|\.?\n)"
 )
-_STATE_AND_ZIP = regex(r"[a-z\ ,.]{3,50},\ ?[a-z]{2},?\ [0-9]{5}(?![0-9])")
+_STATE_AND_ZIP = regex(r"[a-z\ ,.]{3,50}[,\ ](?!(?:is|of|to|no|at|on|by|it|an)\b)[a-z]{2},?\ [0-9]{5}(?![0-9])")
 _NUMBER_LAST = re.compile(r"(?:[A-Z]\w{1,24} ){0,3}[A-Z]\w{1,30} [0-9]{1,4}[a-z]?(?![\w.,]?[0-9])")
 _ALONE = regex(rf"\bp\.?\ ?o\.?\ box\ [0-9]{{1,6}}|(?<![a-z0-9]){_UK_POSTCODE}(?![a-z0-9])")
 # Of the kinds of street, these are seldom anything else. The others need capitals, or more of an address around them.
 _SURE_KINDS = re.compile("street|st|road|rd|avenue|ave?|lane|ln|boulevard|blvd|tce|crescent|cres|pkwy|hwy|pde|mews")
 _USUAL_KINDS = re.compile(
     "drive|dr|court|ct|place|pl|way|terrace|close|circle|cir|parkway|highway|parade|grove|gardens|square|row|trail"
+    "|rise|croft|walk"
 )
 _LEADS_TO_ONE = regex(r"(?:^|\b(?:to|at|is|it'?s)\ |[,:\n]\ ?)$")
 
 _COUNT = r"(?:[A-Za-z]?[0-9]{1,5}(?:-[0-9]{1,3})?[A-Za-z]?|[A-Za-z]|[一二三四五六七八九十]{1,3})\ ?"
-_PART = rf"{_COUNT}(?:号[楼院]?|[弄巷段栋幢座楼层室房期组邻舍]|单元)"
+_PART = rf"{_COUNT}(?:号[楼院]?|[弄巷段栋幢座楼层室房期组邻舍门]|单元)"
 _ESTATE = rf"[{HAN}]{{1,8}}?(?:小区|[花家]园|大[厦楼]|公寓|中心|广场|[苑园村城府湾庭邨阁区楼路街巷])"
 _CHINESE = re.compile(
-    rf"""(?:[路街道巷村里镇]|胡同|小区|大[厦楼]|公寓|[苑园城府湾庭邨阁楼区都郡居场心])\ ?[甲乙]?{_PART}
+    rf"""(?:[路街道巷里镇]|村[{HAN}]{{0,3}}?|胡同|小区|大[厦楼]|公寓|[苑园城府湾庭邨阁楼区都郡居场心])\ ?[甲乙]?{_PART}
          (?:[\ -]?(?:{_ESTATE})?{_PART}|之{_COUNT}){{0,8}}
          (?:[\ -]?(?:[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}|[0-9]{{3,4}})(?![0-9.:年元块点]))?
         |(?<![0-9A-Za-z]){_COUNT}(?:号楼|[栋幢座])\ ?(?:{_PART}\ ?){{0,2}}(?:[0-9]{{3,4}}(?![0-9])[室房]?|{_PART})
-        |(?:小区|[花家]园|公寓|[苑府庭])\ ?[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}""",
+        |(?:小区|[花家]园|公寓|[苑府庭里村])\ ?[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}""",
     re.VERBOSE,
 )
 _HAS_A_NUMBER = re.compile(
-    r"(?:[路街道巷村里镇段弄组]|胡同|小区|[苑园]) ?[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷组](?![线口门出窗])"
+    r"(?:[路街道巷里镇段弄组]|村.{0,3}|胡同|小区|[苑园]) ?"
+    r"[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷组](?![线口门出窗])"
 )
-_A_HOME = re.compile(r"[栋幢座室房舍]|单元|号楼|[楼层] ?(?:之|[0-9A-Z])|[号弄] ?[0-9]+ ?[号楼]|[0-9]-[0-9]{3}")
+_A_HOME = re.compile(
+    r"[栋幢座室房舍]|[0-9]门[0-9]|单元|号楼|[楼层] ?(?:之|[0-9A-Z])|[号弄] ?[0-9]+ ?[号楼]|[0-9]-[0-9]{3}"
+)
 _NOT_OF_A_PLACE = ("v", "p", "r", "u", "c", "d", "y", "t")  # jieba's verbs, prepositions, pronouns, particles and times
 _LONGEST_PLACE = 24
 
@@ -72,7 +77,8 @@ def _is_street(name: list[str], kind: str, earlier: str) -> bool:
     is_capitalised = all(not word[0].islower() for word in name) and not name[-1].isupper()
     if _SURE_KINDS.fullmatch(kind.lower()) or (is_capitalised and kind in _capitalised_kinds()):
         return True
-    return bool(_USUAL_KINDS.fullmatch(kind.lower()) and (is_capitalised or _LEADS_TO_ONE.search(earlier)))
+    is_proper = is_capitalised or (name[-1].islower() and not is_everyday(name[-1]))
+    return bool(_USUAL_KINDS.fullmatch(kind.lower()) and (is_proper or _LEADS_TO_ONE.search(earlier)))
 
 
 def _street_words(match: re.Match[str]) -> int:

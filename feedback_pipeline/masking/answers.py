@@ -16,7 +16,7 @@ from feedback_pipeline.text.scripts import has_han
 
 _ASKS_A_NAME = regex(
     rf"(?:\b(?:your|full|first|last|whose|his|her|the|a|and)\ |^|sur)name\b(?!\ of)"
-    rf"|\bwhom?\b|贵姓|称呼|{chinese_names.LABEL}"
+    rf"|\bwhom?\b|贵姓|称呼|叫什么|哪位|{chinese_names.LABEL}"
 )
 _ASKS_AN_ADDRESS = regex(addresses.LABEL)
 _CLAUSE_END = re.compile(r"[,，。;\n]|\. | and ")

@@ -6,6 +6,7 @@ A name is found whole, and masked by its parts, so that 沈丽萍 and 沈女士 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import rjieba
 
@@ -20,10 +21,10 @@ from feedback_pipeline.masking.vocabulary import (
 from feedback_pipeline.text.scripts import HAN
 
 _FORMAL_TITLE = "先生|女士|小姐|太太|夫人"
-_KIN = "阿姨|大[爷妈姐哥]|叔叔|伯伯|爷爷|奶奶|婆婆"
+_KIN = "阿姨|大[爷妈姐哥]|叔叔|伯伯|爷爷|奶奶|婆婆|妈妈|爸爸"
 TITLE = f"{_FORMAL_TITLE}|{_KIN}|师傅|老师|经理|医生|律师|同学|老板|[总哥姐叔伯姨生太工]"
 FAMILIAR = "[小老阿姓]"
-LABEL = "姓名|名字|大名|户名|(?:联系|收[货件]|寄件|取件|下单|预订|入住|乘[车机]|持卡|投保|被保|就诊|申请|开户|登记)人"
+LABEL = "姓名|名字|大名|户名|(?:联系|收[货件花]|寄件|取件|下单|预订|入住|乘[车机]|持卡|投保|被保|就诊|申请|开户|登记)人"
 _TITLE = re.compile(TITLE)
 _RUN = re.compile(f"[{HAN}]{{2,}}")
 _WHOLE = re.compile(f"[{HAN}]{{1,4}}")
@@ -128,7 +129,11 @@ def _is_guessed(run: str, start: int, surname: str, given: str) -> bool:
         return False
     if word == name and tag.startswith("nr"):
         return any(likely) or name == run or (len(given) == 2 and not rjieba.has_word(given))
-    return len(given) == 2 and all(likely) and (not _is_everyday(given) or _tag(given).startswith("nr") or name == run)
+    if len(given) < 2:
+        return False
+    if _tag(surname) == "nr" and surname in usual_chinese_surnames() and is_in_given_names(given[0]):
+        return True  # the surname is no word, so something must go with it
+    return all(likely) and (not _is_everyday(given) or _tag(given).startswith("nr") or name == run)
 
 
 def _is_cued(run: str, start: int, surname: str, given: str, is_stated: bool) -> bool:
@@ -140,7 +145,7 @@ def _is_cued(run: str, start: int, surname: str, given: str, is_stated: bool) ->
     if _is_everyday(name):
         return likely or (is_stated and run[start:] == name and not _tag(name).startswith("v"))
     is_two_words = _is_own_word(surname) or (len(given) == 2 and _is_everyday(given))
-    is_whole = run[start:] == name and not (len(given) == 2 and _is_everyday(given) and not is_stated)
+    is_whole = run[start:] == name and (is_stated or not _is_own_word(surname))
     return is_whole or not is_two_words or (len(given) == 2 and all(map(is_name_character, given)))
 
 
@@ -169,9 +174,24 @@ def _is_familiar(run: str, start: int) -> bool:
     if prefix == "姓":
         return word != "百姓"
     end = start + len(surname)
-    is_alone = word in (prefix, prefix + surname) and (end == len(run) or end in _words(run))
+    if word not in (prefix, prefix + surname) or not (end == len(run) or end in _words(run)):
+        return False
     is_a_word = word != prefix and (surname not in usual_chinese_surnames() or _tag(word) != "nr")
-    return is_alone and not is_a_word and not _describes(run, end) and _tag(surname).startswith(_PROPER)
+    return not is_a_word and not _describes(run, end) and _tag(surname).startswith(_PROPER)
+
+
+def _given_names_alone(found: re.Match[str]) -> Iterator[Find]:
+    """Two characters that make no word, as in 问佩珊. Given names have both, and one is of little other use."""
+    run = found[0]
+    for (start, first), (_, second) in pairwise(_words(run).items()):
+        pair = first + second
+        if len(pair) == 2 and all(map(is_name_character, pair)) and any(map(is_in_given_names, pair)):
+            tags = _tag(first), _tag(second)
+            is_proper = any(tag.startswith(_PROPER) for tag in tags) and not any(
+                tag.startswith(_GRAMMAR) for tag in tags
+            )
+            if is_proper and not _describes(run, start + 2) and not _is_described(run, start):
+                yield _found(found.start() + start, pair, Cue.MENTION)
 
 
 def _in_run(found: re.Match[str]) -> Iterator[Find]:
@@ -203,6 +223,7 @@ def names(text: str) -> Iterator[Find]:
             yield _found(match.end(), word, cue)
     for found in _RUN.finditer(text):
         yield from _in_run(found)
+        yield from _given_names_alone(found)
 
 
 def is_chinese(name: str) -> bool:
@@ -247,7 +268,8 @@ def fuller_names(text: str, known: frozenset[str]) -> Iterator[Find]:
     """任嘉禾, where 任先生 is known."""
     for found, start, surname in _known_parts(text, known & chinese_surnames()):
         run = found[0]
-        if (given := _given_name(run, start + len(surname))) and start in _words(run):
+        given = _given_name(run, start + len(surname))
+        if given and (start in _words(run) or (len(given) == 2 and all(map(is_in_given_names, given)))):
             name = surname + given
             is_likely = any(map(is_name_character, given)) and (len(given) == 2 or not _is_own_word(surname))
             if name == run or (is_likely and not _is_everyday(name)):

@@ -31,8 +31,9 @@ _CUES = re.compile(
         |(?P<thanks>(?:thanks|thank\ you|thx|sorry),?)
         |(?P<speaker>i'?m|i\ am|this\ is|it'?s|call\ me|(?:regards|cheers|sincerely|best|warmly),)
         |(?P<title>{TITLE})
-        |(?P<relation>wife|husband|partner|son|daughter|mother|father|m[ou]m|dad|brother|sister|friend|colleague
-                      |neighbou?r|roommate|boss|named|name|under|for|to|with|from|by),?
+        |(?P<kin>wife|husband|partner|son|daughter|mother|father|m[ou]m|dad|brother|sister|friend|colleague
+                      |neighbou?r|roommate|boss),?
+        |(?P<relation>named|name|under|for|to|with|from|by),?
         )\ +(?=\w)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -43,6 +44,7 @@ _KINDS = {
     "thanks": Cue.ADDRESSEE,
     "speaker": Cue.SPEAKER,
     "title": Cue.MENTION,
+    "kin": Cue.MENTION,
     "relation": Cue.MENTION,
 }
 _PREPOSITIONS = ("for", "to", "with", "from", "by")
@@ -75,12 +77,20 @@ def _begins_name(word: re.Match[str], cue: str) -> bool:
         return stands_out or is_coined(text) or (is_name(text) and not is_verb_or_grammar(text))
     if is_given_name(text):
         has_surname = any(is_name(part[0]) for part in parts_from(word)[1:])
-        return has_capital or has_surname or not is_verb_or_grammar(text) or (is_closed and cue != "relation")
+        return (
+            has_capital or has_surname or not is_verb_or_grammar(text) or (is_closed and cue not in ("kin", "relation"))
+        )
     if cue == "greeting":
         return is_closed and (has_capital or is_name(text) or is_coined(text))
+    if cue == "kin":
+        return has_capital and text.lower() not in EMPTY_WORDS
     if cue == "thanks":
         return is_closed and has_capital and (is_coined(text) or is_given_name_anywhere(text))
-    return cue == "signature" and has_capital and is_coined(text)
+    return (
+        cue == "signature"
+        and has_capital
+        and (is_coined(text) or (is_given_name_anywhere(text) and word.end() == len(word.string)))
+    )
 
 
 def _goes_on(first: str, word: re.Match[str]) -> bool:

@@ -77,10 +77,10 @@ class Masker:
             return texts
 
         searches = (known, Known({value: kind for value, kind in kinds.items() if value not in known.kinds}))
-        for (text, _), found in finds.items():
+        for (text, cue), found in finds.items():
             found[:] = [find._replace(kind=kinds[find.value]) for find in found if find.value in kinds]
             found[:] = [find for find in found if not (find.kind == "NAME" and is_chinese(find.value))]  # by its parts
-            if not _is_structure(text):
+            if not _is_structure(text, cue):
                 for search in searches:
                     found += [
                         own for own in search.places(text, found) if not self._stays(own, known, text in passages)
@@ -134,9 +134,10 @@ def _bare(entry: str) -> str:
     return re.sub(r"^[a-z+]+://", "", entry.strip().lower()).removeprefix("www.").rstrip("/")
 
 
-def _is_structure(text: str) -> bool:
+def _is_structure(text: str, cue: str) -> bool:
     """A key or a role, such as "content", must stay whatever a customer is called."""
-    return _IDENTIFIER.fullmatch(text) is not None and all(map(is_everyday, filter(None, text.split("_"))))
+    is_identifier = cue not in ("content", "text") and _IDENTIFIER.fullmatch(text) is not None
+    return is_identifier and all(map(is_everyday, filter(None, text.split("_"))))
 
 
 def mask_row(row: dict[str, Any], mask: Callable[[list[str]], list[str]], columns: Sequence[str]) -> None:

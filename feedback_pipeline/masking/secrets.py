@@ -8,6 +8,7 @@ from feedback_pipeline.masking import phones
 from feedback_pipeline.masking.finds import Find, before, regex
 from feedback_pipeline.masking.numbers import NAMED_BEFORE, NAMES_ANOTHER, UNIT_AFTER
 from feedback_pipeline.masking.vocabulary import in_dictionary, is_everyday, is_noun, is_slip
+from feedback_pipeline.text.scripts import has_han
 
 _LONG_TOKEN = regex(r"(?<![a-z0-9_+/-])[a-z0-9_+/-][a-z0-9_+/.:-]{14,4000}[a-z0-9_+/-]={0,2}")
 _PRIVATE_KEY = re.compile(
@@ -24,9 +25,9 @@ _OTHER_SERVICES = re.compile(
 )
 
 LABELS = regex(
-    r"""(?P<PASSWORD>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd?|pass(?=\ ?[:=]|\ is))(?![a-z])|密码|口令
+    r"""(?P<PASSWORD>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd?|pass(?=\ ?[:=]|\ is))(?![a-z])|密码|卡密|口令
            |(?<=\ -u\ )[\w.@-]{1,64}(?=:))
-       |(?P<CODE>(?<![a-z])(?:pin|otp|2fa|mfa)(?![a-z])|(?:验证|校验|动态|认证|门禁|短信)码
+       |(?P<CODE>(?<![a-z])(?:pin|otp|2fa|mfa|combination)(?![a-z])|(?:验证|校验|动态|认证|门禁|短信)码
            |\b(?:verification|one[\ -]time|auth[a-z]*|log-?in|sign[\ -]in|reset|recovery|backup|access|door|gate|alarm
                 |lockbox|entry|sms|text|digit|epp|the|my|a|that|this)[\ _]codes?\b)
        |(?P<KEY>(?:api|access|secret|licen[cs]e)[\ _-]?key|token|secret(?!_)
@@ -79,7 +80,7 @@ _BORN_THEN = regex(rf"(?<![0-9]){_DATE}(?=的?(?:出生|生(?![产效成])))")
 # What looks like such a value, wherever the conversation speaks of one.
 _TOPICS = regex(
     rf"""{LABELS.pattern}|(?P<LOGIN>\blog(?:ged|ging)?[\ -]?in\b|\bsign[\ -]in\b|登[录入陆])
-        |(?P<TEXTED>\b(?:text(?:ed)?|sms|codes?|gate|keypad)\b|短信|简讯|门锁)"""
+        |(?P<TEXTED>\b(?:text(?:ed)?|sms|codes?|gate|keypad)\b|短信|简讯|门[锁禁])"""
 )
 _TOPIC_KINDS = {"LOGIN": "PASSWORD", "TEXTED": "CODE"}
 _BARE = r"(?<![a-z0-9$£€¥\#/:_.-])"
@@ -91,6 +92,7 @@ _LOOK_ALIKES = {
     "BIRTH": regex(
         rf"{_BARE}(?=[^,\n]{{0,20}}?(?:19[0-9]{{2}}|20[01][0-9]|/[3-9][0-9])(?![0-9]))(?![0-9]{{6}}){_DATE}(?![0-9])"
     ),
+    "ID": regex(rf"{_BARE}(?-i:(?=[A-Z]{{1,5}}[0-9]{{5}})[A-Z0-9]{{8,18}}){_ENDS}"),
     "ACCOUNT": regex(rf"{_BARE}[0-9]{{12,20}}{_ENDS}"),
 }
 # Papers that need no label: Taiwan's and Hong Kong's ids, a British insurance number, and a mainland plate.
@@ -159,6 +161,8 @@ def labelled(text: str) -> Iterator[Find]:
     if "生" in text:
         yield from (Find(*match.span(), "BIRTH", match[0]) for match in _BORN_THEN.finditer(text))
     for match in _PAPERS.finditer(text):
+        if match[0][1:].isdecimal() and not has_han(text):
+            continue  # far more often an order's than Taiwan's
         yield Find(*match.span(), "ID", match[0].lower(), sure=not NAMES_ANOTHER.search(before(match)[-12:]))
 
 

@@ -18,6 +18,7 @@ NOBODY = re.compile(
     r"|system|sir|madam|there|all|everyone|folks|guys|friend|inc|ltd|llc|匿名|游客|客户|用户|客服|未知"
 )
 """What stands where a name would, and words that make the name before them a company's."""
+_MORE_SURNAMES = "司徒 司马 上官 诸葛 申屠 皇甫 慕容 夏侯 令狐 尉迟 公孙 端木 南宫 闫"  # which Faker lacks
 _LONGEST_WORD = 30
 _CONTRACTED = ("s", "m", "nt", "ve", "ll", "re")
 
@@ -108,7 +109,8 @@ def is_name(word: str) -> bool:
 
 @cache
 def chinese_surnames() -> frozenset[str]:
-    return frozenset(simplified(name) for locale in ("zh_CN", "zh_TW") for name in _people_of(locale).last_names)
+    listed = (simplified(name) for locale in ("zh_CN", "zh_TW") for name in _people_of(locale).last_names)
+    return frozenset([*listed, *_MORE_SURNAMES.split()])
 
 
 @cache

@@ -60,7 +60,7 @@ def pieces_in(event: Event) -> list[Piece]:
     own = [
         Piece(*pair, voice) for name, voice in _COLUMNS.items() if event.get(name) for pair in pieces_of(event[name])
     ]
-    own += [Piece(tag, "", Voice.DESK) for tag in event.get("tags") or ()]
+    own += [Piece(tag, "", Voice.DESK) for name in ("tags", "rule_ids") for tag in event.get(name) or ()]
     return list(dict.fromkeys([*(_of_context(event["context"]) if event["context"] else ()), *own]))
 
 

@@ -3,6 +3,7 @@
 import json
 from itertools import pairwise
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,9 +12,9 @@ from support import at, numbered, raw_frame, settings_of
 from feedback_pipeline.contract import chat
 from feedback_pipeline.masking.finds import Find
 from feedback_pipeline.masking.folding import folded
-from feedback_pipeline.masking.mask import Masker, no_personal_details
+from feedback_pipeline.masking.mask import Masker, masker_of, no_personal_details
 from feedback_pipeline.masking.prepare import prepare
-from feedback_pipeline.schemas import RAW
+from feedback_pipeline.schemas import EVENTS, RAW
 from feedback_pipeline.settings import Masking
 
 
@@ -170,3 +171,25 @@ def test_what_is_found_in_a_folded_text_leads_back_to_its_own_characters(pieces)
     spans = [plain.restored(Find(at, at + 1, "", ""))[:2] for at in range(len(plain.text))]
     assert all(one[1] <= other[0] for one, other in pairwise(spans))
     assert all(text[start:end] == own for (start, end), own in zip(spans, plain.text, strict=True) if own in "a1")
+
+
+PIECES = [
+    *"小老阿姓王李和向欧阳先生收路号栋室村里，。 \n-1#:@.",
+    "我叫",
+    "密码",
+    "hi ",
+    "Mr ",
+    "im ",
+    " St",
+    "Will",
+    "é",
+    "İ",
+    "\0",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), min_size=3, max_size=3))
+def test_no_text_fails_masking_or_the_check_that_follows(texts):
+    rows = masked({"context": talk(texts[0], "Your name and PIN?", texts[1]), "original": texts[2], "session_id": "s"})
+    events = pl.from_dicts(rows, schema=EVENTS.schema)
+    assert no_personal_details(events, ["context", "original"], masker_of(Masking(), events.lazy())).passed
