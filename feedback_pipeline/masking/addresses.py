@@ -14,6 +14,10 @@ from feedback_pipeline.text.words import EMPTY_WORDS
 
 LABEL = r"address(?:[\ _]?(?:line)?[\ _]?[12])?|(?<![a-z])street|地址|住址"
 _SAID_TO_BE_ONE = regex(rf"(?:(?:{LABEL})(?:\ (?:is|to|as))?|\b(?:lives?|living|am|i'm)\ at|\bmoved\ to)[\s:]{{1,3}}$")
+_STREET_AND_TOWN = re.compile(r"(?: [A-Z][a-z]+){2,3}, ([A-Z][a-z]+)")
+_NAMED_HOUSE = re.compile(
+    r"(?:[A-Z][a-z]+ ){1,3}(?:Cottage|House|Farm|Lodge|Barn)(?=, (?:[A-Z][a-z]+ ){1,2}(?:Lane|Road|Street))"
+)
 _LABELLED = regex(rf"(?:{LABEL})(?:\ is|:)\ ")
 _SOMEONES = regex(r"\b(?:my|your|home|live|ship|deliver)|[我您你][的们家住]|收[货件]|[送寄搬发][到至去货]|上门|住")
 
@@ -52,7 +56,8 @@ _CHINESE = re.compile(
          (?:[\ -]?(?:{_ESTATE})?{_PART}|之{_COUNT}){{0,8}}
          (?:[\ -]?(?:[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}|[0-9]{{3,4}})(?![0-9.:年元块点]))?
         |(?<![0-9A-Za-z]){_COUNT}(?:号楼|[栋幢座])\ ?(?:{_PART}\ ?){{0,2}}(?:[0-9]{{3,4}}(?![0-9])[室房]?|{_PART})
-        |(?:小区|[花家]园|公寓|[苑府庭里村])\ ?[0-9]{{1,2}}(?:-[0-9]{{1,4}}){{1,2}}""",
+        |(?:小区|公寓|[园苑府庭里村轩居阁湾郡城])\ ?[0-9]{{1,2}}(?:-[0-9]{{1,2}})?-[0-9]{{3,4}}
+        |(?:公寓|大厦)\ ?[0-9]{{3,4}}(?![0-9.元块米])""",
     re.VERBOSE,
 )
 _HAS_A_NUMBER = re.compile(
@@ -60,7 +65,7 @@ _HAS_A_NUMBER = re.compile(
     r"[甲乙]?[0-9一二三四五六七八九十-]+ ?[号弄巷组](?![线口门出窗])"
 )
 _A_HOME = re.compile(
-    r"[栋幢座室房舍]|[0-9]门[0-9]|单元|号楼|[楼层] ?(?:之|[0-9A-Z])|[号弄] ?[0-9]+ ?[号楼]|[0-9]-[0-9]{3}"
+    r"[栋幢座室房舍]|[0-9]门[0-9]|单元|号楼|[楼层] ?(?:之|[0-9A-Z])|[号弄] ?[0-9]+ ?[号楼]|[寓厦] ?[0-9]|[0-9]-[0-9]{3}"
 )
 _NOT_OF_A_PLACE = ("v", "p", "r", "u", "c", "d", "y", "t")  # jieba's verbs, prepositions, pronouns, particles and times
 _LONGEST_PLACE = 24
@@ -93,10 +98,11 @@ def _street_words(match: re.Match[str]) -> int:
         if word.endswith(".") and len(word) > 3:
             break
     for count in range(len(words), 1, -1):
-        if _is_street(words[: count - 1], words[count - 1], before(match)):
+        if _is_street(words[: count - 1], words[count - 1], before(match) + ", " * bool(match["unit"])):
             return count
-    has_state = _STATE_AND_ZIP.match(match.string, match.start("words"))
-    return len(words) if has_state or _SAID_TO_BE_ONE.search(before(match)) else 0
+    town = _STREET_AND_TOWN.match(match.string, match.start("words"))
+    has_town = _STATE_AND_ZIP.match(match.string, match.start("words")) or (town and not is_everyday(town[1]))
+    return len(words) if has_town or _SAID_TO_BE_ONE.search(before(match)) else 0
 
 
 def _town_end(text: str, start: int) -> int:
@@ -122,6 +128,12 @@ def _in_latin_script(text: str) -> Iterator[Find]:
     for label in _LABELLED.finditer(text):  # as in much of Europe: Calle Mayor 4
         if own := _NUMBER_LAST.match(text, label.end()):
             yield Find(own.start(), _town_end(text, own.end()), "ADDRESS", own[0].lower(), cue=Cue.LABEL)
+    for house in _NAMED_HOUSE.finditer(text):
+        name = re.sub(r"^\w+ ", lambda first: "" if first[0].strip().lower() in EMPTY_WORDS else first[0], house[0])
+        start = house.end() - len(name)
+        yield Find(
+            start, _town_end(text, house.end()), "ADDRESS", name.lower(), cue=_cue(text, start, house.end(), False)
+        )
     for match in _ALONE.finditer(text):
         end = _town_end(text, match.end()) if "box" in match[0].lower() else match.end()
         yield Find(match.start(), end, "ADDRESS", match[0].lower(), cue=_cue(text, *match.span(), False))

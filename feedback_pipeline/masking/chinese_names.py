@@ -22,7 +22,8 @@ from feedback_pipeline.text.scripts import HAN
 
 _FORMAL_TITLE = "先生|女士|小姐|太太|夫人"
 _KIN = "阿姨|大[爷妈姐哥]|叔叔|伯伯|爷爷|奶奶|婆婆|妈妈|爸爸"
-TITLE = f"{_FORMAL_TITLE}|{_KIN}|师傅|老师|经理|医生|律师|同学|老板|[总哥姐叔伯姨生太工]"
+_WORK = "师傅|老师|经理|医生|律师|同学|老板|主[任管]|[院校]长|教授|总监"
+TITLE = f"{_FORMAL_TITLE}|{_KIN}|{_WORK}|[总董哥姐叔伯姨生太工]"
 FAMILIAR = "[小老阿姓]"
 LABEL = "姓名|名字|大名|户名|(?:联系|收[货件花]|寄件|取件|下单|预订|入住|乘[车机]|持卡|投保|被保|就诊|申请|开户|登记)人"
 _TITLE = re.compile(TITLE)
@@ -35,6 +36,7 @@ _CUES = re.compile(
          [\s:]{{0,2}}(?=[{HAN}]{{2}})""",
     re.VERBOSE | re.IGNORECASE,
 )
+_ALONE = re.compile(f"(?P<name>.{{2,4}}?)(?:{_FORMAL_TITLE})?(?:(?P<greeted>[您你]好)|(?P<received>收))?")
 _GREETED = re.compile("[，, ]?[您你]?好|[，,:]")
 _OF_A_THING = re.compile(f"[{HAN}]{{0,6}}(?:公司|集团|故居|纪念馆|[酒饭]店|大厦|广场|公园)|[{HAN}]{{0,2}}[店路街牌村]")
 _OF_A_PERSON = re.compile(f"{TITLE}|电话|手机|地址|订单|名下|身份证|账[号户]")
@@ -117,8 +119,8 @@ def _is_guessed(run: str, start: int, surname: str, given: str) -> bool:
     """Whether these are a name by their looks alone."""
     name, likely = surname + given, [is_name_character(character) for character in given]
     word, tag = _tags(run).get(start, ("", ""))
-    if run.removesuffix("收") == name and tag.startswith("nr") and all(map(is_in_given_names, given)):
-        return True  # it stands alone, as on a parcel
+    if re.match(_FORMAL_TITLE, run[start + len(name) :]) and given not in chinese_surnames() and any(likely):
+        return not _is_own_word(surname)
     if _is_everyday(name) or _describes(run, start + len(name)) or _OF_A_THING.match(run, start + 1):
         return False
     if given in usual_chinese_surnames() and _TITLE.match(run, start + len(name)):
@@ -180,9 +182,28 @@ def _is_familiar(run: str, start: int) -> bool:
     return not is_a_word and not _describes(run, end) and _tag(surname).startswith(_PROPER)
 
 
+def _whole_run(found: re.Match[str]) -> Iterator[Find]:
+    """A name that is greeted, or stands alone as on a parcel. Then it may be an everyday word too, as 白雪 is."""
+    alone = _ALONE.fullmatch(found[0])
+    if not alone or not (surname := surname_at(name := alone["name"], 0)) or NOBODY.fullmatch(name):
+        return
+    given = name.removeprefix(surname)
+    if not 0 < len(given) <= 2 or _TITLE.fullmatch(given) or _TITLE.fullmatch(name):
+        return
+    is_listed = all(map(is_in_given_names, given)) and _tag(name).startswith("nr")
+    is_coined = not rjieba.has_word(name) and (len(given) == 2 or bool(alone["received"]))
+    if alone["greeted"] and (not _is_own_word(surname) or is_name_character(given[-1])):
+        yield _found(found.start(), name, Cue.ADDRESSEE)
+    elif is_listed or (is_coined and surname in usual_chinese_surnames() and is_name_character(given[-1])):
+        yield _found(found.start(), name, Cue.MENTION)
+
+
 def _given_names_alone(found: re.Match[str]) -> Iterator[Find]:
     """Two characters that make no word, as in 问佩珊. Given names have both, and one is of little other use."""
     run = found[0]
+    for start, word in _words(run).items():
+        if word == word[0] * 2 and is_in_given_names(word[0]) and _tag(word).startswith("nr"):
+            yield _found(found.start() + start, word, Cue.MENTION)
     for (start, first), (_, second) in pairwise(_words(run).items()):
         pair = first + second
         if len(pair) == 2 and all(map(is_name_character, pair)) and any(map(is_in_given_names, pair)):
@@ -222,6 +243,7 @@ def names(text: str) -> Iterator[Find]:
         elif tag.startswith("nr") and len(word) > 1 and not _is_everyday(word) and any(map(is_name_character, word)):
             yield _found(match.end(), word, cue)
     for found in _RUN.finditer(text):
+        yield from _whole_run(found)
         yield from _in_run(found)
         yield from _given_names_alone(found)
 
@@ -269,6 +291,14 @@ def fuller_names(text: str, known: frozenset[str]) -> Iterator[Find]:
     for found, start, surname in _known_parts(text, known & chinese_surnames()):
         run = found[0]
         given = _given_name(run, start + len(surname))
+        if (
+            given
+            and start == 0
+            and len(run) == 3
+            and not rjieba.has_word(run)
+            and not _tag(run[2]).startswith(("v", "u", "y"))
+        ):
+            given = run[len(surname) :]
         if given and (start in _words(run) or (len(given) == 2 and all(map(is_in_given_names, given)))):
             name = surname + given
             is_likely = any(map(is_name_character, given)) and (len(given) == 2 or not _is_own_word(surname))

@@ -4,14 +4,12 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from functools import cache
 
 from feedback_pipeline.masking.finds import Find
 from feedback_pipeline.text.scripts import simplified
 
 _SAME_AS = dict.fromkeys("‐‑‒–−ー", "-") | {"’": "'", "•": "·", "‧": "·", "・": "·"}
 _END_A_LINK = "，；！？"  # their ASCII forms can be part of one
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _DOT = r"\ ?[\[({]\ ?dot\ ?[\])}]\ ?"
 _TOP_LEVEL = r"(?:com?|net|org|edu|gov|io|cn|uk|tw|hk)(?![a-z])"
 _RESPELLED = re.compile(
@@ -25,12 +23,21 @@ _MAY_BE_RESPELLED = re.compile(r"[\u00ad\u200b-\u200f\u2060\ufeff\\@。]|%40|[aA
 _SPELLINGS = {"nothing": "", "at": "@", "dot": "."}
 
 
-@cache
 def _plain(character: str) -> str:
     if character.isdecimal():
         return str(unicodedata.decimal(character))
     usual = _SAME_AS.get(character) or unicodedata.normalize("NFKC", character)
     return character if character in _END_A_LINK or len(usual) != 1 else simplified(usual)
+
+
+class _Spellings(dict[int, str]):
+    """For `str.translate`, filled in as characters turn up."""
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, _plain(chr(code)))
+
+
+_CHARACTERS = _Spellings()
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ class Folded:
 
 def folded(text: str) -> Folded:
     if not text.isascii():
-        text = _NOT_ASCII.sub(lambda match: _plain(match[0]), text)
+        text = text.translate(_CHARACTERS)
     ends: list[int] = []
     shifts, escaped = [0], set()
 

@@ -35,7 +35,7 @@ def rewrite(text: str, change: Callable[[str, str], str], cue: str = "", depth: 
     def rewrite_token(match: re.Match[str]) -> str:
         nonlocal key
         quoted, colon = match.groups()
-        before: str = json.loads(quoted) if quoted else match[0]
+        before: str = match[0] if not quoted else json.loads(quoted) if "\\" in quoted else quoted[1:-1]
         after = rewrite(before, change, "" if colon else key, depth + 1)
         if colon:
             key = before

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from feedback_pipeline.masking import chinese_names, latin_names
 from feedback_pipeline.masking.chinese_names import is_chinese
@@ -19,6 +20,16 @@ _NAMED_OTHERWISE = regex(rf"(?:[$£€¥]|(?:{NAMES_ANOTHER.pattern})[\ \#:]{{0,
 _GOES_ON = re.compile(r"(?<=[a-z0-9])[a-z0-9]")
 
 
+def _lowered(text: str) -> str:
+    return text.replace("İ", "I").lower()  # the one letter that would grow
+
+
+@lru_cache(maxsize=4096)
+def _words_in(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    """As names, and as tokens. A system prompt or an earlier turn is searched for event after event."""
+    return frozenset(map(name_value, WORD.findall(text))), frozenset(_TOKEN.findall(_lowered(text)))
+
+
 class Known:
     def __init__(self, kinds: Mapping[str, str]) -> None:
         """`kinds` has each value's kind."""
@@ -33,14 +44,15 @@ class Known:
                 self._by_first_token[token[0]].append(value)
 
     def _places(self, text: str) -> Iterator[Find]:
-        if self._latin:
+        latin, tokens = _words_in(text)
+        if not self._latin.isdisjoint(latin):
             for word in WORD.finditer(text):
                 if (name := name_value(word[0])) in self._latin and is_meant_as_name(word, self._latin):
                     yield Find(*word.span(), "NAME", name)
         if self._chinese:
             yield from chinese_names.places_of(text, self._chinese)
-        lowered = text.replace("İ", "I").lower()  # the one letter that grows
-        for token in _TOKEN.finditer(lowered) if self._by_first_token else ():
+        lowered = _lowered(text)
+        for token in () if self._by_first_token.keys().isdisjoint(tokens) else _TOKEN.finditer(lowered):
             for value in self._by_first_token.get(token[0], ()):
                 end = token.start() + len(value)
                 is_whole = lowered.startswith(value, token.start()) and not _GOES_ON.match(lowered, end)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from feedback_pipeline.masking.finds import Cue, Find
 from feedback_pipeline.masking.vocabulary import (
     NOBODY,
+    in_dictionary,
     is_coined,
     is_everyday,
     is_given_name,
@@ -14,7 +15,7 @@ from feedback_pipeline.masking.vocabulary import (
     is_verb_or_grammar,
     name_value,
 )
-from feedback_pipeline.text.numerals import MONTHS
+from feedback_pipeline.text.numerals import MONTHS, WEEKDAYS
 from feedback_pipeline.text.words import EMPTY_WORDS
 
 _LETTER = r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]"
@@ -51,6 +52,7 @@ _PREPOSITIONS = ("for", "to", "with", "from", "by")
 _TITLE = re.compile(rf"(?i){TITLE} ?")
 _JOINT = re.compile(r"-| (?:[A-Z]\. |(?:van|von|de[lr]?|da|la|bin|al) ){0,2}")
 _CLOSED = re.compile(r" ?(?:$|[^\w '/-]|- |[^\x00-\u1eff])| (?:here|and|from)\b")
+_HYPHENATED = re.compile(rf"-{_LETTER}+[,!]")
 _SIGNED = re.compile(rf"(?:\n[ \t]*(?:[-~—]+ ?)?|[.!?] +(?:[-~—]+ ?)?| [-~—]+ ?)(?={_LETTER})")
 _CLOSING = re.compile(r"(?i)(?:regards|thanks|thank you|cheers|best|sincerely|warmly|yours),\s*$")
 _SIGNATURE_ENDS = re.compile(r"(?: [A-Z]\.?)?[ .]{0,2}(?:$|[\n\r,|(])")
@@ -69,7 +71,11 @@ def _is_closed(word: re.Match[str]) -> bool:
 
 def _begins_name(word: re.Match[str], cue: str) -> bool:
     """The surer the cue, the less the word must look like a name."""
-    text, has_capital, is_closed = word[0], is_capitalised(word[0]), _is_closed(word)
+    text, has_capital, is_closed = (
+        word[0],
+        is_capitalised(word[0]),
+        _is_closed(word) or _HYPHENATED.match(word.string, word.end()) is not None,
+    )
     stands_out = has_capital and (is_closed or text.lower() not in EMPTY_WORDS)
     if cue == "stated":
         return stands_out or is_name(text) or not is_everyday(text)
@@ -101,14 +107,19 @@ def _goes_on(first: str, word: re.Match[str]) -> bool:
         return False
     if is_everyday(text):
         return is_name(text) and (_is_closed(word) or not is_verb_or_grammar(text))
-    return is_name(text) or (is_coined(text) and (_is_closed(word) or len(text) > 4))
+    is_proper = is_coined(text) or (in_dictionary(text.title()) and text.title() not in (*MONTHS, *WEEKDAYS))
+    return is_name(text) or (is_proper and (_is_closed(word) or len(text) > 4))
+
+
+def _is_hyphenated(joint: re.Match[str], word: re.Match[str]) -> bool:
+    return joint[0] == "-" and _is_closed(word)
 
 
 def parts_from(first: re.Match[str]) -> list[re.Match[str]]:
     """The name that begins with this word. There is none if it is a company's, or part of a host's or a file's."""
     text, parts = first.string, [first]
     while len(parts) < _MOST_PARTS and (joint := _JOINT.match(text, parts[-1].end())):
-        if not (word := WORD.match(text, joint.end())) or not _goes_on(first[0], word):
+        if not (word := WORD.match(text, joint.end())) or not (_goes_on(first[0], word) or _is_hyphenated(joint, word)):
             break
         parts.append(word)
     is_nobody = any(NOBODY.fullmatch(part[0]) for part in parts)

@@ -1,5 +1,6 @@
 """Reading one event: which details it has, and what it shows of whose they are."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -93,7 +94,9 @@ def _with_what_the_talk_shows(found: Found, voices: Collection[Voice], answered:
     """The rest of a name that is known in part, and values of the kinds that the conversation speaks of."""
     names = Known(dict.fromkeys(_names_in(found, voices) | answered, "NAME"))
     talk = {piece: _plain(piece, finds) for piece, finds in found.items() if piece.voice in voices}
-    kinds = {kind for piece, text in talk.items() if piece.voice is not Voice.RECORD for kind in secrets.topics(text)}
+    has_figures = any(piece.voice is Voice.CUSTOMER and re.search("[0-9]", text) for piece, text in talk.items())
+    said = [text for piece, text in talk.items() if has_figures and piece.voice is not Voice.RECORD]
+    kinds = {kind for text in said for kind in secrets.topics(text)}
     for piece, text in talk.items():
         more = list(names.fuller_names(text))
         more += secrets.look_alikes(text, kinds) if piece.voice is Voice.CUSTOMER else ()

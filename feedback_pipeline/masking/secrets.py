@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from feedback_pipeline.masking import phones
 from feedback_pipeline.masking.finds import Find, before, regex
@@ -95,9 +95,10 @@ _LOOK_ALIKES = {
     "ID": regex(rf"{_BARE}(?-i:(?=[A-Z]{{1,5}}[0-9]{{5}})[A-Z0-9]{{8,18}}){_ENDS}"),
     "ACCOUNT": regex(rf"{_BARE}[0-9]{{12,20}}{_ENDS}"),
 }
-# Papers that need no label: Taiwan's and Hong Kong's ids, a British insurance number, and a mainland plate.
+# Papers that need no label: Taiwan's and Hong Kong's ids, a British insurance number, and plates.
 _PAPERS = re.compile(
-    r"""(?<![A-Za-z0-9])(?:[A-Z][12][0-9]{8}|[A-Z]{1,2}[0-9]{6}\([0-9A]\)|[A-Z]{2}(?:\ [0-9]{2}){3}\ [A-D])
+    r"""(?<![A-Za-z0-9])(?:[A-Z][12][0-9]{8}|[A-Z]{1,2}[0-9]{6}\([0-9A]\)|[A-Z]{2}(?:\ [0-9]{2}){3}\ [A-D]
+                       |[A-Z]{2}[0-9]{2}\ [A-Z]{3})
         (?![A-Za-z0-9])
        |[京津沪渝冀豫云辽黑湘皖鲁新苏浙赣鄂桂甘晋蒙陕吉闽贵粤青藏川宁琼][A-Z][·\ ]?
         (?=[A-Z]{0,2}[0-9])[A-Z0-9]{5,6}(?![A-Za-z0-9])""",
@@ -166,6 +167,7 @@ def labelled(text: str) -> Iterator[Find]:
         yield Find(*match.span(), "ID", match[0].lower(), sure=not NAMES_ANOTHER.search(before(match)[-12:]))
 
 
+@lru_cache(maxsize=4096)
 def topics(text: str) -> set[str]:
     """The kinds of value that it speaks of."""
     return {_TOPIC_KINDS.get(str(own.lastgroup), str(own.lastgroup)) for own in _TOPICS.finditer(text)}

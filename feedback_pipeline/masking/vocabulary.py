@@ -15,7 +15,7 @@ from feedback_pipeline.text.words import EMPTY_WORDS
 
 NOBODY = re.compile(
     r"(?i)unknown|anonymous|guest|none|null|nan|n/?a|unassigned|customer|user|visitor|agent|support|team|service|admin"
-    r"|system|sir|madam|there|all|everyone|folks|guys|friend|inc|ltd|llc|匿名|游客|客户|用户|客服|未知"
+    r"|system|sirs?|madam|there|all|everyone|folks|guys|friend|inc|ltd|llc|匿名|游客|客户|用户|客服|未知"
 )
 """What stands where a name would, and words that make the name before them a company's."""
 _MORE_SURNAMES = "司徒 司马 上官 诸葛 申屠 皇甫 慕容 夏侯 令狐 尉迟 公孙 端木 南宫 闫"  # which Faker lacks
@@ -141,6 +141,7 @@ def is_coined(word: str) -> bool:
     return re.search("(?i)[aeiouy]", word) is not None and not is_known and not is_slip(word)
 
 
+@lru_cache(maxsize=200_000)
 def name_value(word: str) -> str:
     """José is also typed jose."""
     letters = unicodedata.normalize("NFKD", word.lower())

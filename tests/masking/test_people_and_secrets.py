@@ -73,6 +73,8 @@ MASKED = {
     "my password is sunflower": "my password is [PASSWORD_1]",
     "My PIN is 1234. Order 1234 cost $1234.": "My PIN is [CODE_1]. Order 1234 cost $1234.",
     "call 4155550123 4155550124": "call [PHONE_1] [PHONE_2]",
+    "白雪您好，寄荷风里8-1-902": "[NAME_1][NAME_2]您好，寄[ADDRESS_1]",
+    "Hello Ji-woo, is it for Holly Farm, Mill Lane?": "Hello [NAME_1]-[NAME_2], is it for [ADDRESS_1]?",
     "ring ०७७०० ९००१२३": "ring [PHONE_1]",
 }
 UNTOUCHED = [
@@ -86,6 +88,7 @@ UNTOUCHED = [
     "我知道3号发货，密码忘了怎么办",
     "hi theres a crack, hello agian, my password is incorect and my password is wrong",
     "My Jenkins job fails, and the Oliver armchair has password: ${DB_PASSWORD}",
+    "客服您好，师傅你好，谢谢，高级版，周末收",
     "我老公也买了一个小米音箱",
 ]
 
