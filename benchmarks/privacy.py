@@ -1,21 +1,25 @@
 """How many names, addresses and secrets the defaults mask, and how much else.
 
-    python benchmarks/privacy.py DATA [NAME ...] [--show]
+    python benchmarks/privacy.py DATA [NAME ...] [--show] [--baseline COMMAND]
 
 A set is `events/NAME.parquet`, with each row's details as [type, value] pairs in `personal` of `answers/NAME.parquet`.
 A value counts as masked if no text of its event has it, nor any word of it if it is a name. `keep`, where a set has it,
-lists what must stay. `--show` prints each miss, and all that was masked and isn't listed.
+lists what must stay. `--show` prints each miss, and all that was masked and isn't listed. `COMMAND` is the
+`feedback-pipeline` of a release that masks no names, and the CPU time of a week is then measured beside it.
 """
 
 import argparse
 import json
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
+from busy_week import seconds, week
 from rapidfuzz.distance import Levenshtein
 
 from feedback_pipeline.contract import chat
@@ -97,17 +101,35 @@ def measured(data: Path, name: str, show: bool) -> dict[str, str]:
     return {measure: f"{sum(own)} of {len(own)}" for measure, own in results.items()}
 
 
+def cpu_times(data: Path, names: list[str], baseline: Path) -> None:
+    print("\n| `ingest` and `run --until datasets` | baseline | now | added (mark: a third) |\n|---|---|---|---|")
+    weeks = {f"`{name}`": pl.read_parquet(data / "events" / f"{name}.parquet") for name in [*names, "airline"]}
+    for name, events in (weeks | {"3,500 replies": week(data)}).items():
+        with TemporaryDirectory() as scratch:
+            events.write_parquet(file := Path(scratch, "week.parquet"))
+            times = []
+            for command in (baseline, Path(sys.executable).with_name("feedback-pipeline")):
+                home = ("--home", Path(scratch, str(len(times))))
+                times.append(
+                    seconds(command, "ingest", file, *home) + seconds(command, "run", "--until", "datasets", *home)
+                )
+        print(f"| {name} | {times[0]:.0f} s | {times[1]:.0f} s | {times[1] / times[0] - 1:.0%} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", default=["hosting", "appliances_zh"])
     parser.add_argument("--show", action="store_true")
+    parser.add_argument("--baseline", type=Path)
     options = parser.parse_args()
     columns = [measured(options.data, name, options.show) for name in options.names]
     print(f"| measure | mark | {' | '.join(f'`{name}`' for name in options.names)} |\n|---|---|{'---|' * len(columns)}")
     for measure in sorted({measure for column in columns for measure in column}):
         mark = MARKS.get(measure, "all" if measure in ("sources unchanged", "habits' words kept") else "")
         print(f"| {measure} | {mark} | {' | '.join(column.get(measure, '') for column in columns)} |")
+    if options.baseline:
+        cpu_times(options.data, options.names, options.baseline)
 
 
 if __name__ == "__main__":
