@@ -5,7 +5,17 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from support import DESK_WEEKS, TINY_SETTINGS, cli, copy_home, desk_events, made_once, make_home, make_tiny_model
+from support import (
+    DESK_WEEKS,
+    TINY_SETTINGS,
+    clear_mlflows_cache,
+    cli,
+    copy_home,
+    desk_events,
+    made_once,
+    make_home,
+    make_tiny_model,
+)
 
 from feedback_pipeline.home.folder import open_home
 
@@ -18,6 +28,7 @@ def away_from_real_homes(monkeypatch, tmp_path):
     monkeypatch.setenv("FEEDBACK_HOME", str(tmp_path / "default-home"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))  # the client's spool
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    clear_mlflows_cache()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -8,6 +8,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -86,7 +87,14 @@ def made_once(factory, name, make):
     return folder
 
 
+def clear_mlflows_cache():
+    """MLflow remembers each run's folder by the run's id, which a home and its copy share."""
+    if module := sys.modules.get("mlflow.tracking._tracking_service.utils"):
+        module._artifact_repos_cache.clear()
+
+
 def copy_home(home, root):
+    clear_mlflows_cache()
     shutil.copytree(home.root, root)
     return open_home(root)
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from feedback_pipeline.datasets.samples import TEXT_COLUMNS
 from feedback_pipeline.frames import update_rows
-from feedback_pipeline.masking import chinese_names, latin_names
+from feedback_pipeline.masking import chinese_names, chinese_words, latin_names
 from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.scripts import simplified
 
@@ -23,7 +23,7 @@ _NAME = r"\[NAME_\d+\]"
 _SURNAME = re.compile(
     rf"""(?:(?i:\b{latin_names.TITLE})\ ?(?!{_NAME}\ {_NAME})|{_NAME}[\ -]|{chinese_names.FAMILIAR}
            |last_name\W{{1,8}})({_NAME})
-        |({_NAME})(?={_NAME}|{chinese_names.TITLE})""",
+        |({_NAME})(?={_NAME}|{chinese_words.TITLE})""",
     re.VERBOSE,
 )
 _MAKERS: dict[str, Callable[["Faker"], object]] = {

@@ -139,11 +139,17 @@ def _in_latin_script(text: str) -> Iterator[Find]:
         yield Find(match.start(), end, "ADDRESS", match[0].lower(), cue=_cue(text, *match.span(), False))
 
 
-def _place_start(text: str, end: int) -> int | None:
+def _place_start(text: str, end: int, is_home: bool) -> int | None:
     """Where the names of the town, district and street begin that end here. None if they end in a word like 知道."""
     run = re.search(f"[{HAN}]*$", text[max(0, end - _LONGEST_PLACE) : end])
     words = rjieba.tag(re.split("地址|住址|我家", run[0])[-1]) if run and run[0] else []
-    if words and words[-1][0][-1] in "道里" and len(words[-1][0]) == 2 and words[-1][1] not in ("ns", "nr", "nz"):
+    if (
+        not is_home
+        and words
+        and words[-1][0][-1] in "道里"
+        and len(words[-1][0]) == 2
+        and words[-1][1] not in ("ns", "nr", "nz")
+    ):
         return end - 4 if words[-1][0] == "大道" else None
     length = 0
     for word, tag in reversed(words):
@@ -159,7 +165,7 @@ def _in_chinese(text: str) -> Iterator[Find]:
         if not is_home and not _HAS_A_NUMBER.search(text, match.start(), match.end() + 1):
             continue
         name = re.match(f"(?:(?![一二三四五六七八九十甲乙])[{HAN}])*", match[0])
-        if name and (start := _place_start(text, match.start() + name.end())) is not None:
+        if name and (start := _place_start(text, match.start() + name.end(), is_home)) is not None:
             start = max(0, min(start, match.start()))
             value = text[max(start, match.start() - 2) : match.end()].rstrip()
             yield Find(

@@ -70,12 +70,9 @@ def _is_closed(word: re.Match[str]) -> bool:
 
 
 def _begins_name(word: re.Match[str], cue: str) -> bool:
-    """The surer the cue, the less the word must look like a name."""
-    text, has_capital, is_closed = (
-        word[0],
-        is_capitalised(word[0]),
-        _is_closed(word) or _HYPHENATED.match(word.string, word.end()) is not None,
-    )
+    """The surer the cue, the less the word must look like a name. `cue` is a group of `_CUES`, or "signature"."""
+    text, has_capital = word[0], is_capitalised(word[0])
+    is_closed = _is_closed(word) or _HYPHENATED.match(word.string, word.end()) is not None
     stands_out = has_capital and (is_closed or text.lower() not in EMPTY_WORDS)
     if cue == "stated":
         return stands_out or is_name(text) or not is_everyday(text)
@@ -83,20 +80,18 @@ def _begins_name(word: re.Match[str], cue: str) -> bool:
         return stands_out or is_coined(text) or (is_name(text) and not is_verb_or_grammar(text))
     if is_given_name(text):
         has_surname = any(is_name(part[0]) for part in parts_from(word)[1:])
-        return (
-            has_capital or has_surname or not is_verb_or_grammar(text) or (is_closed and cue not in ("kin", "relation"))
-        )
+        is_called = is_closed and _KINDS.get(cue) is not Cue.MENTION
+        return has_capital or has_surname or is_called or not is_verb_or_grammar(text)
     if cue == "greeting":
         return is_closed and (has_capital or is_name(text) or is_coined(text))
     if cue == "kin":
         return has_capital and text.lower() not in EMPTY_WORDS
     if cue == "thanks":
         return is_closed and has_capital and (is_coined(text) or is_given_name_anywhere(text))
-    return (
-        cue == "signature"
-        and has_capital
-        and (is_coined(text) or (is_given_name_anywhere(text) and word.end() == len(word.string)))
-    )
+    if cue == "signature":
+        is_last = word.end() == len(word.string)
+        return has_capital and (is_coined(text) or (is_last and is_given_name_anywhere(text)))
+    return False
 
 
 def _goes_on(first: str, word: re.Match[str]) -> bool:
@@ -152,12 +147,16 @@ def cued_names(text: str) -> Iterator[Find]:
         is_weak = match[cue].lower() in (*_PREPOSITIONS, "it's", "its")
         if parts and (not is_weak or (len(parts) > 1 and is_name(parts[-1][0]) and not is_capitalised(parts[0][0]))):
             yield from as_finds(parts, _KINDS[cue])
+    yield from _signatures(text)
+
+
+def _signatures(text: str) -> Iterator[Find]:
+    """Under “Regards,” a word is as surely a name as after “Dear”. At the end of a line of prose it must be listed."""
     for match in _SIGNED.finditer(text, max(0, len(text) - _SIGNATURE_CHARS)):
-        is_own_line = match[0].startswith("\n")
-        is_under_closing = is_own_line and _CLOSING.search(text, max(0, match.start() - 12), match.start())
-        parts = _name_at(
-            text, match.end(), "greeting" if is_under_closing else "signature" if is_own_line else "speaker"
-        )
+        is_own_line, cue = match[0].startswith("\n"), "speaker"
+        if is_own_line:
+            cue = "greeting" if _CLOSING.search(text, max(0, match.start() - 12), match.start()) else "signature"
+        parts = _name_at(text, match.end(), cue)
         ending = parts and _SIGNATURE_ENDS.match(text, parts[-1].end())
         if ending and (ending.end() == len(text) or (is_own_line and is_given_name(parts[0][0]))):
             yield from as_finds(parts, Cue.SPEAKER)
