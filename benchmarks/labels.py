@@ -167,9 +167,11 @@ def masking_figures(folder: Path) -> dict[str, tuple[float, int]]:
     for name in corpus.SETS[:2]:
         raw, _ = load_events(folder / "events" / f"{name}.parquet", "UTC")
         events = prepare(raw, RAW.empty().lazy(), Settings(), b"key")
-        touched += events.select(
-            pl.concat_str("context", "original", "edited").str.contains(PLACEHOLDER.pattern)
-        ).to_series()
+        touched += (
+            events.select(pl.concat_str("context", "original", "edited").str.contains(PLACEHOLDER.pattern))
+            .to_series()
+            .to_list()
+        )
     results = {
         "`personal_en`: e-mail, card, IBAN, SSN, IP masked | 0.97": [ok for kind, ok in found if kind in strict],
         "`personal_en`: phones masked | 0.90": [ok for kind, ok in found if kind == "PHONE_NUMBER"],

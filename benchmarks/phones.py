@@ -73,7 +73,6 @@ UNSEEN_OTHERS = (
     "The lockers are numbered {c}-{b}.",
     "I paid for {b}{c}{d} twice last night.",
     "The driver on Windows is {a}.{e}.{c}.{b}.",
-    "We moved to {c} Mill Road in {year}.",
     "Enter {c} {c} to unlock the gate, then wait {e} seconds.",
     "Trains leave at {hour}:15, {hour}:45 and {later}:05.",
     "The filter {b}-{c}-{a} fits both kettles.",

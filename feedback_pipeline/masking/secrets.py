@@ -145,6 +145,8 @@ def _is_stated(value: re.Match[str], between: str) -> bool:
 def _fits(kind: str, value: re.Match[str], between: str) -> bool:
     if UNIT_AFTER.match(value.string, value.end()) or NAMES_ANOTHER.search(between):
         return False
+    if kind == "CODE" and re.match(" [0-9]{2}", value.string[value.end() : value.end() + 3]):
+        return False  # the start of a longer number, as in “the code that you sent to 020 7946 0958”
     if kind in _FEWEST:
         is_date = phones.is_something_else(value[0]) and not _DIRECTLY.fullmatch(between)
         return sum(map(str.isalnum, value[0])) >= _FEWEST[kind] and not is_date

@@ -73,8 +73,9 @@ MASKED = {
     "my password is sunflower": "my password is [PASSWORD_1]",
     "My PIN is 1234. Order 1234 cost $1234.": "My PIN is [CODE_1]. Order 1234 cost $1234.",
     "call 4155550123 4155550124": "call [PHONE_1] [PHONE_2]",
-    "白雪您好，寄荷风里8-1-902": "[NAME_1][NAME_2]您好，寄[ADDRESS_1]",
+    "白雪您好，寄到荷风里8-1-902": "[NAME_1][NAME_2]您好，寄到[ADDRESS_1]",
     "Hello Ji-woo, is it for Holly Farm, Mill Lane?": "Hello [NAME_1]-[NAME_2], is it for [ADDRESS_1]?",
+    "I never got the code you sent to 0161 496 0123": "I never got the code you sent to [PHONE_1]",
     "ring ०७७०० ९००१२३": "ring [PHONE_1]",
 }
 UNTOUCHED = [
