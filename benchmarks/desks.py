@@ -23,7 +23,7 @@ from feedback_pipeline.home.folder import open_home
 from feedback_pipeline.sql.views import catalog as views
 
 COMMAND = Path(sys.executable).with_name("feedback-pipeline")
-SIGNED = re.compile(r"\n[^\n]{2,20},\n(\w+)$")
+SIGNED = re.compile(r"\n[^\n]{2,20},\n(\w+|\[NAME_\d+\])$")
 
 # For each language: articles as (id, request, sentence, what it says, what is true), and editors' and customers' ways.
 ARTICLES = {
@@ -146,7 +146,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     signal = pl.col("signal").fill_null("")
-    is_unsigned = ~pl.col("target").str.contains(pl.col("signer"), literal=True)
+    target_names, draft_names = (
+        pl.col(side).str.count_matches("[NAME_", literal=True) for side in ("target", "original")
+    )
+    is_unsigned = ~pl.col("target").str.contains(pl.col("signer"), literal=True) & (target_names <= draft_names)
     print("| desk | measure | mark | figure |\n|---|---|---|---|")
     with TemporaryDirectory() as scratch:
         for desk in ("airline", "travel_zh"):
