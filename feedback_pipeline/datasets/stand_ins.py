@@ -32,7 +32,7 @@ _MAKERS: dict[str, Callable[["Faker"], object]] = {
     "ADDRESS": lambda made: (
         made.street_address() if made.locales == ["en_US"] else made.numerify(f"{made.street_name()}%#号%0%室")
     ),
-    "EMAIL": lambda made: made.safe_email(),
+    "EMAIL": lambda made: f"{made.user_name()}@mail.example",
     "URL": lambda made: f"https://{made.safe_domain_name()}/{made.lexify('????????').lower()}",
     "IP": lambda made: made.ipv4_private(),
     "PHONE": lambda made: made.numerify("%##-555-01##" if made.locales == ["en_US"] else "1%#0000####"),
