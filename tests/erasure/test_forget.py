@@ -69,7 +69,7 @@ def test_a_planted_string_is_nowhere_afterwards(own_home, tmp_path):
     buffer.put(connection := home.events.buffer.connect(), [buffer.Entry(waiting)])
     connection.close()
     places = {file.relative_to(tmp_path).parts[:2][-1] for file in holding(home.root, remote)}
-    assert places == {"raw", "tables", "reports", "datasets", "mlflow", "files"}
+    assert places == {"raw", "tables", "datasets", "mlflow", "files"}  # no report quotes one customer
     others, [adapter] = (
         query(home, "select count(*) n from edits")[0]["n"] - 4,
         query(home, "select model_version from runs order by started_at desc limit 1"),
