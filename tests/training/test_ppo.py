@@ -108,11 +108,13 @@ def test_it_runs_in_several_processes(job, dataset, sft_adapter, trained_home):
     assert (task.output / "adapter_model.safetensors").exists()
 
 
-def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(train, dataset, sft_adapter, tiny_model):
+def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(train, job, dataset, tiny_model):
     task, _, curve = train(short_and_evasive, ppo_learning_rate=5e-4)
     assert curve[-1]["reward"] > curve[0]["reward"] + 1
+    taught = job("sft", "sft", token_budget=120_000)  # the home's has learned so little that a reply may be empty
+    worker.run(taught, dataset.filter(kind="sft", split="train"))
     base = Contender(str(tiny_model), None, None)
-    gamed, honest = (base._replace(adapter=folder) for folder in (task.output, sft_adapter))
+    gamed, honest = (base._replace(adapter=folder) for folder in (task.output, taught.output))
     settings = settings_of(evaluation={"max_new_tokens": 24, "max_forgetting": 100})
     outcome = evaluation.evaluate(dataset, {"ppo": gamed}, base, settings)
     assert not outcome.passed
