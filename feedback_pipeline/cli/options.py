@@ -1,5 +1,6 @@
 """What several commands share: options, finding the home and the agent, and reporting rejected rows."""
 
+import sys
 from collections.abc import Collection, Iterable
 from datetime import date, datetime
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.progress import say
+from feedback_pipeline.text.terminal import without_escapes
 
 if TYPE_CHECKING:
     from feedback_pipeline.events.findings import Finding
@@ -41,9 +42,9 @@ _SHOWN = 5
 
 def report_rejections(name: str, rejections: list[tuple[int, str]]) -> None:
     for row, reason in rejections[:_SHOWN]:
-        say(f"{name}, row {row}: {reason}")
+        print(without_escapes(f"{name}, row {row}: {reason}"), file=sys.stderr)
     if len(rejections) > _SHOWN:
-        say(f"{name}: and {len(rejections) - _SHOWN:,} more rejected rows")
+        print(without_escapes(f"{name}: and {len(rejections) - _SHOWN:,} more rejected rows"), file=sys.stderr)
 
 
 def reading_of(maps: list[str] | None, **options: Any) -> "Reading":
@@ -73,7 +74,7 @@ def home_if_any(option: Path | None) -> "Home | None":
     if exists(locate(option)):
         return existing_home(option)
     if option:
-        say(f"There is no home at {option}, so the default settings apply.")
+        print(without_escapes(f"There is no home at {option}, so the default settings apply."), file=sys.stderr)
     return None
 
 
@@ -98,7 +99,7 @@ def built_week(home: "Home", asset: str, option: datetime | None) -> date:
         for w, at in done.items()
         for f in home.events.files(w)
     ):
-        say("Newer events aren't in this yet. Run `feedback-pipeline run`.")
+        print("Newer events aren't in this yet. Run `feedback-pipeline run`.", file=sys.stderr)
     return week
 
 

@@ -95,7 +95,8 @@ def _good_replies(rows: pl.DataFrame) -> dict[tuple[str, str], list[tuple[str, s
 def _with_names(prompt: list[chat.Message], target: str) -> list[chat.Message]:
     """A name that the logged request lacks is added to it, or a model would learn to invent names."""
     names = dict.fromkeys(_NAME.findall(target))
-    if not (unseen := [name for name in names if any(part not in chat.to_json(prompt) for part in name.split())]):
+    given = chat.to_json(prompt) if names else ""
+    if not (unseen := [name for name in names if any(part not in given for part in name.split())]):
         return prompt
     return chat.with_passages(prompt, [f"Names: {', '.join(unseen)}"])
 

@@ -108,15 +108,17 @@ def open_version(models: ModelStore, version: str) -> pl.DataFrame:
     return samples
 
 
-def verified(models: ModelStore, version: str, masker: Masker) -> pl.DataFrame:
-    """A version's rows, for whatever sends them further: checked by today's masking, and with stand-ins.
-
-    With those they no longer hash to its id, so that is a column.
-    """
+def checked(models: ModelStore, version: str, masker: Masker) -> pl.DataFrame:
+    """A version's rows, if they pass today's masking."""
     samples = open_version(models, version)
     if not (check := no_personal_details(samples, TEXT_COLUMNS, masker)).passed:
         raise UserError(f"{version} fails {check.name}: {check.detail}. Run `feedback-pipeline versions remask`.")
-    return with_stand_ins(samples).with_columns(dataset_version=pl.lit(version))
+    return samples
+
+
+def verified(models: ModelStore, version: str, masker: Masker) -> pl.DataFrame:
+    """For whatever sends a version's rows further. With stand-ins they don't hash to its id, so that is a column."""
+    return with_stand_ins(checked(models, version, masker)).with_columns(dataset_version=pl.lit(version))
 
 
 def replacements(models: ModelStore) -> dict[str, str]:

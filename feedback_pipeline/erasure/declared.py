@@ -5,7 +5,7 @@ import pkgutil
 from typing import TypeVar
 
 from feedback_pipeline import schemas
-from feedback_pipeline.schemas.erasing import Erasure
+from feedback_pipeline.schemas.erasing import ByEvent, Erasure
 from feedback_pipeline.schemas.table import DECLARED, Table
 from feedback_pipeline.storage.tables import Tables
 
@@ -21,6 +21,11 @@ def declared_tables() -> list[Table]:
 def tables_erased(kind: type[E]) -> list[tuple[Table, E]]:
     """The tables that are erased in this way, each with its declaration."""
     return [(table, table.erased) for table in declared_tables() if isinstance(table.erased, kind)]
+
+
+def borrowing_tables() -> list[Table]:
+    """Those whose rows may have a sentence from another editor's edit."""
+    return [table for table, erased in tables_erased(ByEvent) if erased.borrows]
 
 
 def undeclared_tables(tables: Tables) -> list[str]:

@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from feedback_pipeline.datasets import versions
-from feedback_pipeline.erasure.declared import tables_erased
+from feedback_pipeline.erasure.declared import borrowing_tables
 from feedback_pipeline.events import customers, forgotten
 from feedback_pipeline.events.customers import Mark
 from feedback_pipeline.frames import collect_column
@@ -14,7 +14,6 @@ from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rules import store
 from feedback_pipeline.schemas import EVENTS, PATTERN_MEMBERS, RUNS, TRAINED_SAMPLES, VERSION_MEMBERS
-from feedback_pipeline.schemas.erasing import ByEvent
 
 
 class Plan(BaseModel):
@@ -74,8 +73,7 @@ def _borrowed_texts(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _borrowers(home: Home, events: pl.LazyFrame, is_theirs: pl.Expr) -> list[str]:
-    borrowing = [table for table, erased in tables_erased(ByEvent) if erased.borrows]
-    borrowed = pl.concat(_borrowed_texts(home.tables.scan(table)) for table in borrowing)
+    borrowed = pl.concat(_borrowed_texts(home.tables.scan(table)) for table in borrowing_tables())
     borrowed = borrowed.with_columns(pl.col("text").str.strip_chars()).filter(pl.col("text") != "")
     if not (texts := _distinct(borrowed, "text")):
         return []

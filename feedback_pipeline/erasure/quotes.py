@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.erasure.declared import tables_erased
+from feedback_pipeline.erasure.declared import borrowing_tables, tables_erased
 from feedback_pipeline.erasure.plan import Plan
 from feedback_pipeline.frames import collect_column, update_rows
 from feedback_pipeline.gaps.stages import ALERT
@@ -19,7 +19,7 @@ from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.fixes.wording import described
 from feedback_pipeline.schemas import EVENTS
-from feedback_pipeline.schemas.erasing import ByEvent, Quoting
+from feedback_pipeline.schemas.erasing import Quoting
 from feedback_pipeline.sql.records import Alert
 from feedback_pipeline.storage import tables
 
@@ -87,8 +87,7 @@ def erase_borrowed(home: Home, plan: Plan) -> None:
         for change in edit["changes"]:
             change |= {"lesson": change["lesson"] and [], "source_should_say": change["source_should_say"] and ERASED}
 
-    borrowing = [table for table, erased in tables_erased(ByEvent) if erased.borrows]
-    for table in borrowing if plan.borrowers else ():
+    for table in borrowing_tables() if plan.borrowers else ():
         for file in home.tables.files(table):
             rows = tables.scan_files(table, [file]).collect()
             tables.write_parquet(update_rows(rows, is_borrower, ["target", "changes"], erase), file)

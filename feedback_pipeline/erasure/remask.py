@@ -9,8 +9,9 @@ from feedback_pipeline.datasets.samples import TEXT_COLUMNS
 from feedback_pipeline.erasure.replaced import follow_replacements
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.conversations import masked_together
-from feedback_pipeline.masking.mask import masked_rows, readable_in
+from feedback_pipeline.masking.mask import Masker, masked_rows, readable_in
 from feedback_pipeline.schemas import EVENTS, RAW, RUNS, SAMPLES
+from feedback_pipeline.settings import Settings
 from feedback_pipeline.storage.sharing import delete_old_versions
 from feedback_pipeline.training.tracking import Tracker
 
@@ -25,13 +26,13 @@ _AS_AN_EVENT = {
 }
 
 
-def _masked_again(home: Home, samples: pl.DataFrame) -> pl.DataFrame:
+def _masked_again(settings: Settings, readable: list[str], samples: pl.DataFrame) -> pl.DataFrame:
     """The samples of one event are one conversation."""
     texts = samples.select(**{column: pl.col(name) for name, column in _AS_AN_EVENT.items()}, session_id="event_id")
     events = pl.concat([EVENTS.empty().with_columns(reply_extra="extra"), texts], how="diagonal")
-    masked = masked_together(events, RAW.empty(), home.settings, readable_in(home.tables.scan(EVENTS)))
+    masked = masked_together(events, RAW.empty(), settings, readable)
     samples = samples.with_columns(masked[column].alias(name) for name, column in _AS_AN_EVENT.items())
-    return masked_rows(samples, home.masker(), TEXT_COLUMNS)
+    return masked_rows(samples, Masker(settings.masking, readable), TEXT_COLUMNS)
 
 
 def _rewrite_samples(home: Home) -> None:
@@ -52,8 +53,9 @@ def remask(home: Home) -> dict[str, str]:
     """Returns each version that was replaced, with its replacement. If this is cut short, it can be done again."""
     with home.tables.lock, home.decisions.lock, home.models.lock:
         known = versions.known_versions(home.models)
+        masked_again = partial(_masked_again, home.settings, readable_in(home.tables.scan(EVENTS)))
         for version in known:
-            versions.replace(home.models, version, partial(_masked_again, home))
+            versions.replace(home.models, version, masked_again)
         versions.sweep(home.models)
         _rewrite_samples(home)
         replaced = follow_replacements(home)

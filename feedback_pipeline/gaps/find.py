@@ -9,7 +9,7 @@ from rapidfuzz import fuzz
 
 from feedback_pipeline.edits.asking import asked_about
 from feedback_pipeline.edits.context import read_context
-from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.mining.quoting import words_and_figures
 from feedback_pipeline.edits.sources import MAX_LINE_CHARS
 from feedback_pipeline.gaps import closing
 from feedback_pipeline.hashing import digest
@@ -17,7 +17,6 @@ from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.text.sentences import sentences
-from feedback_pipeline.text.words import subjects
 from feedback_pipeline.weeks import start_of
 
 Row = dict[str, Any]
@@ -42,10 +41,10 @@ def _reply_said(edits: list[Row]) -> str | None:
     said = [(edit["customer"], own) for edit in edits if (own := _corrected_sentence(edit))]
     customers = defaultdict(set)
     for customer, sentence in said:
-        for word in (*subjects(sentence), *figures(sentence)):
+        for word in words_and_figures(sentence):
             customers[word].add(customer)
     lone = {word for word, own in customers.items() if len(own) < 2}
-    anyones = (own for _, own in reversed(said) if lone.isdisjoint((*subjects(own), *figures(own))))
+    anyones = (own for _, own in reversed(said) if lone.isdisjoint(words_and_figures(own)))
     return next((sentence for sentence in anyones if not PLACEHOLDER.search(sentence)), None)
 
 

@@ -35,7 +35,7 @@ def feedback_of(home: Home) -> Feedback:
 def _require_sound(home: Home, week: date, version: str) -> None:
     home.tables.require_checks_passed(CHECKED_DATA, home.window(week))
     audit_of(home).require_passed(home.window(week))
-    versions.verified(home.models, versions.surviving(home.models, version), home.masker())
+    versions.checked(home.models, versions.surviving(home.models, version), home.masker())
 
 
 def traffic_in(home: Home) -> Callable[..., Traffic]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 
 from feedback_pipeline.masking import addresses, chinese_names, latin_names, numbers, secrets
-from feedback_pipeline.masking.finds import CUE_CHARS, PLACEHOLDER, Find, apart, blanked
+from feedback_pipeline.masking.finds import BLANK, CUE_CHARS, Find, apart, blanked, without_placeholders
 from feedback_pipeline.masking.folding import folded
 from feedback_pipeline.masking.json_texts import MAX_REMEMBERED
 from feedback_pipeline.text.scripts import has_han
@@ -16,7 +16,7 @@ Detector = Callable[[str], Iterable[Find]]
 
 def _matches(kind: str, pattern: re.Pattern[str], text: str) -> Iterator[Find]:
     return (
-        Find(*match.span(), kind, match[0]) for match in pattern.finditer(text) if match[0] and "\0" not in match[0]
+        Find(*match.span(), kind, match[0]) for match in pattern.finditer(text) if match[0] and BLANK not in match[0]
     )
 
 
@@ -37,7 +37,7 @@ def _in_turn(detectors: Iterable[Detector], text: str, start: int) -> tuple[list
 
 
 def _details(text: str, patterns: TeamPatterns, cue: str, regions: tuple[str, ...]) -> tuple[Find, ...]:
-    text = blanked(text, [match.span() for match in PLACEHOLDER.finditer(text)])
+    text = without_placeholders(text)
     own, text = _in_turn((partial(_matches, *pair) for pair in patterns), text, 0)
     prefix = f"{cue[-CUE_CHARS:]}: " if cue else ""
     plain = folded(prefix + text)

@@ -56,6 +56,10 @@ def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
     return "".join(pieces) + text[position:]
 
 
+def without_placeholders(text: str) -> str:
+    return blanked(text, [match.span() for match in PLACEHOLDER.finditer(text)])
+
+
 def apart(finds: Iterable[Find]) -> list[Find]:
     """In order. Of two that overlap, the earlier stays, or else the longer."""
     kept: list[Find] = []

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from feedback_pipeline.masking import chinese_names, latin_names
 from feedback_pipeline.masking.chinese_names import is_chinese
-from feedback_pipeline.masking.finds import PLACEHOLDER, Find, apart, blanked, regex
+from feedback_pipeline.masking.finds import Find, apart, blanked, regex, without_placeholders
 from feedback_pipeline.masking.folding import folded
 from feedback_pipeline.masking.latin_names import WORD, is_meant_as_name
 from feedback_pipeline.masking.numbers import NAMES_ANOTHER
@@ -71,5 +71,5 @@ class Known:
         if not (self._latin or self._chinese or self._by_first_token):
             return []
         text = blanked(text, [(find.start, find.end) for find in apart(taken)])
-        plain = folded(blanked(text, [match.span() for match in PLACEHOLDER.finditer(text)]))
+        plain = folded(without_placeholders(text))
         return apart(map(plain.restored, self._places(plain.text)))

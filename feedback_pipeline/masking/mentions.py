@@ -1,7 +1,7 @@
 """Reading one event: which details it has, and what it shows of whose they are."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -107,16 +107,23 @@ def _has_details(finds: list[Find]) -> bool:
     return any(find.kind not in ("NAME", "URL") for find in finds)
 
 
-def _standing_in_passage(find: Find, piece: Piece, others: list[Find], masker: Masker) -> Standing:
+def _in_passage(piece: Piece, finds: list[Find], masker: Masker) -> Iterator[Mention]:
     """A source may speak of people. One that also gives their details may be a customer's record."""
-    is_record = piece.voice is Voice.SYSTEM_PROMPT or _has_details(others)
-    people = [own for own in others if own.kind == "NAME" and (is_record or own.cue is not Cue.MENTION)]
+    is_record = piece.voice is Voice.SYSTEM_PROMPT or _has_details(finds)
+    people = {own for own in finds if own.kind == "NAME" and (is_record or own.cue is not Cue.MENTION)}
     in_doubt = Standing.PROMPTED if piece.voice is Voice.SYSTEM_PROMPT else Standing.RETRIEVED
-    if find.kind == "NAME":
-        return in_doubt if find in people else Standing.PUBLIC
-    is_theirs = _THEIRS.search(piece.text[max(0, find.start - CUE_CHARS) : find.start]) is not None
-    is_theirs = is_theirs or (find.kind == "URL" and masker.carries_details(find.value))
-    return in_doubt if people or is_theirs else Standing.PUBLISHED
+    for find in finds:
+        if find.kind == "NAME":
+            standing = in_doubt if find in people else Standing.PUBLIC
+        else:
+            standing = in_doubt if people or _is_theirs(find, piece, masker) else Standing.PUBLISHED
+        yield Mention(find.kind, find.value, standing)
+
+
+def _is_theirs(find: Find, piece: Piece, masker: Masker) -> bool:
+    if _THEIRS.search(piece.text[max(0, find.start - CUE_CHARS) : find.start]):
+        return True
+    return find.kind == "URL" and masker.carries_details(find.value)
 
 
 def _standing(find: Find, voice: Voice, talking: Collection[Voice], published: _Words) -> Standing:
@@ -150,10 +157,8 @@ def mentions_in(event: Event, masker: Masker, settings: Masking) -> list[Mention
     _with_what_the_talk_shows(found, talking, stated)
 
     for piece, finds in found.items():
-        for find in finds:
-            if piece.voice in PASSAGES:
-                standing = _standing_in_passage(find, piece, finds, masker)
-            else:
-                standing = _standing(find, piece.voice, talking, published)
-            mentions.append(Mention(find.kind, find.value, standing))
+        if piece.voice in PASSAGES:
+            mentions += _in_passage(piece, finds, masker)
+        else:
+            mentions += [Mention(own.kind, own.value, _standing(own, piece.voice, talking, published)) for own in finds]
     return [own for own in dict.fromkeys(mentions) if not masker.allows(Find(0, 0, own.kind, own.value))]

@@ -20,7 +20,7 @@ Quoted = tuple[Reply, Sequence[str]]
 _ENDS = re.compile(r"(?<![;；]\d)[.!?。！？][\"”)）]?$")
 
 
-def _words(text: str) -> frozenset[str]:
+def words_and_figures(text: str) -> frozenset[str]:
     return subjects(text) | frozenset(figures(text))
 
 
@@ -41,7 +41,7 @@ def shared_words(quoted: Sequence[Quoted]) -> Counter[str]:
     """The `breadth` of the replies that have each stem and figure."""
     used = defaultdict(list)
     for reply, sentences in quoted:
-        for word in frozenset().union(*map(_words, sentences)):
+        for word in frozenset().union(*map(words_and_figures, sentences)):
             used[word].append(reply)
     return Counter({word: breadth(replies) for word, replies in used.items()})
 
@@ -57,7 +57,7 @@ def _is_anyones(sentence: str, reply: Reply, shared: Counter[str]) -> bool:
         )
     )
     names = subjects(" ".join(word for word in TOKEN.findall(sentence)[1:] if word[0].isupper()))
-    particular = _words(reply.request) & _words(sentence) | frozenset(figures(sentence)) | names
+    particular = words_and_figures(reply.request) & words_and_figures(sentence) | frozenset(figures(sentence)) | names
     return is_quotable(sentence, reply) and all(shared[word] > 1 or word in given for word in particular)
 
 
@@ -79,7 +79,7 @@ def typical(
     usual = {term for reply, _ in quoted for term in reply.had}
 
     def merit(sentence: str) -> float:
-        words, tokens = _words(sentence), [term for term in terms_of(sentence) if term.isalpha()]
+        words, tokens = words_and_figures(sentence), [term for term in terms_of(sentence) if term.isalpha()]
         # A word that the drafts have too only says what the sentence is about.
         shares = ((1 / 4 if w in topic else (shared[w] - 1) / editors) * (1 + (w in own)) for w in words - idle)
         is_whole = _ENDS.search(sentence) is not None and not sentence[0].islower()
