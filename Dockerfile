@@ -10,8 +10,6 @@ ARG TORCH_INDEX_URL=
 RUN pip install --no-cache-dir ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} $(grep '^torch==' requirements.lock)
 
 COPY pyproject.toml README.md ./
-COPY assets assets
-COPY jobs jobs
 COPY feedback_pipeline feedback_pipeline
 RUN pip install --no-cache-dir --constraint requirements.lock '.[pipeline,s3,shared,queue]'
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import date
 
 import dagster as dg
-from feedback_pipeline.assets import sources
-from feedback_pipeline.assets.automation import Scope
 
 from feedback_pipeline import definitions
+from feedback_pipeline.assets import sources
+from feedback_pipeline.assets.automation import Scope
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.assembly import alerts_of
 from feedback_pipeline.home.folder import Home

@@ -3,11 +3,11 @@
 from datetime import date
 
 import dagster as dg
+
+from feedback_pipeline import monitor
 from feedback_pipeline.assets import sources
 from feedback_pipeline.assets.automation import unsynced_weeks
 from feedback_pipeline.assets.resources import HomeResource
-
-from feedback_pipeline import monitor
 from feedback_pipeline.events import buffer, retention, store
 from feedback_pipeline.events.inbox import ingest_inbox
 from feedback_pipeline.home.assembly import alerts_of, traffic_in

@@ -4,10 +4,10 @@ import time
 import warnings
 
 import dagster as dg
-from feedback_pipeline.assets.resources import HomeResource
-from feedback_pipeline.assets.sources import decided_versions
 
 from feedback_pipeline.alerts.incidents import shown
+from feedback_pipeline.assets.resources import HomeResource
+from feedback_pipeline.assets.sources import decided_versions
 from feedback_pipeline.events import exclusions, inbox
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.assembly import alerts_of
