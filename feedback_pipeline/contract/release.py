@@ -1,9 +1,9 @@
 """The release file: what an assistant reads to know which model and rules serve each user."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import BaseModel, Field
 
 from feedback_pipeline.contract.fix import Fix
 
@@ -87,11 +87,6 @@ class Release(BaseModel, frozen=True):
         return [(rule.rule_id, fix) for rule in self.rules for fix in rule.fixes]
 
     @property
-    def is_extended(self) -> bool:
-        """Whether it has a part that the 0.2 client would leave out without knowing."""
-        return bool(self.fixes or self.model or self.system_prompt)
-
-    @property
     def adapter_folder(self) -> Path | None:
         """For a home that is a folder. A shared home's `adapter.location` is an address, for your server to fetch."""
         return Path(self.adapter.location) if self.adapter else None
@@ -113,11 +108,6 @@ class Test(BaseModel, frozen=True):
 
 
 class ReleaseFile(BaseModel, frozen=True):
-    """In the file, a test with fixes, a model or a system prompt in either arm is `extended_test`, and `test` is null.
-
-    A client that can't serve that arm then sees no test: it serves the live release, and logs no arm.
-    """
-
     format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
     agent_id: str
     live: Release | None = None
@@ -129,17 +119,3 @@ class ReleaseFile(BaseModel, frozen=True):
         """Those that a client needs to serve it."""
         arms = (self.live, self.test.candidate if self.test else None)
         return [arm.encoder for arm in arms if arm and arm.encoder and arm.has_scopes]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_extended_test(cls, given: Any) -> Any:
-        is_extended = isinstance(given, dict) and given.get("extended_test")
-        return given | {"test": given["extended_test"]} if is_extended else given
-
-    @model_serializer(mode="wrap")
-    def _write_extended_test(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        # A return type would take the place of the fields in the JSON schema.
-        written = write(self)
-        if self.test and "test" in written and any(arm and arm.is_extended for arm in (self.live, self.test.candidate)):
-            written |= {"test": None, "extended_test": written["test"]}
-        return written

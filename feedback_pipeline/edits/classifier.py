@@ -33,7 +33,7 @@ FORMAT_VERSION = 2
 # The encoders are slow. They read a change, or a long comment, only where the cheap features leave doubt.
 _SHORT_COMMENT, _READ_CHARS, _SURE = 40, 120, 0.9
 _UNSURE, _CLEAR_FIX = (-2.0, 2.0), 1.2  # log-odds of a factual fix
-_SAY = 0.2  # the second model's share of a verdict that no encoder has read
+_KINDS_SHARE = 0.2  # the model of kinds' share of a verdict that no encoder has read
 _NOISE = CLASSES.index("introduced_error")  # the classes from here on
 
 Matrix = NDArray[np.float64]
@@ -65,7 +65,7 @@ class Classifier:
     """Maps a comment's embedding to evidence for each class, in log-odds."""
     roles: Roles
     facts: dict[str, "Booster"]
-    """For each script, the log-odds of a factual fix. A file of format 1 has none, and `kinds` decides."""
+    """For each script, the log-odds of a factual fix."""
     corrections: "Booster | None" = None
     """What a team's reviewed labels add to the scores."""
     known: dict[str, str] = field(default_factory=dict)
@@ -94,11 +94,11 @@ class Classifier:
     def _fact_odds(self, readings: list[Reading], post_edits: Mapping[int, float]) -> Matrix:
         odds = np.zeros(len(readings))
         for script, trees in self.facts.items():
-            own = [n for n, reading in enumerate(readings) if script_of(reading) == script]
-            evidence = {n: facts.evidence(readings[n]) for n in own}
-            if own:
-                odds[own] = raw_scores(trees, list(evidence.values()))
-            if unsure := [n for n in own if _UNSURE[0] < odds[n] < _UNSURE[1] and n not in post_edits]:
+            in_script = [n for n, reading in enumerate(readings) if script_of(reading) == script]
+            evidence = {n: facts.evidence(readings[n]) for n in in_script}
+            if in_script:
+                odds[in_script] = raw_scores(trees, list(evidence.values()))
+            if unsure := [n for n in in_script if _UNSURE[0] < odds[n] < _UNSURE[1] and n not in post_edits]:
                 odds[unsure] = raw_scores(trees, [evidence[n] | facts.close_reading(readings[n]) for n in unsure])
         for n, severity in post_edits.items():
             # Short of a clear fix, a post-edit mends the meaning if raters would have thought the translation poor.
@@ -110,17 +110,19 @@ class Classifier:
         """Log-odds for each of `CLASSES`. `post_edits` are the places of changes to translations, with severities."""
         features = [reading.features for reading in readings]
         scores = raw_scores(self.kinds, features) / self.temperature
-        if self.facts:
-            # Of the chance that the change is no noise, the model of facts says how much goes to a fix.
-            scores, odds = log_softmax(scores, axis=1), self._fact_odds(readings, post_edits or {})[:, None]
-            # No encoder can read a cut or Chinese for entailment, so there the freer model has a say too.
-            is_unread = np.array([[bool(f["han"] or not f["added_words"])] for f in features])
-            own = (scores[:, :1] - logsumexp(scores[:, 1:_NOISE], axis=1, keepdims=True)).clip(-4, 4)
-            is_unread[list(post_edits or ())] = False
-            odds = np.where(is_unread, (1 - _SAY) * odds + _SAY * (own + 1), odds)
-            sound = logsumexp(scores[:, :_NOISE], axis=1, keepdims=True)
-            others = log_expit(-odds) + log_softmax(scores[:, 1:_NOISE], axis=1)
-            scores = np.hstack([sound + log_expit(odds), sound + others, scores[:, _NOISE:]])
+        scores = log_softmax(scores, axis=1)
+        fact_odds = self._fact_odds(readings, post_edits or {})[:, None]
+
+        # No encoder can read a cut or Chinese for entailment, so there the model of kinds has a say too.
+        is_unread = np.array([[bool(f["han"] or not f["added_words"])] for f in features])
+        is_unread[list(post_edits or ())] = False
+        kinds_odds = (scores[:, :1] - logsumexp(scores[:, 1:_NOISE], axis=1, keepdims=True)).clip(-4, 4)
+        fact_odds = np.where(is_unread, (1 - _KINDS_SHARE) * fact_odds + _KINDS_SHARE * (kinds_odds + 1), fact_odds)
+
+        # Of the chance that the change is no noise, the model of facts says how much goes to a fix.
+        not_noise = logsumexp(scores[:, :_NOISE], axis=1, keepdims=True)
+        others = log_expit(-fact_odds) + log_softmax(scores[:, 1:_NOISE], axis=1)
+        scores = np.hstack([not_noise + log_expit(fact_odds), not_noise + others, scores[:, _NOISE:]])
         return scores + raw_scores(self.corrections, features) if self.corrections else scores
 
     def probabilities(
@@ -158,10 +160,10 @@ def _assembled(stored: dict[str, Any]) -> Classifier:
         _trees(stored["severity"]),
         np.array(stored["direction_weights"]),
         np.array(stored["comment_weights"]),
-        Roles(np.array(stored["role_weights"])) if "role_weights" in stored else load().roles,
-        {script: _trees(text) for script, text in stored.get("facts", {}).items()},
-        _trees(stored["corrections"]) if stored.get("corrections") else None,
-        stored.get("known", {}),
+        Roles(np.array(stored["role_weights"])),
+        {script: _trees(text) for script, text in stored["facts"].items()},
+        _trees(stored["corrections"]) if stored["corrections"] else None,
+        stored["known"],
     )
 
 
@@ -174,8 +176,13 @@ def _load(path: Path, _changed_at: int) -> Classifier:
     stored = json.loads(gzip.decompress(path.read_bytes()))
     if stored["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} was fitted by a newer release. Upgrade feedback-pipeline.")
+    if stored["format_version"] < FORMAT_VERSION:
+        raise UserError(
+            f"{path} was fitted by release 0.2.0, and can't be used. Move it out of the home, and run "
+            "`feedback-pipeline run`. Then `feedback-pipeline refit` fits a new one on your audits or your labels."
+        )
     return _assembled(stored)
 
 
-def own_or_shipped(own: Path) -> Classifier:
-    return load(own if own.exists() else SHIPPED)
+def own_or_shipped(refitted: Path) -> Classifier:
+    return load(refitted if refitted.exists() else SHIPPED)

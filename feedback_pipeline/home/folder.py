@@ -120,6 +120,9 @@ def bring_up_to_date(home: Home, found: dict[str, object]) -> None:
         upgrade.create_tables(home.decisions)
     if found.get("format_version") == 1:
         upgrade.keep_metric(home.root / SETTINGS)
+    if found and "revision" not in found:  # as releases 0.2.0 and 0.3.0 wrote the marker
+        upgrade.name_replay_outcomes(home.decisions)
+        upgrade.move_extended_tests(home.decisions)
     upgrade.relocate(home.root)
     if found:
         home.publish_views()

@@ -13,6 +13,7 @@ from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.mlflow_store import mlflow_engine
 from feedback_pipeline.sql.postgres import database_of
+from feedback_pipeline.sql.records import StoredRule
 from feedback_pipeline.storage.files import portable, rooted, write_text
 from feedback_pipeline.storage.sharing import address_of, refreshed
 from feedback_pipeline.storage.tables import Outcome, Tables
@@ -53,6 +54,35 @@ def keep_metric(settings: Path) -> None:
     if "metric" not in document.setdefault("rollout", tomlkit.table()):
         document["rollout"]["metric"] = "edit_rate"
         write_text(settings, tomlkit.dumps(document))
+
+
+def name_replay_outcomes(decisions: Decisions) -> None:
+    """Release 0.2.0 stored a rule's replay as `passed`, even where it had nothing to replay."""
+    with decisions.lock:
+        for row in decisions.read(StoredRule):
+            rule = json.loads(row.rule)
+            replay = rule.get("replay")
+            if not replay or "outcome" in replay:
+                continue
+            if not replay.pop("passed"):
+                replay["outcome"] = "failed"
+            elif "Inside its scope: no requests to replay." in replay["findings"]:
+                replay["outcome"] = "not tested"
+            else:
+                replay["outcome"] = "passed"
+            row.rule = json.dumps(rule, ensure_ascii=False, separators=(",", ":"))
+            decisions.save(row)
+
+
+def move_extended_tests(decisions: Decisions) -> None:
+    """Release 0.3.0 wrote a running test of fixes, a model or a system prompt under `extended_test`."""
+    with decisions.lock:
+        for file in refreshed(decisions.root / "releases").glob("*.json"):
+            text = file.read_text(encoding="utf-8")
+            if '"extended_test":' in text:
+                stored = json.loads(text)
+                stored["test"] = stored.pop("extended_test", stored["test"])
+                write_text(file, json.dumps(stored, ensure_ascii=False, indent=2))
 
 
 def relocate(root: Path) -> None:

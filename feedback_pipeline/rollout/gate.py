@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from feedback_pipeline.contract.release import Rule
 from feedback_pipeline.rollout import clock, log, outcomes, rule_sets
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.evidence import BASELINE, HISTORY, evidence_for
@@ -50,6 +51,11 @@ def offer_adapter(deployment: Deployment, agent: str, trained: Candidate, reason
             offer_parts(deployment, agent, trained, reasons)
 
 
+def _behaviour(rule: Rule) -> Rule:
+    """The rule without what makes no difference to a reply: a priority only orders the rules in a prompt."""
+    return rule if rule.in_prompt else rule.model_copy(update={"priority": 0})
+
+
 def offer_rules(deployment: Deployment, agent: str) -> None:
     """Keep the waiting candidate to the rules that are ready, on its own untested parts and the live release's."""
     with deployment.decisions.lock:
@@ -63,8 +69,8 @@ def offer_rules(deployment: Deployment, agent: str) -> None:
             base, has_new_parts = state.live and state.live.model_copy(update={"added_by": None, "replay": None}), False
         wanted = rule_sets.with_rule_set(deployment, agent, base)
         out_there = (state.live, state.testing.candidate if state.testing else None)
-        known = {rule for candidate in out_there if candidate for rule in candidate.release.rules}
-        if wanted and (has_new_parts or not set(wanted.release.rules) <= known):
+        known = {_behaviour(rule) for candidate in out_there if candidate for rule in candidate.release.rules}
+        if wanted and (has_new_parts or not set(map(_behaviour, wanted.release.rules)) <= known):
             listed = ", ".join(rule.rule_id for rule in wanted.release.rules) or "none"
             rebuilt = ["It builds on what is live now."] * bool(has_new_parts and waiting and base != waiting)
             offer(deployment, agent, wanted, [*rebuilt, f"Its approved rules: {listed}."])

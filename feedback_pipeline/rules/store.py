@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import polars as pl
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from feedback_pipeline.contract.fix import Fix
 from feedback_pipeline.contract.release import Rule, Scope
@@ -24,7 +24,6 @@ MAX_RULE_CHARS = 600
 Status = Literal["draft", "approved", "rejected", "in_test", "active", "retired"]
 Outcome = Literal["passed", "failed", "not tested"]
 IN_FORCE = ("approved", "in_test", "active")
-_LAST = -1000  # a priority
 
 
 class Step(BaseModel, frozen=True):
@@ -46,15 +45,6 @@ class Replay(BaseModel, frozen=True):
     outcome: Outcome
     findings: list[str]
     of_fixes: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_passed(cls, stored: Any) -> Any:
-        """0.2 stored `passed`, even where it had nothing to replay."""
-        if "outcome" in stored:
-            return stored
-        was_tried = "Inside its scope: no requests to replay." not in stored["findings"]
-        return stored | {"outcome": "failed" if not stored["passed"] else "passed" if was_tried else "not tested"}
 
     @property
     def passed(self) -> bool:
@@ -177,10 +167,9 @@ class Record(BaseModel, frozen=True):
         return self.model_copy(update=changes | {"history": history}).with_wording_recorded()
 
     def released(self) -> Rule:
-        """The 0.2 client puts a rule that is only fixes into the prompt. There it mustn't crowd the others out."""
-        own = {"priority": self.priority, "scopes": self.scopes} if self.in_prompt else {"priority": _LAST}
-        fields = {"rule_id": self.rule_id, "text": self.text, "fixes": self.fixes, "in_prompt": self.in_prompt}
-        return Rule.model_validate(fields | own)
+        if not self.in_prompt:
+            return Rule(rule_id=self.rule_id, text=self.text, fixes=self.fixes, in_prompt=False)
+        return Rule(rule_id=self.rule_id, text=self.text, priority=self.priority, scopes=self.scopes, fixes=self.fixes)
 
 
 def read(decisions: Decisions, agent: str | None = None) -> list[Record]:

@@ -66,6 +66,17 @@ def test_a_comment_decides_an_edit_that_could_be_either():
     assert [row["signal"] for row in rows] == ["hard_error"] * 2 + ["soft_preference"] * 2
 
 
+def test_a_classifier_of_format_1_is_refused_with_the_cure_and_left_as_it_is(tmp_path):
+    shipped = json.loads(gzip.decompress(classifier.SHIPPED.read_bytes()))
+    kept = ("classes", "kinds", "temperature", "severity", "direction_weights", "comment_weights")
+    stored = gzip.compress(json.dumps({name: shipped[name] for name in kept} | {"format_version": 1}).encode())
+    file = tmp_path / "classifier.json.gz"
+    file.write_bytes(stored)
+    with pytest.raises(UserError, match=r"classifier\.json\.gz was fitted by release 0\.2\.0.*feedback-pipeline refit"):
+        classifier.own_or_shipped(file)
+    assert file.read_bytes() == stored
+
+
 def test_the_shipped_model_is_plain_data():
     assert json.loads(gzip.decompress(classifier.SHIPPED.read_bytes()))["classes"] == classifier.CLASSES
 

@@ -161,11 +161,6 @@ def test_a_replay_with_no_request_in_scope_is_not_tested_and_the_gate_says_so(ba
     assert "release approve" in cli("rules", "list", home=bare)
 
 
-def test_a_replay_that_0_2_passed_on_nothing_reads_as_not_tested():
-    stored = {"model": "m", "passed": True, "findings": ["Inside its scope: no requests to replay."]}
-    assert store.Replay.model_validate(stored).outcome == "not tested"
-
-
 def test_cut_off_answers_pass_no_replay_and_the_rule_says_why_it_waits(hosted, endpoint):
     endpoint.finish = lambda _: "length"
     cli("rules", "approve", "r1", home=hosted)
