@@ -15,25 +15,26 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+from filelock import FileLock
+
+from feedback_pipeline import definitions, settings_file
 from feedback_pipeline.assets.automation import weeks_read
 from feedback_pipeline.assets.patterns import rule_set
 from feedback_pipeline.assets.resources import HomeResource
 from feedback_pipeline.assets.weekly import Step
-from feedback_pipeline.jobs import upkeep
-from feedback_pipeline.jobs.in_process import Runner
-from feedback_pipeline.jobs.instance import command_instance
-from filelock import FileLock
-
-from feedback_pipeline import definitions, settings_file
 from feedback_pipeline.cli.app import app
 from feedback_pipeline.datasets import stages as datasets
 from feedback_pipeline.edits import classifier, stages
 from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.events.store import ingest, scan_raw
 from feedback_pipeline.home.folder import ensure_home, open_home
+from feedback_pipeline.jobs import upkeep
+from feedback_pipeline.jobs.in_process import Runner
+from feedback_pipeline.jobs.instance import command_instance
 from feedback_pipeline.schemas import RAW, SAMPLES, VERSION
 from feedback_pipeline.simulation import traffic, users
 from feedback_pipeline.sql.views.catalog import note_current_week
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import WEEK, start_of
 
 ROOT = Path(__file__).parents[1]
@@ -158,7 +159,7 @@ def build(home, *assets, weeks=None):
                 inputs[argument] = home.tables.stored(specs[key].metadata["tables"], weeks_read(dep, week, every))
         result = function(Step(home, week, home.settings.only(*specs[name].metadata["settings"])), **inputs)
         assert result.passed, result.checks
-        home.tables.save(name, week, result, None)
+        outcomes.save(home.tables, name, week, result, None)
     note_current_week(home.tables, home.calendar().current)
     return home
 

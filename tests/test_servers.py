@@ -18,6 +18,7 @@ from feedback_pipeline.rules.replay import replayer_for
 from feedback_pipeline.service.access import Access
 from feedback_pipeline.service.app import create_app
 from feedback_pipeline.simulation.desk import DESK
+from feedback_pipeline.storage import outcomes
 
 
 @needs_chromium
@@ -39,7 +40,7 @@ def test_the_ui_shows_the_graph_and_its_sensor_rolls_a_bad_release_back(own_home
         browser_page(1700, 1100) as page,
     ):
         eventually(lambda: releases.current().test is None)
-        run_id = home.tables.outcome("sft_adapter", DESK_WEEKS[-1]).summary["agents"]["desk"]["run_id"]
+        run_id = outcomes.read(home.tables, "sft_adapter", DESK_WEEKS[-1]).summary["agents"]["desk"]["run_id"]
         assert b"chat_template_hash" in LOCAL.open(f"{mlflow}/api/2.0/mlflow/runs/get?run_id={run_id}").read()
 
         for path, texts in {

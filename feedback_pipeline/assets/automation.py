@@ -16,6 +16,7 @@ import dagster as dg
 
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home, open_home
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import WEEK
 
 DATA_VERSION = "dagster/data_version"
@@ -74,7 +75,7 @@ def unsynced_weeks(
     known = Provenance(instance, weeks := home.events.weeks())
     for week in sorted(set(weeks) - set(home.events.expired_weeks())):
         own = [spec for spec in specs if week in wanted.get(spec.key.path[-1], wanted.get(str(spec.group_name), ()))]
-        held = (s for s in own if home.tables.holds(s.key.path[-1], week, known.version(s.key, week)))
+        held = (s for s in own if outcomes.holds(home.tables, s.key.path[-1], week, known.version(s.key, week)))
         if keys := {spec.key for spec in own} - {spec.key for spec in held if known.is_synced(spec, week)}:
             yield week, keys
 

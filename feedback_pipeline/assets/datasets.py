@@ -8,6 +8,7 @@ from feedback_pipeline.datasets import versions
 from feedback_pipeline.datasets.stages import SplitCounts, split_week, version_week
 from feedback_pipeline.schemas import SAMPLES, SPLITS
 from feedback_pipeline.stage import ByAgent, Result
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import Stored
 
 from .edits import labelled
@@ -40,7 +41,7 @@ def add_dataset_assets(graph: WeeklyGraph) -> None:
     def dataset_version(step: Step, splits: Stored) -> Result:
         """One row is one sample in the week's DVC version. The splits' checks are run again before it is stored."""
         home = step.home
-        made = home.tables.summary("splits", step.week, ByAgent[SplitCounts]) or ByAgent()
+        made = outcomes.summary(home.tables, "splits", step.week, ByAgent[SplitCounts]) or ByAgent()
         paths = {"dvc_repository": home.models.repository, "samples_file": home.tables.file(SAMPLES, step.week)}
         step.metadata.update({name: dg.MetadataValue.path(path) for name, path in paths.items()})
         publish = partial(versions.publish, home.models)

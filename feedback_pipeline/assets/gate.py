@@ -9,6 +9,7 @@ from feedback_pipeline.home.assembly import deployment_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import log, stages
 from feedback_pipeline.stage import ByAgent, Result
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.summaries import Evaluated
 from feedback_pipeline.training.tracking import ui_url
 
@@ -69,7 +70,7 @@ def add_gate_assets(graph: WeeklyGraph) -> None:
     )
     def ab_gate(step: Step) -> Result:
         """Queues the week's candidate, and records the running test's verdict: advance, hold, rollback or invalid."""
-        evaluated = step.home.tables.summary("offline_evaluation", step.week, ByAgent[Evaluated]) or ByAgent()
+        evaluated = outcomes.summary(step.home.tables, "offline_evaluation", step.week, ByAgent[Evaluated]) or ByAgent()
         result = stages.gate_week(deployment_of(step.home), evaluated.agents, step.week)
         step.metadata.update(_plots(step.home))
         return result

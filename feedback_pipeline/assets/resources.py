@@ -12,6 +12,7 @@ from feedback_pipeline.errors import UserError, reporting_full_disk
 from feedback_pipeline.home.folder import Home, locate, open_home
 from feedback_pipeline.sql.postgres import database_of
 from feedback_pipeline.stage import Result
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import Stored, Tables
 
 
@@ -44,14 +45,14 @@ class ParquetIOManager(dg.ConfigurableIOManager):
     def handle_output(self, context: dg.OutputContext, obj: tuple[Result, str]) -> None:
         with self.home.opened() as home:
             week = date.fromisoformat(context.asset_partition_key)
-            Tables(UPath(home.root)).save(context.asset_key.path[-1], week, *obj)  # type: ignore[arg-type]
+            outcomes.save(Tables(UPath(home.root)), context.asset_key.path[-1], week, *obj)  # type: ignore[arg-type]
 
     def load_input(self, context: dg.InputContext) -> Stored:
         assert context.upstream_output is not None
         asset, wanted = context.asset_key.path[-1], context.asset_partition_keys if context.has_asset_partitions else []
         with self.home.opened() as home:
             weeks = [week for week in home.events.weeks() if str(week) in wanted]
-            for week in (w for w in weeks if home.events.files(w) and not home.tables.outcome(asset, w)):
+            for week in (w for w in weeks if home.events.files(w) and not outcomes.read(home.tables, asset, w)):
                 raise UserError(f"It needs {asset} for the week of {week}. Backfill that, or `feedback-pipeline run`.")
             return home.tables.stored(context.upstream_output.definition_metadata["tables"], weeks)
 

@@ -11,6 +11,7 @@ from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.rollout.log import live_release
 from feedback_pipeline.schemas import SAMPLES
 from feedback_pipeline.stage import ByAgent, Result, by_agent
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import Stored
 from feedback_pipeline.training.summaries import ASSETS, Evaluated, Trained
 from feedback_pipeline.training.tracking import Tracker
@@ -36,7 +37,7 @@ _ABOUT = {
 def _done(step: Step, agent: str, version: str) -> dict[str, Trained]:
     """What each stage of the recipe has made of this dataset version so far."""
     found: dict[str, ByAgent[Trained] | None] = {
-        stage: step.home.tables.summary(ASSETS[stage], step.week, ByAgent[Trained])
+        stage: outcomes.summary(step.home.tables, ASSETS[stage], step.week, ByAgent[Trained])
         for stage in step.settings.training.recipe
     }
     runs = {
@@ -50,11 +51,11 @@ def _train(stage: str, versions: dict[str, str], step: Step) -> Result:
         return Result(skipped="not in training.recipe")
     from feedback_pipeline.training.stages import train_agent  # here, so that the definitions load without torch
 
-    home, outcomes = step.home, {}
+    home, made = step.home, {}
     for agent, version in versions.items():
         audit_of(home).require_passed(home.window(step.week))
         dataset, done = verified(home.models, version, home.masker()), _done(step, agent, version)
-        outcomes[agent] = run = train_agent(
+        made[agent] = run = train_agent(
             stage, step.week, dataset, done, Tracker(home.models, agent), step.settings, home.regression_file
         )
         if (
@@ -64,21 +65,21 @@ def _train(stage: str, versions: dict[str, str], step: Step) -> Result:
         ):
             unfinished = f"the week's audit isn't done: {audit.judged} of {audit.size} rows judged"
             run.warning = "; ".join(filter(None, (run.warning, unfinished)))
-    return by_agent(outcomes, _NOTHING)
+    return by_agent(made, _NOTHING)
 
 
 def _evaluate(versions: dict[str, str], step: Step) -> Result:
     home = step.home
-    outcomes: dict[str, Evaluated | str] = dict.fromkeys(versions, "no adapter was trained")
+    made: dict[str, Evaluated | str] = dict.fromkeys(versions, "no adapter was trained")
     for agent, version in versions.items():
         if (done := _done(step, agent, version)).keys() - {"reward_model"}:
             from feedback_pipeline.training.stages import evaluate_agent
 
             dataset, live = verified(home.models, version, home.masker()), live_release(home.decisions, agent)
-            outcomes[agent] = evaluate_agent(
+            made[agent] = evaluate_agent(
                 dataset, done, live, Tracker(home.models, agent), step.settings, home.regression_file
             )
-    return by_agent(outcomes, _NOTHING)
+    return by_agent(made, _NOTHING)
 
 
 def add_training_assets(graph: WeeklyGraph) -> None:

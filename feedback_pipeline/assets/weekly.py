@@ -18,6 +18,7 @@ from feedback_pipeline.schemas import RAW, Table
 from feedback_pipeline.schemas.checks import ADVICE, MEANINGS, Check
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Result
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import spilling
 from feedback_pipeline.weeks import unfinished_week
 
@@ -80,12 +81,12 @@ def materialise(
             reason = "its raw events have expired" if week in home.events.weeks() else "no events"
             context.log_event(dg.AssetObservation(key, partition=str(week), metadata={"skipped": reason}))
             return
-        home.tables.require_checks_passed(spec.metadata["blocked_by"], home.window(week))
+        outcomes.require_checks_passed(home.tables, spec.metadata["blocked_by"], home.window(week))
         tags_for = Provenance(context.instance, home.events.weeks()).tags_for(spec, week)
         result = work(step := Step(home, week, home.settings.only(*spec.metadata["settings"]), spill))
         (version, rows), tags = _data_version(result) if result.passed else ("", []), tags_for(result.is_provisional)
         if not (result.frames and result.passed):  # there is no table for the IO manager
-            home.tables.save(name, week, result, version)
+            outcomes.save(home.tables, name, week, result, version)
         if result.skipped:
             shown, tags = {"skipped": result.skipped}, tags | {DATA_VERSION: version}
             context.log_event(dg.AssetObservation(key, partition=str(week), metadata=shown, tags=tags))
@@ -187,7 +188,7 @@ class WeeklyGraph:
                 with home.opened() as folder:
                     if context.selected_asset_keys:
                         yield from materialise(context, folder, dg.AssetKey(name), lambda s: function(s, **inputs))
-                    elif outcome := folder.tables.outcome(name, date.fromisoformat(context.partition_key)):
+                    elif outcome := outcomes.read(folder.tables, name, date.fromisoformat(context.partition_key)):
                         yield from _reported(context, outcome.checks)
 
             self.definitions.append(asset)

@@ -55,6 +55,7 @@ def sql(
     import orjson
 
     from feedback_pipeline.sql.views import catalog as views
+    from feedback_pipeline.storage import outcomes
     from feedback_pipeline.storage.sharing import mirror_of
 
     folder = existing_home(home)
@@ -71,7 +72,7 @@ def sql(
     except views.QueryError as error:
         raise UserError(str(error)) from None
     weeks = () if mirror_of(folder.root) else folder.calendar().begun  # an analyst may be barred from raw/
-    if any(not folder.tables.outcome("masked_events", week) for week in weeks):
+    if any(not outcomes.read(folder.tables, "masked_events", week) for week in weeks):
         print("Some ingested weeks aren't in the views yet. Run `feedback-pipeline run`.", file=sys.stderr)
 
 

@@ -80,10 +80,11 @@ def home_if_any(option: Path | None) -> "Home | None":
 
 def built_week(home: "Home", asset: str, option: datetime | None) -> date:
     """The chosen week, or else the newest for which `asset` is built. It warns if events have come since."""
+    from feedback_pipeline.storage import outcomes
     from feedback_pipeline.weeks import monday_of
 
     calendar = home.calendar()
-    built = [week for week in calendar.begun if home.tables.outcome(asset, week)]
+    built = [week for week in calendar.begun if outcomes.read(home.tables, asset, week)]
     week = monday_of(option.date()) if option else max((w for w in built if w <= calendar.newest), default=None)
     if week and week not in home.events.weeks():
         raise UserError(f"The week of {week} has no events.")
@@ -92,7 +93,9 @@ def built_week(home: "Home", asset: str, option: datetime | None) -> date:
             f"{f'The week of {week} is not' if week else 'No week is'} built yet. Run `feedback-pipeline run`."
         )
     done = {
-        w: home.tables.outcome_file("raw_events", w) for w in calendar.begun if w == week or (w > week and not option)
+        w: outcomes.file_of(home.tables, "raw_events", w)
+        for w in calendar.begun
+        if w == week or (w > week and not option)
     }
     if any(
         not at.exists() or f.stat().st_mtime > at.stat().st_mtime
@@ -105,8 +108,10 @@ def built_week(home: "Home", asset: str, option: datetime | None) -> date:
 
 def week_lines(home: "Home", week: date, assets: Iterable[str]) -> list[str]:
     """What each of these assets said when it was last built."""
+    from feedback_pipeline.storage import outcomes
+
     lines = [f"Week of {week}"]
-    for asset, outcome in ((asset, found) for asset in assets if (found := home.tables.outcome(asset, week))):
+    for asset, outcome in ((asset, found) for asset in assets if (found := outcomes.read(home.tables, asset, week))):
         said = [*outcome.lines, *(f"blocked by {check}" for check in outcome.failures)]
         said += [f"{home.address}/{file}" for file in outcome.files if file.endswith(".html")]
         if outcome.skipped and (outcome.skipped != "not in training.recipe" or asset == "sft_adapter"):

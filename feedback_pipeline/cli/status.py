@@ -28,6 +28,7 @@ def status(home: HomeOption = None) -> None:
     from feedback_pipeline.rollout import erased, log
     from feedback_pipeline.rollout.waiting import waits_for
     from feedback_pipeline.rules import store
+    from feedback_pipeline.storage import outcomes
     from feedback_pipeline.weeks import WEEK
 
     folder = existing_home(home)
@@ -57,7 +58,9 @@ def status(home: HomeOption = None) -> None:
     if drafts := sum(rule.status == "draft" for rule in store.read(folder.decisions)):
         print(f"{drafts} draft rules wait for review. See `feedback-pipeline rules list`.")
     listed = [
-        own for w in weeks if w <= calendar.newest and (own := folder.tables.summary("knowledge_gaps", w, GapsFound))
+        own
+        for w in weeks
+        if w <= calendar.newest and (own := outcomes.summary(folder.tables, "knowledge_gaps", w, GapsFound))
     ]
     if listed and (gaps := sum(listed[-1].open_by_kind.values())):
         print(f"Open knowledge gaps: {gaps}. See `feedback-pipeline gaps`.")
@@ -70,7 +73,9 @@ def status(home: HomeOption = None) -> None:
         print("Nothing is live: no adapter has passed its offline evaluation, and no rule has been released.")
 
     seen = {
-        kind for week in weeks for kind in (folder.tables.summary("masked_events", week, Masked) or Masked()).by_type
+        kind
+        for week in weeks
+        for kind in (outcomes.summary(folder.tables, "masked_events", week, Masked) or Masked()).by_type
     }
     for kinds, consequence in _WITHOUT.items():
         if seen and not seen & set(kinds):

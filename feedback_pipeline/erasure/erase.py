@@ -23,7 +23,7 @@ from feedback_pipeline.schemas.erasing import ByEvent, BySample
 from feedback_pipeline.sql import dagster_history
 from feedback_pipeline.sql.records import Review
 from feedback_pipeline.sql.vacuum import vacuum
-from feedback_pipeline.storage import receipts, tables
+from feedback_pipeline.storage import outcomes, receipts, tables
 from feedback_pipeline.storage.files import remove, write_text
 from feedback_pipeline.storage.receipts import Receipt
 from feedback_pipeline.storage.sharing import delete_old_versions, mirror_of
@@ -71,8 +71,10 @@ def _erase_events(home: Home, plan: Plan) -> None:
 def _erase_column_lists(home: Home) -> None:
     """Release 0.2.0 listed the names of each week's own columns, and a name may be one person's alone."""
     for week in home.events.weeks():
-        if (outcome := home.tables.outcome("masked_events", week)) and outcome.summary.pop("extra_columns", None):
-            home.tables.record("masked_events", week, outcome)
+        if (outcome := outcomes.read(home.tables, "masked_events", week)) and outcome.summary.pop(
+            "extra_columns", None
+        ):
+            outcomes.write(home.tables, "masked_events", week, outcome)
     dagster_history.erase_metadata(home.root / "dagster", "extra_columns")
 
 

@@ -7,6 +7,7 @@ from feedback_pipeline.datasets import versions
 from feedback_pipeline.datasets.stages import Versions
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.home.folder import Home
+from feedback_pipeline.storage import outcomes
 
 
 def follow_replacements(home: Home) -> dict[str, str]:
@@ -16,8 +17,8 @@ def follow_replacements(home: Home) -> dict[str, str]:
         samples = home.tables.scan(schemas.SAMPLES, [week])
         if replaced.keys() & value_counts(samples, "dataset_version"):
             home.tables.write(schemas.SAMPLES, samples.with_columns(pl.col("dataset_version").replace(replaced)), week)
-        if outcome := home.tables.outcome("dataset_version", week):
+        if outcome := outcomes.read(home.tables, "dataset_version", week):
             summary = Versions(versions={a: replaced.get(v, v) for a, v in outcome.summary.get("versions", {}).items()})
             outcome.summary, outcome.lines = summary.model_dump(), summary.text()
-            home.tables.record("dataset_version", week, outcome)
+            outcomes.write(home.tables, "dataset_version", week, outcome)
     return replaced

@@ -13,6 +13,7 @@ from feedback_pipeline.rollout.team_changes import remembered_labels, team_chang
 from feedback_pipeline.rollout.traffic import Traffic, recent_traffic
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
+from feedback_pipeline.storage import outcomes
 
 CHECKED_DATA = ("masked_events", "edit_labels", "edits", "splits")
 
@@ -33,7 +34,7 @@ def feedback_of(home: Home) -> Feedback:
 
 
 def _require_sound(home: Home, week: date, version: str) -> None:
-    home.tables.require_checks_passed(CHECKED_DATA, home.window(week))
+    outcomes.require_checks_passed(home.tables, CHECKED_DATA, home.window(week))
     audit_of(home).require_passed(home.window(week))
     versions.checked(home.models, versions.surviving(home.models, version), home.masker())
 

@@ -14,9 +14,11 @@ from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.mlflow_store import mlflow_engine
 from feedback_pipeline.sql.postgres import database_of
 from feedback_pipeline.sql.records import StoredRule
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.files import portable, rooted, write_text
+from feedback_pipeline.storage.outcomes import Outcome
 from feedback_pipeline.storage.sharing import address_of, refreshed
-from feedback_pipeline.storage.tables import Outcome, Tables
+from feedback_pipeline.storage.tables import Tables
 
 
 def _from_receipt(receipt: Path) -> Outcome:
@@ -42,7 +44,7 @@ def from_format_1(decisions: Decisions, events: EventLog, tables: Tables) -> Non
     create_tables(decisions)
     with tables.lock:
         for receipt in tables.root.glob("receipts/*/*.json"):
-            tables.record(receipt.parent.name, date.fromisoformat(receipt.stem), _from_receipt(receipt))
+            outcomes.write(tables, receipt.parent.name, date.fromisoformat(receipt.stem), _from_receipt(receipt))
         for marker in events.root.glob(f"2*/{EXPIRED}"):
             write_text(marker, "{}")
         shutil.rmtree(tables.root / "receipts", ignore_errors=True)

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import dagster as dg
 
 from feedback_pipeline.home.folder import Home, open_home
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import WEEK, week_of
 
 # `run --until` takes these names, and its `patterns` has the report too.
@@ -29,7 +30,7 @@ JOBS = [weekly_run, refresh_data, refresh_patterns, release_rules, check_release
 def background_scope(home: Home) -> dict[str, list[date]]:
     """The daemon keeps the finished weeks' data up to date, and what `promotion` says. The schedule trains."""
     calendar = home.calendar()
-    promoted = [calendar.current] if home.tables.outcome("promotion", calendar.current) else []
+    promoted = [calendar.current] if outcomes.read(home.tables, "promotion", calendar.current) else []
     return dict.fromkeys(DATA_GROUPS, calendar.finished) | {"promotion": promoted}
 
 

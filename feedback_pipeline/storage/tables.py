@@ -1,4 +1,4 @@
-"""The masked Parquet tables, and beside them the outcome of each asset's last build of each week."""
+"""The masked Parquet tables."""
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -9,13 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
 
-from feedback_pipeline.errors import UserError
 from feedback_pipeline.schemas import Table
-from feedback_pipeline.schemas.checks import Check
-from feedback_pipeline.stage import Result, S
-from feedback_pipeline.storage.files import Lock, lock_of, portable, replacing, rooted, write_text
+from feedback_pipeline.storage.files import Lock, lock_of, replacing
 
 _GROUP_ROWS = 25_000
 
@@ -63,20 +59,6 @@ class Stored(dict[str, list[Path]]):
         return Stored({name: [file for file in files if file.stem == str(week)] for name, files in self.items()})
 
 
-class Outcome(BaseModel):
-    summary: dict[str, Any] = {}
-    lines: list[str] = []
-    checks: list[Check] = []
-    skipped: str | None = None
-    files: list[str] = []
-    data_version: str | None = None
-    """Dagster's name for what is stored. It builds again whatever isn't stored under the name that it knows."""
-
-    @property
-    def failures(self) -> list[Check]:
-        return [check for check in self.checks if not check.passed]
-
-
 @dataclass(frozen=True)
 class Tables:
     root: Path
@@ -108,39 +90,3 @@ class Tables:
     def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, name: date | str = "all") -> None:
         """Without a name it is a snapshot: one file that mirrors the decisions."""
         write_parquet(frame.select(*table.columns), self.file(table, name))
-
-    def outcome_file(self, asset: str, week: date | str) -> Path:
-        return self.root / "tables" / "outcomes" / asset / f"{week}.json"
-
-    def outcome(self, asset: str, week: date) -> Outcome | None:
-        file = self.outcome_file(asset, week)
-        return Outcome.model_validate_json(rooted(file.read_text("utf-8"), self.root)) if file.exists() else None
-
-    def record(self, asset: str, week: date, outcome: Outcome) -> None:
-        write_text(self.outcome_file(asset, week), portable(outcome.model_dump_json(), self.root))
-
-    def summary(self, asset: str, week: date, kind: type[S]) -> S | None:
-        outcome = self.outcome(asset, week)
-        return kind.model_validate(outcome.summary) if outcome and not (outcome.skipped or outcome.failures) else None
-
-    def save(self, asset: str, week: date, result: Result, data_version: str | None) -> None:
-        """A result that failed a check leaves only its outcome, so the earlier tables stand."""
-        outcome = Outcome(checks=list(result.checks), skipped=result.skipped)
-        if result.passed:
-            for table, frame in result.frames.items():
-                self.write(table, frame, week)
-            for path, text in result.documents.items():
-                write_text(self.root / path, text)
-            outcome.files = [f"tables/{table.name}/{week}.parquet" for table in result.frames] + [*result.documents]
-            outcome.summary = result.summary.model_dump(mode="json", serialize_as_any=True)
-            outcome.lines, outcome.data_version = result.summary.text(), data_version
-        self.record(asset, week, outcome)
-
-    def holds(self, asset: str, week: date, data_version: str) -> bool:
-        outcome = self.outcome(asset, week) or Outcome()
-        return outcome.data_version == data_version and all((self.root / file).exists() for file in outcome.files)
-
-    def require_checks_passed(self, assets: Iterable[str], weeks: list[date]) -> None:
-        for asset, week in ((asset, week) for asset in assets for week in weeks):
-            for check in (self.outcome(asset, week) or Outcome()).failures:
-                raise UserError(f"It is blocked: {asset} for the week of {week} failed the check {check}")

@@ -3,10 +3,11 @@ import json
 import dagster as dg
 import polars as pl
 import pytest
-from feedback_pipeline.jobs.instance import command_instance
 from support import MONDAY, add, at, build_data, cli, edit, numbered, query, stored, with_settings
 
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.jobs.instance import command_instance
+from feedback_pipeline.storage import outcomes
 
 ASKED = "I'm Yuki.Jones@example.org, on +44 7700 900123. 我的手机是138 0013 8000。"
 HERS = {"session_id": "s1", "Ticket ID": 1001, "Requester": "Yuki Jones", "user_id": "editor"}
@@ -53,9 +54,9 @@ def test_a_customer_is_erased_and_kept_out_and_their_editor_is_not(home, named):
 def test_nothing_that_was_built_holds_their_words_or_the_name_of_a_column_that_only_they_had(home):
     build_data(home, DESK).publish_views()
     # As release 0.2.0 left it.
-    outcome = home.tables.outcome("masked_events", MONDAY)
+    outcome = outcomes.read(home.tables, "masked_events", MONDAY)
     outcome.summary["extra_columns"] = ["zither_owner"]
-    home.tables.record("masked_events", MONDAY, outcome)
+    outcomes.write(home.tables, "masked_events", MONDAY, outcome)
     with command_instance(home) as instance:
         instance.report_runless_asset_event(dg.AssetMaterialization("masked_events", metadata=outcome.summary))
         assert {"dagster", "tables", "feedback.duckdb"} <= {

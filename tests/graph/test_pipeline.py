@@ -8,9 +8,6 @@ from datetime import UTC, date, datetime
 import dagster as dg
 import polars as pl
 import pytest
-from feedback_pipeline.assets.resources import HomeResource
-from feedback_pipeline.jobs import sensors
-from feedback_pipeline.jobs.instance import instance_folder
 from support import (
     DESK_WEEKS,
     MONDAY,
@@ -29,10 +26,14 @@ from support import (
 )
 
 from feedback_pipeline import definitions
+from feedback_pipeline.assets.resources import HomeResource
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import inbox
 from feedback_pipeline.home.assembly import alerts_of
+from feedback_pipeline.jobs import sensors
+from feedback_pipeline.jobs.instance import instance_folder
 from feedback_pipeline.masking import conversations
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.tracking import Tracker
 
 FEW = numbered(
@@ -52,7 +53,7 @@ def test_two_weeks_end_in_registered_adapters_and_a_hold(trained_home):
     ]
     [decision] = query(trained_home, "from decisions")
     assert (decision["verdict"], "no live traffic" in decision["reasons"][0]) == ("hold", True)
-    evaluated = trained_home.tables.outcome("offline_evaluation", DESK_WEEKS[-1]).summary["agents"]["desk"]
+    evaluated = outcomes.read(trained_home.tables, "offline_evaluation", DESK_WEEKS[-1]).summary["agents"]["desk"]
     assert evaluated["test_figures"]["loss"]["candidate"] < evaluated["test_figures"]["loss"]["live"]
 
 

@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
-from feedback_pipeline.assets import weekly
-from feedback_pipeline.jobs.instance import command_instance
 from support import (
     MONDAY,
     add,
@@ -23,9 +21,12 @@ from support import (
     with_settings,
 )
 
+from feedback_pipeline.assets import weekly
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.versions import week_versions
+from feedback_pipeline.jobs.instance import command_instance
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import WEEK, calendar_of
 
 WEEKS = [MONDAY + number * WEEK for number in range(3)]
@@ -150,4 +151,4 @@ def test_strays_change_neither_the_current_samples_nor_the_export_and_the_unfini
     cli("run", home=home)
     assert query(home, "from current_samples") == before
     assert before[0]["dataset_version"] in cli("export", "--output", tmp_path / "out", home=home)
-    assert [week for week in home.events.weeks() if home.tables.outcome("sft_adapter", week)] == [WEEKS[-1]]
+    assert [week for week in home.events.weeks() if outcomes.read(home.tables, "sft_adapter", week)] == [WEEKS[-1]]

@@ -23,6 +23,7 @@ from feedback_pipeline.rollout import log, serving
 from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.records import Row
 from feedback_pipeline.stage import ByAgent
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.summaries import Evaluated
 from feedback_pipeline.training.tracking import Tracker
 
@@ -83,7 +84,9 @@ def test_a_trained_home_of_format_1_is_migrated_whole_though_it_is_killed_at_eac
     home = open_home(root)
     assert (decided(root), all(before[table] for table in ("rules", "patterns", "release_log"))) == (before, True)
     assert_serves_from_its_own_folder(home, tmp_path)
-    evaluated = home.tables.summary("offline_evaluation", home.calendar().current, ByAgent[Evaluated]).agents["desk"]
+    evaluated = outcomes.summary(home.tables, "offline_evaluation", home.calendar().current, ByAgent[Evaluated]).agents[
+        "desk"
+    ]
     assert evaluated.best.dataset_version in cli("export", "--output", tmp_path / "out", home=home)
     assert "Rolled back" in cli("release", "rollback", "--reason", "It still can be.", home=home)
 

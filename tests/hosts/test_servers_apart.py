@@ -4,12 +4,13 @@ import json
 
 import dagster as dg
 import yaml
-from feedback_pipeline.jobs import instance as instances
 from servers import LOCAL, eventually, free_port, post, running
 from support import MONDAY, ROOT, add, cli, edit, numbered
 
 from feedback_pipeline.home.folder import ensure_home
+from feedback_pipeline.jobs import instance as instances
 from feedback_pipeline.sql.postgres import database_of
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.tracking import Tracker
 
 SERVICES = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
@@ -26,7 +27,7 @@ def test_the_daemon_builds_what_another_host_ingested_and_shows_no_password(host
     add(ensure_home(hosts.fresh()), numbered([edit("We recieved it.", "We received it.")]))
     url, server = served(hosts, "dagster", "--port", "/server_info")
     with server:
-        eventually(lambda: hosts.home().tables.outcome("dataset_version", MONDAY), 400)
+        eventually(lambda: outcomes.read(hosts.home().tables, "dataset_version", MONDAY), 400)
         eventually(lambda: "isn't up to date" not in cli("status", home=hosts.home()))
         shown = json.dumps(post(f"{url}/graphql", {"query": "{instance {info}}"}))
     assert ("PostgresRunStorage" in shown, "s3cr3t" in shown) == (True, False)

@@ -2,6 +2,7 @@ import pytest
 from support import TINY_SETTINGS, current_versions, settings_of
 
 from feedback_pipeline.datasets.versions import open_version
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training import base_model
 from feedback_pipeline.training.encoding import ChatEncoder
 from feedback_pipeline.training.job import Job
@@ -14,7 +15,7 @@ def dataset(trained_home):
 
 @pytest.fixture(scope="session")
 def sft_adapter(trained_home):
-    run = trained_home.tables.outcome("sft_adapter", trained_home.events.weeks()[-1]).summary["agents"]["desk"]
+    run = outcomes.read(trained_home.tables, "sft_adapter", trained_home.events.weeks()[-1]).summary["agents"]["desk"]
     return trained_home.models.folder(run["run_id"])
 
 

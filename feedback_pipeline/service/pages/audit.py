@@ -18,6 +18,7 @@ from feedback_pipeline.schemas import EDITS
 from feedback_pipeline.service.rendering import url
 from feedback_pipeline.service.visit import Form, Posted, Visit, Visiting, own_path
 from feedback_pipeline.sql.records import Review
+from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import monday_of
 
 router = APIRouter()
@@ -47,7 +48,7 @@ def _frame(visit: Visit, week: date, queue: str, queues: dict[str, list[str]]) -
         "progress": {name: (QUEUES[name], len(judged.intersection(own)), len(own)) for name, own in queues.items()},
         "standing": audit.standing(week),
         "last": judging.last_of(audit, week, visit.reviewer.name),
-        "cleaning": visit.home.tables.summary("edits", week, Settled),
+        "cleaning": outcomes.summary(visit.home.tables, "edits", week, Settled),
     }
 
 
