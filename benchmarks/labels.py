@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from fitting import corpus, fit
 from scipy.stats import spearmanr
 from sklearn.metrics import f1_score
 
 from feedback_pipeline.edits import classifier
-from feedback_pipeline.edits.fitting import corpus, fit
 from feedback_pipeline.edits.stages import label_alone
 from feedback_pipeline.events.load import load_events
 from feedback_pipeline.masking.finds import PLACEHOLDER

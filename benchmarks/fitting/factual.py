@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from feedback_pipeline.edits.classifier import Matrix, matrix, script_of
 from feedback_pipeline.edits.facts import DIRECTIONS
-from feedback_pipeline.edits.fitting.corpus import Example
+from fitting.corpus import Example
 
 _TREES = {
     "objective": "binary",
@@ -37,8 +37,8 @@ def _weights(examples: list[Example], script: str) -> Matrix:
     sizes = Counter(groups)
     weights = np.array([_PLANTED[script] ** group[1] / max(sizes[group], _FULL_SET) for group in groups])
     is_fix = np.array([group[2] for group in groups])
-    for own, share in ((is_fix, _FIX_SHARE[script]), (~is_fix, 1 - _FIX_SHARE[script])):
-        weights[own] *= share * len(examples) / weights[own].sum()
+    for in_class, share in ((is_fix, _FIX_SHARE[script]), (~is_fix, 1 - _FIX_SHARE[script])):
+        weights[in_class] *= share * len(examples) / weights[in_class].sum()
     return weights
 
 

@@ -2,18 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from feedback_pipeline.edits import classifier, corrections, settle
+from feedback_pipeline.edits.boosting import adapt
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import read_context
-from feedback_pipeline.edits.fitting.corpus import FOLDS
-from feedback_pipeline.edits.fitting.fit import adapt
 from feedback_pipeline.edits.interpret import Case
 from feedback_pipeline.edits.kinds import CLASSES, PHRASES
 from feedback_pipeline.edits.label import label_events
@@ -26,25 +24,31 @@ from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import EVENTS, LABELS, REVIEWS
 from feedback_pipeline.settings import Settings
 
+FOLDS = 5
 MIN_LABELS = 30  # fewer can't show that a refit does better
 _AGREEMENT = 2 / 3  # of reviewers' labels for one change, so that one slip isn't remembered
 
 
-class Agreement(NamedTuple):
+@dataclass(frozen=True)
+class RefitAccuracy:
+    """How many changes there are, and how many a run labels as their reviewers did, before and after the refit."""
+
     changes: int
     before: int
     after: int
 
 
-class Refit(NamedTuple):
+@dataclass(frozen=True)
+class Refit:
     classifier: Classifier
-    held_out: Agreement
+    held_out: RefitAccuracy
     """Each change is labelled by a refit that saw no edit of its reply."""
-    unseen: Agreement
+    unseen: RefitAccuracy
     """Those of them that the refit hadn't met in another reply either."""
 
 
-class _Labelled(NamedTuple):
+@dataclass(frozen=True)
+class _Labelled:
     content_hash: str
     fold: int
     case: Case
@@ -93,28 +97,29 @@ def _fitted(shipped: Classifier, labels: list[_Labelled]) -> Classifier:
     """The trees learn from what they read. A change that a rule labels, or a claim, can only be remembered."""
     votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     disputed = set()
-    for _, _, case, kind in labels:
-        for key in _keys(case.change):
-            votes[key][kind] += 1
-            disputed |= {key} if kind != case.change["kind"] else set()
+    for label in labels:
+        for key in _keys(label.case.change):
+            votes[key][label.kind] += 1
+            if label.kind != label.case.change["kind"]:
+                disputed.add(key)
     known = {}
     for key in sorted(disputed):
         kind, count = votes[key].most_common(1)[0]
         if count >= max(2, _AGREEMENT * votes[key].total()):
             known[key] = kind
     read = [
-        (case.reading, kind)
-        for _, _, case, kind in labels
-        if case.change["labelled_by"] in ("model", "comment") and kind in CLASSES
+        (label.case.reading, label.kind)
+        for label in labels
+        if label.case.change["labelled_by"] in ("model", "comment") and label.kind in CLASSES
     ]
     return replace(adapt(shipped, read), known=known)
 
 
 def _kinds(every: pl.LazyFrame, labels: pl.DataFrame, settings: Settings) -> dict[tuple[str, int], str]:
     """What a run would call each change, given these rows' own labels and the rest of the desk. No review counts."""
-    own = labels.select(name for name in LABELS.columns if name in labels)
-    rows = settle.inputs(corrections.corrected(overlaid(every, own), REVIEWS.empty(), settings.reward))
-    ruled = with_rulings(settle.standing(rows, settings), every, settings).join(own, "content_hash", "semi")
+    relabelled = labels.select(name for name in LABELS.columns if name in labels)
+    rows = settle.inputs(corrections.corrected(overlaid(every, relabelled), REVIEWS.empty(), settings.reward))
+    ruled = with_rulings(settle.standing(rows, settings), every, settings).join(relabelled, "content_hash", "semi")
     return {
         (key, c["number"]): c["kind"]
         for key, changes in ruled.select("content_hash", "changes").rows()
@@ -159,12 +164,16 @@ def refit(every: pl.LazyFrame, reviewed: pl.LazyFrame, path: Path | None, settin
 
     others = {fold: [label for label in labels if label.fold != fold] for fold in events["fold"].unique()}
     after = pl.concat(labelled_by(_fitted(shipped, rest), events.filter(fold=fold)) for fold, rest in others.items())
-    said = [_kinds(every, rows, settings) for rows in (before, after)]
+    kinds_before, kinds_after = _kinds(every, before, settings), _kinds(every, after, settings)
     met = {fold: {key for label in rest for key in _keys(label.case.change)} for fold, rest in others.items()}
 
-    def agreement(counts: Callable[[_Labelled], bool]) -> Agreement:
-        own = [((label.content_hash, label.case.change["number"]), label.kind) for label in labels if counts(label)]
-        return Agreement(len(own), *(sum(kinds[key] == kind for key, kind in own) for kinds in said))
+    def agreement(counts: Callable[[_Labelled], bool]) -> RefitAccuracy:
+        truth = {(label.content_hash, label.case.change["number"]): label.kind for label in labels if counts(label)}
+        return RefitAccuracy(
+            changes=len(truth),
+            before=sum(kinds_before[key] == kind for key, kind in truth.items()),
+            after=sum(kinds_after[key] == kind for key, kind in truth.items()),
+        )
 
     unseen = agreement(lambda label: met[label.fold].isdisjoint(_keys(label.case.change)))
     return Refit(_fitted(shipped, labels), agreement(lambda _: True), unseen)

@@ -1,40 +1,28 @@
-"""Fitting and calibrating the classifier, from scratch or on top of the shipped one."""
+"""Fitting and calibrating the classifier from scratch."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import lightgbm
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from feedback_pipeline.edits.boosting import COMMON_PARAMS, KINDS_PARAMS
 from feedback_pipeline.edits.classifier import Classifier, Matrix, matrix, raw_scores
-from feedback_pipeline.edits.features import Features, Reading
-from feedback_pipeline.edits.fitting import corpus
-from feedback_pipeline.edits.fitting.corpus import Example
-from feedback_pipeline.edits.fitting.factual import fit_facts
-from feedback_pipeline.edits.fitting.lines import fit_roles
+from feedback_pipeline.edits.features import Features
 from feedback_pipeline.edits.kinds import CLASSES
 from feedback_pipeline.edits.lexicon import sentence_vectors
 from feedback_pipeline.edits.roles import Roles
+from fitting import corpus
+from fitting.corpus import Example
+from fitting.factual import fit_facts
+from fitting.lines import fit_roles
 
-_COMMON = {"deterministic": True, "force_col_wise": True, "seed": 0, "verbose": -1, "max_bin": 63}
-_KINDS = _COMMON | {
-    "objective": "multiclass",
-    "num_class": len(CLASSES),
-    "learning_rate": 0.07,
-    "num_leaves": 24,
-    "min_data_in_leaf": 30,
-    "min_sum_hessian_in_leaf": 1,
-    "feature_fraction": 0.2,
-    "lambda_l2": 10,
-}
 _ROUNDS = 150
-_SMALL = {"num_leaves": 6, "min_data_in_leaf": 5, "min_sum_hessian_in_leaf": 0, "lambda_l2": 1}
 
 
 def _sides(*names: str) -> list[str]:
@@ -55,7 +43,7 @@ _QUALITIES = [
     *_sides("brackets", "variety", "pieces_per_word"),
 ]
 SEVERITY_FEATURES = _AMOUNTS + _QUALITIES
-_SEVERITY = _COMMON | {
+_SEVERITY = COMMON_PARAMS | {
     "learning_rate": 0.03,
     "num_leaves": 10,
     "min_data_in_leaf": 40,
@@ -64,7 +52,8 @@ _SEVERITY = _COMMON | {
 }
 
 
-class _Labelled(NamedTuple):
+@dataclass(frozen=True)
+class _Labelled:
     features: Features
     kind: str
     weight: float
@@ -89,7 +78,7 @@ def _kinds(rows: list[_Labelled]) -> lightgbm.Booster:
     names = list(rows[0].features)
     labels, weights = [CLASSES.index(row.kind) for row in rows], [row.weight for row in rows]
     data = lightgbm.Dataset(matrix([row.features for row in rows], names), labels, weight=weights, feature_name=names)
-    return lightgbm.train(_KINDS, data, _ROUNDS)
+    return lightgbm.train(KINDS_PARAMS, data, _ROUNDS)
 
 
 def _temperature(model: lightgbm.Booster, unseen: list[_Labelled]) -> float:
@@ -131,25 +120,6 @@ def fit(examples: list[Example], comment_weights: Matrix, roles: Roles, temperat
         temperature = _temperature(trial, list(_kind_rows([example for example in examples if example.fold == last])))
     kinds = _kinds(list(_kind_rows(examples)))
     return Classifier(kinds, temperature, *_severity(examples), comment_weights, roles, fit_facts(examples))
-
-
-def adapt(base: Classifier, labels: list[tuple[Reading, str]]) -> Classifier:
-    """Add a few small trees that correct `base` towards a team's reviewed labels."""
-    if len(labels) < 2 * _SMALL["min_data_in_leaf"]:
-        return base
-    readings, names = [reading for reading, _ in labels], base.kinds.feature_name()
-    start, truth = base.scores(readings), np.eye(len(CLASSES))[[CLASSES.index(kind) for _, kind in labels]]
-
-    def softmax_loss(scores: Matrix, _: lightgbm.Dataset) -> tuple[Matrix, Matrix]:
-        # LightGBM sizes a leaf by its hessian. With the true one, rows that the model is sure of count as
-        # none, and those are the ones to correct. Its upper bound counts every row.
-        return softmax(start + scores, axis=1) - truth, np.full(scores.shape, 0.25)
-
-    features = matrix([reading.features for reading in readings], names)
-    data = lightgbm.Dataset(features, truth.argmax(axis=1), feature_name=names, params=_KINDS | _SMALL).construct()
-    if not any(data.feature_num_bin(column) for column in range(len(names))):
-        return base  # the changes are all alike, so there is nothing to split on
-    return replace(base, corrections=lightgbm.train(_KINDS | _SMALL | {"objective": softmax_loss}, data, 40))
 
 
 def fit_shipped(folder: Path) -> Classifier:

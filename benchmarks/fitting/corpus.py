@@ -14,13 +14,13 @@ from feedback_pipeline.edits import facts
 from feedback_pipeline.edits.context import Context, read_context
 from feedback_pipeline.edits.cutting.split import changes_of
 from feedback_pipeline.edits.features import Features, Reading, read_edit
-from feedback_pipeline.edits.fitting.planting import PLANTS, Planter
 from feedback_pipeline.edits.interpret import Case
 from feedback_pipeline.edits.roles import Roles
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.progress import track
 from feedback_pipeline.text.scripts import has_han
+from fitting.planting import PLANTS, Planter
 
 SETS = (
     *("translation_en_zh", "translation_ro_en", "summaries", "expert_answers", "prose", "revisions", "grammar_zh"),

@@ -1,0 +1,1 @@
+"""Fitting the shipped edit classifier from public sets. `benchmarks/fit_classifier.py` runs it."""

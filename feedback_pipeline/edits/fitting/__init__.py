@@ -1,1 +1,0 @@
-"""Fitting the edit classifier. A weekly run imports nothing from here. Internal."""
