@@ -7,6 +7,7 @@ import typer
 
 
 def demo(
+    context: typer.Context,
     home: Annotated[Path, typer.Option(help="The demo's own home. It starts afresh each time.")] = Path(
         "feedback-demo"
     ),
@@ -15,4 +16,7 @@ def demo(
     """Run the whole loop on a simulated support desk."""
     from feedback_pipeline.cli.story import tell
 
-    tell(home.expanduser().resolve(), base_model)
+    def run_command(arguments: list[str]) -> None:
+        context.find_root().command.main(arguments, standalone_mode=False)
+
+    tell(home.expanduser().resolve(), base_model, run_command)

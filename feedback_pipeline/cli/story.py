@@ -4,11 +4,12 @@ import json
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from feedback_pipeline import settings_file
-from feedback_pipeline.cli.app import app
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.store import ingest
 from feedback_pipeline.home.assembly import deployment_of
@@ -58,27 +59,34 @@ def _shown(path: Path) -> str:
     return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
 
 
-def _command(home: Home, *arguments: str | Path) -> None:
-    """Show a command as a reader would type it, and run it."""
-    words = (_shown(word) if isinstance(word, Path) else shlex.quote(word) for word in arguments)
-    print(f"\n$ feedback-pipeline {' '.join(words)}", flush=True)
-    app([*map(str, arguments), "--home", str(home.root)], standalone_mode=False)
-    sys.stdout.flush()
+@dataclass(frozen=True)
+class _Shell:
+    """Runs the product's own commands on the demo's home."""
+
+    home: Home
+    run_command: Callable[[list[str]], None]
+
+    def run(self, *arguments: str | Path) -> None:
+        """Show a command as a reader would type it, and run it."""
+        words = (_shown(word) if isinstance(word, Path) else shlex.quote(word) for word in arguments)
+        print(f"\n$ feedback-pipeline {' '.join(words)}", flush=True)
+        self.run_command([*map(str, arguments), "--home", str(self.home.root)])
+        sys.stdout.flush()
 
 
-def _first_week(home: Home) -> None:
+def _first_week(home: Home, shell: _Shell) -> None:
     _heading("A simulated desk: 25 editors who sign every reply, a hosted assistant and a help centre")
     week = editors.handled(Stretch(_START, 5 * _DAY, _FIRST_REPLIES), editors.first_week)
     file = write_events(week, home.root / "first-week.jsonl")
-    _command(home, "ingest", file)
-    _command(home, "run", "--until", "patterns")
+    shell.run("ingest", file)
+    shell.run("run", "--until", "patterns")
     _heading("What editors keep changing")
-    _command(home, "sql", _PATTERNS)
+    shell.run("sql", _PATTERNS)
     _heading("The articles to mend")
-    _command(home, "gaps")
+    shell.run("gaps")
     _heading("What code could do for the editors, tried on replies that it wasn't drafted from")
     later = editors.handled(Stretch(_START + 5 * _DAY, _DAY, 100), editors.first_week)
-    _command(home, "rules", "backtest", write_events(later, home.root / "saturday.jsonl"), "--drafts")
+    shell.run("rules", "backtest", write_events(later, home.root / "saturday.jsonl"), "--drafts")
 
 
 def _test_release(home: Home, desk: ServedDesk, day: datetime) -> datetime:
@@ -100,15 +108,15 @@ def _test_release(home: Home, desk: ServedDesk, day: datetime) -> datetime:
     return day
 
 
-def _add_damaged_copy(home: Home, adapter: Path) -> None:
+def _add_damaged_copy(home: Home, shell: _Shell, adapter: Path) -> None:
     """A bad release, as a mistake in an export makes one: the live adapter at four times its strength."""
     folder = Path(shutil.copytree(adapter, home.root / "damaged-adapter"))
     config = json.loads((folder / "adapter_config.json").read_text())
     (folder / "adapter_config.json").write_text(json.dumps(config | {"lora_alpha": 4 * config["lora_alpha"]}))
-    _command(home, "release", "add", "--adapter", folder, "--by", "demo")
+    shell.run("release", "add", "--adapter", folder, "--by", "demo")
 
 
-def _releases(home: Home) -> None:
+def _releases(home: Home, shell: _Shell) -> None:
     if not log.read(home.decisions, AGENT).waiting:
         print("\nNo adapter passed offline evaluation, so there is none to promote.")
         return
@@ -117,16 +125,17 @@ def _releases(home: Home) -> None:
     day = _test_release(home, desk, _START + WEEK)
     if (live := log.read(home.decisions, AGENT).live) and live.release.adapter_folder:
         _heading("Someone adds a damaged copy of the adapter")
-        _add_damaged_copy(home, live.release.adapter_folder)
+        _add_damaged_copy(home, shell, live.release.adapter_folder)
         _test_release(home, desk, day)
 
 
-def tell(root: Path, base_model: str | None) -> None:
+def tell(root: Path, base_model: str | None, run_command: Callable[[list[str]], None]) -> None:
     home = _fresh_home(root, base_model)
-    _first_week(home)
+    shell = _Shell(home, run_command)
+    _first_week(home, shell)
     _heading(f"Training {home.settings.training.base_model} on the team's changes. This takes a few minutes")
-    _command(home, "run")
-    _releases(home)
+    shell.run("run")
+    _releases(home, shell)
     home.publish_views()
 
     command = "feedback-pipeline" if shutil.which("feedback-pipeline") else sys.argv[0]

@@ -14,8 +14,8 @@ from feedback_pipeline.edits.settle import VOTER
 from feedback_pipeline.frames import collect_column, events_of
 from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.rules.effect import effect_lines
+from feedback_pipeline.rules.fix_drafts import Proposal
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
-from feedback_pipeline.rules.fixes.drafts import Proposal
 from feedback_pipeline.rules.fixes.replies import sent_replies
 from feedback_pipeline.rules.store import Backtest, Record
 

@@ -10,7 +10,7 @@ from feedback_pipeline.frames import value_counts
 from feedback_pipeline.rules import evidence, scope
 from feedback_pipeline.rules.drafting import Drafter
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.fixes.drafts import with_fixes
+from feedback_pipeline.rules.fix_drafts import with_fixes
 from feedback_pipeline.rules.reach import reach_of
 from feedback_pipeline.rules.store import EVIDENCE, IN_FORCE, Record, Step
 from feedback_pipeline.rules.upkeep import kept_up, masked_again, was_withdrawn
