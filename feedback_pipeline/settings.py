@@ -119,6 +119,8 @@ class Cleaning(Section):
     """The weight of a user's vote when users disagree, by user id. It is 1 unless set."""
     role_trust: dict[str, Amount] = {}
     """The same by `user_role`, for users who aren't listed above."""
+    keep_html: bool = False
+    """Set it if replies are meant to be HTML. Otherwise tags and entities are taken for a rich-text editor's."""
 
 
 class EditValues(Section):

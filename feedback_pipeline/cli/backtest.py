@@ -37,8 +37,10 @@ def _print_saving(home: "Home", sent: "pl.DataFrame", rules: "list[Record]") -> 
 
     print(f"The set {saving_of(sent)}.")
     for rule in rules:
-        own = {rule.agent_id: [(rule.rule_id, fix) for fix in rule.fixes]}
-        alone = saving_of(outcomes(fixed_events(sent.filter(pl.col("rule_ids").list.contains(rule.rule_id)), own)))
+        its_fixes = {rule.agent_id: [(rule.rule_id, fix) for fix in rule.fixes]}
+        alone = saving_of(
+            outcomes(fixed_events(sent.filter(pl.col("rule_ids").list.contains(rule.rule_id)), its_fixes))
+        )
         share = alone.saved / max(1, saving_of(sent).editing)
         figures = f"{share:>6.1%} saved {alone.better:>5} better {alone.worse:>4} worse"
         print(f"  {rule.rule_id:<5}{figures}  {rule.text[:_SHOWN_CHARS]}")
@@ -58,7 +60,7 @@ def backtest(
     file: Annotated[Path, typer.Argument(help="An event file. It isn't stored.")],
     drafts: Annotated[bool, typer.Option("--drafts", help="The drafted fixes too.")] = False,
     output: Annotated[Path | None, typer.Option(help="A Parquet file for event_id, fixed and rule_ids.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Take every reply to be this agent's.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Score this agent's replies, and those that name no agent.")] = None,
     maps: MapOption = None,
     encoding: EncodingOption = None,
     timezone: TimezoneOption = None,
@@ -74,7 +76,7 @@ def backtest(
     from feedback_pipeline.events.saved import sources_of
     from feedback_pipeline.masking.prepare import understand
     from feedback_pipeline.rules import store
-    from feedback_pipeline.rules.fixes.files import OUTPUT, fixed_events, outcomes
+    from feedback_pipeline.rules.fixes.files import events_of_agent, fixed_events, outcomes, output_rows
     from feedback_pipeline.schemas import RAW
     from feedback_pipeline.storage import tables
 
@@ -87,8 +89,13 @@ def backtest(
     [source] = sources_of([file], folder.settings, given)
     raw = load_source(source)
     report_source(source)
-    events = understand(raw, RAW.empty().lazy())
-    events = events.with_columns(agent_id=pl.lit(agent)) if agent else events
+    every_event = understand(raw, RAW.empty().lazy(), folder.settings.cleaning.keep_html)
+    events = events_of_agent(every_event, raw, agent) if agent else every_event
+    if events.is_empty():
+        raise UserError(
+            f"No reply in {source.name} is {agent}'s. Pass --agent with one that it names, or add "
+            f"--map agent_id=extra to take them all to be {agent}'s."
+        )
 
     wanted = [r for r in store.read(folder.decisions) if r.status in store.IN_FORCE or (drafts and r.status == "draft")]
     replaced, agents = {old for rule in wanted for old in rule.replaces}, set(events["agent_id"])
@@ -100,7 +107,10 @@ def backtest(
     changed = events.filter(pl.col("rule_ids").list.len() > 0).height
     print(f"{source.name}: the fixes of {len(rules)} rules change {changed:,} of {events.height:,} events.")
     if fixing and not rules:
-        print(f"The fixes are for another agent. Pass --agent {fixing[0].agent_id} to apply them all the same.")
+        options = f"--agent {fixing[0].agent_id}"
+        if raw["agent_id"].is_not_null().any():
+            options += " --map agent_id=extra"
+        print(f"The fixes are for another agent. Pass {options} to apply them all the same.")
     elif not rules:
         print(
             "No draft has fixes either." if drafts else "No approved rule has fixes. --drafts tries the drafted ones."
@@ -110,8 +120,7 @@ def backtest(
     else:
         print("It has no edits, so there is no saving to measure.")
     if output:
-        in_order = raw.select("content_hash").join(events, on="content_hash", maintain_order="left")
         try:
-            tables.write_parquet(in_order.select(OUTPUT), output)
+            tables.write_parquet(output_rows(raw, every_event, events), output)
         except OSError as error:
             raise UserError(f"Can't write {output}: {error.strerror or error}.") from None

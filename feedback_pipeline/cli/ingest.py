@@ -26,32 +26,47 @@ if TYPE_CHECKING:
     from feedback_pipeline.home.folder import Home
     from feedback_pipeline.settings import Reading, Settings
 
+_SHOWN_COLUMNS = 100
+
+
+def _print_columns(source: "Source", settings: "Settings") -> None:
+    from feedback_pipeline.events import fields, usage
+    from feedback_pipeline.masking.mask import Masker
+
+    masker = Masker(settings.masking)
+    for name in list(source.columns)[:_SHOWN_COLUMNS]:
+        column = source.options.column(name) or usage.NAMES.get(fields.word(name), ("kept as a column of your own",))[0]
+        print(f"  {masker.mask_one(name)!r:<28} → {column}")
+
 
 def _preview(source: "Source", settings: "Settings") -> list["Finding"]:
     import polars as pl
 
     from feedback_pipeline.contract import chat
-    from feedback_pipeline.events import fields, findings, usage
+    from feedback_pipeline.events import findings
     from feedback_pipeline.events.load import load_source
-    from feedback_pipeline.masking.mask import Masker
     from feedback_pipeline.masking.prepare import prepare, understand
     from feedback_pipeline.schemas import RAW
 
-    raw, masker = load_source(source), Masker(settings.masking)
-    kinds = value_counts(understand(raw, RAW.empty().lazy()), "feedback_type")
+    try:
+        raw = load_source(source)
+    except UserError:
+        if source.columns:
+            print(f"{source.name} has these columns:")
+            _print_columns(source, settings)
+        raise
+    kinds = value_counts(understand(raw, RAW.empty().lazy(), settings.cleaning.keep_html), "feedback_type")
     first, last = raw.select(pl.min("timestamp"), last=pl.max("timestamp")).row(0)
     print(f"{source.name}: {raw.height} events would be read, {len(source.rejections)} rejected. Nothing was stored.")
     listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     print(f"  from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC: {listed}")
-    for name in list(source.columns)[:100]:
-        column = source.options.column(name) or usage.NAMES.get(fields.word(name), ("kept as a column of your own",))[0]
-        print(f"  {masker.mask_one(name)!r:<28} → {column}")
+    _print_columns(source, settings)
     for event in prepare(raw.head(3), RAW.empty().lazy(), settings, b"preview").iter_rows(named=True):
         print(f"  {event['timestamp']:%Y-%m-%d %H:%M:%S} {event['feedback_type']}")
-        texts = {"request": chat.request_of(chat.messages_of(event["context"]))} | {
-            n: event[n] for n in ("original", "edited")
-        }
-        print("".join(f"    {name:<9} {text[:100]!r}\n" for name, text in texts.items() if text), end="")
+        request = chat.request_of(chat.messages_of(event["context"]))
+        for name, text in (("request", request), ("original", event["original"]), ("edited", event["edited"])):
+            if text:
+                print(f"    {name:<9} {text[:100]!r}")
     return findings.of_file(raw, settings.timezone)
 
 
@@ -60,9 +75,10 @@ def _store(home: "Home", source: "Source") -> list["Finding"]:
     from feedback_pipeline.masking.mask import Masker
 
     done = store.ingest_source(home.events, source, Masker(home.settings.masking).mask_one)
-    withheld = f", {done.withheld} withheld (a forgotten person, or an expired week)" * bool(done.withheld)
     counts = f"{done.accepted} accepted, {done.duplicate} duplicate, {len(done.rejections)} rejected"
-    print(f"{source.name}: {counts}{withheld}")
+    if done.withheld:
+        counts += f", {done.withheld} withheld (a forgotten person, or an expired week)"
+    print(f"{source.name}: {counts}")
     return findings.of_import(home.events, done.import_id)
 
 

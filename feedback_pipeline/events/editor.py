@@ -17,7 +17,6 @@ _TAG = re.compile(rf"</?(?:{_EDITOR_TAGS})(?:\s+[\w:-]+\s*=[^<>]{{0,2000}})?\s*/
 _STRUCTURE = re.compile(r"<br\s*/?>|</[a-z][a-z1-6]{0,9}>", re.IGNORECASE)
 _WRAPPED = re.compile(r"\s*<(?:p|div)[\s>]", re.IGNORECASE)
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{1,2000}`", re.DOTALL)
-_ASKS_FOR_MARKUP = re.compile(r"html|jsx|markup|</?[a-z]+>|标签", re.IGNORECASE)
 _ENTITY = re.compile(r"&(?:nbsp|amp|lt|gt|quot|apos|[lr][sd]quo|[mn]dash|hellip|#[0-9]{2,6}|#x[0-9A-Fa-f]{2,5});")
 _LINK = re.compile(r"https?://[^\s<>\"'()\[\]，。；）]+(?<![.,;:!?])")
 _REDIRECT = re.compile(r"https?://(?:click|track|tracking|links?|email|url[0-9]+|[a-z0-9]+\.ct)\.[^/]+/.*[\w%-]{24}")
@@ -82,18 +81,16 @@ def _to_text(html: str, like: str) -> str:
     return _HELD.sub(lambda match: held[int(match[1])] if int(match[1]) < len(held) else match[0], text)
 
 
-def without_editor_html(original: str, edited: str, request: str) -> tuple[str, str]:
-    """Both texts without an editor's tags. A reply that is itself HTML is left alone."""
+def without_editor_html(original: str, edited: str) -> tuple[str, str]:
+    """Both texts without an editor's tags. A draft's own HTML stays, unless both texts are wrapped in paragraphs."""
     if "<" not in edited or not _has_html(edited):
-        is_escaped = _ENTITY.search(_CODE.sub("", edited)) and not _ENTITY.search(original)
-        if is_escaped and not _ASKS_FOR_MARKUP.search(request):
+        if _ENTITY.search(_CODE.sub("", edited)) and not _ENTITY.search(original):
             edited = _ENTITY.sub(lambda entity: unescape(entity[0]).replace("\u00a0", " "), edited)
         return original, edited
     try:
         if not _has_html(original):
-            wants_markup = _ASKS_FOR_MARKUP.search(request) and not _WRAPPED.match(edited)
-            return original, edited if wants_markup else _to_text(edited, original)
-        if _WRAPPED.match(original) and _WRAPPED.match(edited) and not _ASKS_FOR_MARKUP.search(request):
+            return original, _to_text(edited, original)
+        if _WRAPPED.match(original) and _WRAPPED.match(edited):
             return _to_text(original, ""), _to_text(edited, "")
     except RecursionError:
         pass  # no editor nests tags hundreds deep
@@ -105,8 +102,9 @@ def without_tracking(original: str, edited: str) -> str:
 
     This comes before masking, after which a tracked link and a corrected one look alike.
     """
-    own, sent = (list(dict.fromkeys(_LINK.findall(text)))[:_MAX_LINKS] for text in (original, edited))
-    lost, gained = [link for link in own if link not in sent], [link for link in sent if link not in own]
+    drafted, sent = (list(dict.fromkeys(_LINK.findall(text)))[:_MAX_LINKS] for text in (original, edited))
+    lost = [link for link in drafted if link not in sent]
+    gained = [link for link in sent if link not in drafted]
     restored: dict[str, str] = {}
     for at, link in enumerate(gained):
         opened = unquote(unquote(link))

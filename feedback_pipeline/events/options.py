@@ -108,8 +108,8 @@ def _pair(given: str) -> tuple[str, str]:
     theirs, _, ours = given.rpartition("=")
     if theirs.strip() and fields.word(ours) == OWN:
         return fields.word(theirs), OWN
-    if not contract_name(ours) and contract_name(theirs):  # given the other way round, which can mean only one thing
-        theirs, ours = ours, theirs
+    if ours.strip() and not _mappable(ours) and contract_name(theirs):
+        raise UserError(f'--map {given} must be YOURS=COLUMN. Did you mean --map "{ours}={theirs}"?')
     if not theirs.strip() or not (column := _mappable(ours)):
         raise UserError(f"--map {given} must be YOURS=COLUMN, where COLUMN is one of {', '.join(CONTRACT | USAGE)}.")
     return fields.word(theirs), column

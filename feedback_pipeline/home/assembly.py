@@ -42,7 +42,12 @@ def _require_sound(home: Home, week: date, version: str) -> None:
 def traffic_in(home: Home) -> Callable[..., Traffic]:
     """`recent_traffic`, from its `agent` on."""
     label = partial(remembered_labels, home.root / "cache" / "recent_labels.parquet", home.events, home.settings)
-    return partial(recent_traffic, home.events, partial(team_changes, label=label, settings=home.settings))
+    return partial(
+        recent_traffic,
+        home.events,
+        partial(team_changes, label=label, settings=home.settings),
+        keep_html=home.settings.cleaning.keep_html,
+    )
 
 
 def deployment_of(home: Home) -> Deployment:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ftfy
@@ -33,7 +34,8 @@ GENERATED_ID = r"^[uh][0-9a-f]{16}$"
 
 def prepare(raw: pl.DataFrame, others: pl.LazyFrame, settings: Settings, key: bytes) -> pl.DataFrame:
     """One masked row for each of `raw`. The `others` are searched for what these events don't repeat."""
-    events = map_batches(_understood, joined(raw, others), _BATCH_ROWS, settings.engine, "Reading")
+    read = partial(_understood, keep_html=settings.cleaning.keep_html)
+    events = map_batches(read, joined(raw, others), _BATCH_ROWS, settings.engine, "Reading")
     same_sessions = ids.with_plain_ids(ids.sharing(others, "session_id", events.lazy()))
     is_recent = pl.col("timestamp").rank("ordinal", descending=True).over("session_id") <= _EARLIER_EVENTS
     return masked(events, settings, key, same_sessions.sort(ORDER).filter(is_recent).collect())
@@ -57,13 +59,13 @@ def _with_tidy_labels(events: pl.DataFrame) -> pl.DataFrame:
     return update_rows(events, pl.col("extra").str.contains(r'": "\s|\s"[,}]'), ["extra"], strip)
 
 
-def understand(raw: pl.DataFrame, others: pl.LazyFrame) -> pl.DataFrame:
+def understand(raw: pl.DataFrame, others: pl.LazyFrame, keep_html: bool = False) -> pl.DataFrame:
     """Events in time order, each with its reply, its edit as plain text and its kind. Not masked."""
     events = joined(raw, others).with_columns(reply_id=reply_id())
-    return pl.concat(map(_understood, list(events.iter_slices(_BATCH_ROWS)) or [events]))
+    return pl.concat(_understood(batch, keep_html) for batch in list(events.iter_slices(_BATCH_ROWS)) or [events])
 
 
-def _understood(events: pl.DataFrame) -> pl.DataFrame:
+def _understood(events: pl.DataFrame, keep_html: bool) -> pl.DataFrame:
     events = events.with_columns(pl.col("source").fill_null("human"))
     columns = ["feedback_type", "source", "context", "original", "edited", "edit_ops", "edit_ops_unit", "fault"]
     columns += [
@@ -83,7 +85,7 @@ def _understood(events: pl.DataFrame) -> pl.DataFrame:
         | pl.col("context").str.contains(conversations.MAY_NEED_READING)
         | pl.col("original").str.contains(r"^\s*[\[{]")
     )
-    events = update_rows(events, needs_work, columns, _understand).with_columns(
+    events = update_rows(events, needs_work, columns, partial(_understand, keep_html=keep_html)).with_columns(
         pl.when(pl.col(name).str.contains(r"\S")).then(name).when(pl.col(name).is_not_null()).then(pl.lit(""))
         for name in ("original", "edited")
     )
@@ -106,7 +108,7 @@ def _open_responses(event: dict[str, Any]) -> None:
                     event["original_tool_calls"] = chat.to_json([call.as_openai() for call in reply.calls])
 
 
-def _understand(event: dict[str, Any]) -> None:
+def _understand(event: dict[str, Any], keep_html: bool) -> None:
     _open_responses(event)
     original, logged = event["original"], chat.messages_of(event["context"])
     messages = conversations.plain_messages(logged)
@@ -117,8 +119,9 @@ def _understand(event: dict[str, Any]) -> None:
             event["fault"] = "bad_edit_ops"
     if original is not None and event["edited"] is not None:
         draft, sent = map(ftfy.fix_encoding, (original, event["edited"]))
-        texts = editor.without_editor_html(draft, sent, chat.request_of(messages))
-        event["original"], event["edited"] = texts[0], editor.without_tracking(*texts)
+        if not keep_html:
+            draft, sent = editor.without_editor_html(draft, sent)
+        event["original"], event["edited"] = draft, editor.without_tracking(draft, sent)
     if (before := chat.up_to_reply(messages, original)) != logged:
         event["context"] = chat.to_json(before)
     event["feedback_type"] = str(feedback_type_of(event))

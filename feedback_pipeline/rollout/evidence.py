@@ -69,7 +69,10 @@ def judge_file(
     """A verdict for each experiment, by the plan that a home would choose. Its clock stops at its own last event."""
     label = partial(labelled, settings, b"never shown")
     replies = outcomes.replies_of(
-        raw.lazy(), settings.rollout.metric, partial(team_changes, label=label, settings=settings)
+        raw.lazy(),
+        settings.rollout.metric,
+        partial(team_changes, label=label, settings=settings),
+        keep_html=settings.cleaning.keep_html,
     )
     kinds = outcomes.kinds_in(replies)
     for (experiment,), own in sorted(replies.drop_nulls("experiment").partition_by("experiment", as_dict=True).items()):

@@ -65,7 +65,7 @@ def is_readable(texts: dict[str, str | None] | None) -> bool:
     return texts is not None and texts["original"] is not None and texts["edited"] is not None
 
 
-def _events(raw: pl.LazyFrame, reads_edits: bool) -> pl.DataFrame:
+def _events(raw: pl.LazyFrame, reads_edits: bool, keep_html: bool) -> pl.DataFrame:
     """Understood. Contexts are heavy, so most become a hash: enough to see a second draft for one request."""
     kind = pl.col("feedback_type")
     is_read = kind.eq_missing("sent")
@@ -83,7 +83,7 @@ def _events(raw: pl.LazyFrame, reads_edits: bool) -> pl.DataFrame:
         request=request,
         stated_experiment="experiment",
     ).collect()
-    return understand(light, RAW.empty().lazy()).unique("event_id", keep="last", maintain_order=True)
+    return understand(light, RAW.empty().lazy(), keep_html).unique("event_id", keep="last", maintain_order=True)
 
 
 def _outcomes(events: pl.DataFrame, team_changes: TeamChanges | None) -> pl.DataFrame:
@@ -105,11 +105,15 @@ def _newest_outside_tests(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def replies_of(
-    raw: pl.LazyFrame, metric: str = "edit_rate", team_changes: TeamChanges | None = None, agent: str | None = None
+    raw: pl.LazyFrame,
+    metric: str = "edit_rate",
+    team_changes: TeamChanges | None = None,
+    agent: str | None = None,
+    keep_html: bool = False,
 ) -> pl.DataFrame:
     """A row for each draft. Edits are read only as far as the metric needs."""
     team_changes = team_changes if metric == "team_edit_rate" else None
-    events, kind = _events(raw, bool(team_changes)), pl.col("feedback_type")
+    events, kind = _events(raw, bool(team_changes), keep_html), pl.col("feedback_type")
     events = events.filter(agent_id=agent) if agent else events
     events = _newest_outside_tests(events) if team_changes else events
     outcomes, session = _outcomes(events, team_changes), ["agent_id", "session_id"]

@@ -71,7 +71,9 @@ def recent_traffic(
     metric: str,
     reach: timedelta,
     experiment: str | None = None,
+    keep_html: bool = False,
 ) -> Traffic:
-    replies = outcomes.replies_of(recent_events(log, agent, reach, experiment), metric, team_changes, agent)
+    events = recent_events(log, agent, reach, experiment)
+    replies = outcomes.replies_of(events, metric, team_changes, agent, keep_html)
     kinds = _events_of(log, agent).select(pl.col("feedback_type").drop_nulls().unique()).collect()
     return traffic_of(replies, set(kinds.to_series()))

@@ -103,13 +103,24 @@ def test_keystrokes_are_applied_before_masking_and_never_stored():
     ],
 )
 def test_an_editors_html_goes_and_code_and_markdown_stay(original, edited, text):
-    assert without_editor_html(original, edited, "") == (original, text)
+    assert without_editor_html(original, edited) == (original, text)
 
 
-def test_a_reply_that_was_asked_for_as_html_keeps_it():
+@pytest.mark.parametrize("request_text", ["Greet me.", "My index.html shows a <div> and nothing else."])
+def test_a_desk_that_stores_html_gives_the_same_rows_as_plain_text_whatever_was_asked(request_text):
+    stored = [
+        ("<p>Hi &amp; bye</p>", "<p>Hello &amp; bye</p>"),
+        ("Hi & bye", "Hello &amp; bye"),
+        ("Hi & bye", "Hello & <b>bye</b>"),
+    ]
+    rows = label(*(edit(*texts, request_text) for texts in stored))
+    assert [(row["original"], row["edited"]) for row in rows] == [("Hi & bye", "Hello & bye")] * 3
+
+
+def test_replies_that_are_meant_to_be_html_keep_it():
     texts = ("<p>Hi</p>", '<p class="a">Hi</p>')
-    assert without_editor_html(*texts, "Write the HTML.") == texts
-    assert without_editor_html("<p>Hi</p>", "<p>Hello</p>", "Greet me.") == ("Hi", "Hello")
+    [row] = label(edit(*texts), cleaning={"keep_html": True})
+    assert (row["original"], row["edited"]) == texts
 
 
 @pytest.mark.parametrize(

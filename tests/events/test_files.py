@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from support import at, build_data, cli, query, raw_frame, stored, write_events
 
+from feedback_pipeline.cli.app import app
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.load import file_source, load_source
 from feedback_pipeline.events.options import options_of
@@ -115,9 +116,29 @@ def test_a_dry_run_shows_masked_text_and_stores_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "message", "line"),
+    [
+        (
+            "Opened,Draft,comment\n2026-09-14 09:00,Hi,Fine\n",
+            "timestamp is missing",
+            "'Opened' → kept as a column of your own",
+        ),
+        ("timestamp,Draft,comment\n03/04/2026 09:00,Hi,Fine\n", "is ambiguous", "'timestamp' → timestamp"),
+    ],
+)
+def test_a_dry_run_lists_the_columns_of_a_file_that_it_cannot_read_yet(tmp_path, capsys, text, message, line):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        app(["ingest", str(tmp_path / "a.csv"), "--dry-run"], standalone_mode=False)
+    listed = [" ".join(printed.split()) for printed in capsys.readouterr().out.splitlines()[1:]]
+    assert listed == [line, "'Draft' → kept as a column of your own", "'comment' → comment"]
+
+
+@pytest.mark.parametrize(
     ("option", "message"),
     [
         (["--map", "fix=editted"], "must be YOURS=COLUMN"),
+        (["--map", "edited=Sent Reply"], 'Did you mean --map "Sent Reply=edited"'),
         (["--map", "fix=comment"], "--map names fix"),
         (["--timezone", "CST8"], "is not a time zone"),
         (["--encoding", "nope"], "is not a text encoding"),

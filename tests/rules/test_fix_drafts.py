@@ -65,6 +65,26 @@ def test_backtest_writes_a_row_for_each_event_and_names_the_replies_made_worse(d
         cli("rules", "backtest", file, "--output", file, home=desk)
 
 
+def test_backtest_of_one_agent_scores_no_reply_of_another(desk, tmp_path):
+    right = "You can return the lamp within 30 days."
+    named, unnamed = period(14)[0] | {"agent_id": "default"}, period(14)[1]
+    other = edit(right, right, agent_id="outlet")
+    file, output = write_events(tmp_path / "new.jsonl", numbered([named, unnamed, other])), tmp_path / "out.parquet"
+    printed = cli("rules", "backtest", file, "--drafts", "--agent", "default", "--output", output, home=desk)
+    assert "change 2 of 2 events" in printed
+    assert "of 2 replies, 2 get better and 0 worse" in printed
+    assert pl.read_parquet(output).drop("event_id").rows() == [
+        (named["edited"], ["r1"]),
+        (unnamed["edited"], ["r1"]),
+        (right, []),
+    ]
+
+    arguments = ("rules", "backtest", write_events(file, numbered([other])), "--drafts", "--agent", "default")
+    with pytest.raises(UserError, match="is default's"):
+        cli(*arguments, home=desk)
+    assert "change 1 of 1 events" in cli(*arguments, "--map", "agent_id=extra", home=desk)
+
+
 def test_a_draft_follows_newer_edits_and_a_person_who_read_the_old_one_is_told(desk):
     seen = store.get(desk.decisions, "r1").revision
     build_rules(desk, numbered([*period(21, start=10), *period(21, start=20), *period(21, start=30)]))

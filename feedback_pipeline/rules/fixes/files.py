@@ -10,7 +10,12 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.fix import Fix
 from feedback_pipeline.rules.fixes.backtest import Saving
 
-OUTPUT = ("event_id", "fixed", "rule_ids")
+
+def events_of_agent(events: pl.DataFrame, raw: pl.DataFrame, agent: str) -> pl.DataFrame:
+    """The agent's events. A reply for which no row of `raw` names an agent is taken to be this one's."""
+    unnamed = raw.filter(pl.col("agent_id").is_null())["content_hash"]
+    names_no_agent = pl.col("content_hash").is_in(unnamed.implode()).all().over("agent_id", "reply_id")
+    return events.filter((pl.col("agent_id") == agent) | names_no_agent).with_columns(agent_id=pl.lit(agent))
 
 
 def fixed_events(events: pl.DataFrame, fixes: Mapping[str, Sequence[tuple[str, Fix]]]) -> pl.DataFrame:
@@ -22,6 +27,16 @@ def fixed_events(events: pl.DataFrame, fixes: Mapping[str, Sequence[tuple[str, F
         fired.append(list(fixed.rule_ids) if fixed else [])
     return events.with_columns(
         fixed=pl.Series(texts, dtype=pl.String), rule_ids=pl.Series(fired, dtype=pl.List(pl.String))
+    )
+
+
+def output_rows(raw: pl.DataFrame, events: pl.DataFrame, fixed: pl.DataFrame) -> pl.DataFrame:
+    """A row for each of `events`, in the order of `raw`. One that isn't among the `fixed` keeps its text."""
+    return (
+        raw.select("content_hash")
+        .join(events, on="content_hash", maintain_order="left")
+        .join(fixed.select("content_hash", "fixed", applied="rule_ids"), "content_hash", "left", maintain_order="left")
+        .select("event_id", fixed=pl.coalesce("fixed", "original"), rule_ids=pl.col("applied").fill_null([]))
     )
 
 
