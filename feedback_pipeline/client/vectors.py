@@ -49,17 +49,18 @@ def with_words(vector: Vectors, request: str) -> Vectors:
 class OnnxEncoder:
     def __init__(self, folder: Path) -> None:
         import onnxruntime
-
-        from feedback_pipeline.client.tokens import RequestTokenizer
+        from tokenizers import Tokenizer
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are the assistant's
         self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
-        self._tokenizer = RequestTokenizer(folder / "tokenizer.json", MAX_TOKENS)
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer.no_padding()
 
     def encode(self, text: str) -> Vectors:
-        ids = np.array([self._tokenizer.ids(text[: 20 * MAX_TOKENS].encode(errors="replace").decode())])
+        ids = np.array([self._tokenizer.encode(text[: 20 * MAX_TOKENS].encode(errors="replace").decode()).ids])
         vector = self._session.run(None, {"input_ids": ids, "attention_mask": np.ones_like(ids)})[0][0]
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
 

@@ -1,15 +1,13 @@
-import random
 import threading
 
 import numpy as np
 import pytest
-from tokenizers import Tokenizer
 
 from feedback_pipeline.client import Release, ReleaseFile, Releases, vectors
-from feedback_pipeline.client.tokens import RequestTokenizer
 from feedback_pipeline.contract.release import Encoder, Rule, Scope
 from feedback_pipeline.edits.lexicon import ENCODER
 from feedback_pipeline.encoders import exports
+from feedback_pipeline.encoders.running import embed
 
 
 @pytest.fixture
@@ -98,27 +96,7 @@ def test_no_request_waits_for_the_encoder_and_none_without_it_counts_for_the_arm
     assert len(loads) == 1
 
 
-def test_a_request_gets_the_ids_that_the_whole_tokenizer_gives():
-    file = exports.sentence_encoder(ENCODER) / exports.TOKENIZER
-    whole, small = Tokenizer.from_file(str(file)), RequestTokenizer(file, vectors.MAX_TOKENS)
-    whole.enable_truncation(vectors.MAX_TOKENS)
-    words = [
-        "Can",
-        "I",
-        "return",
-        "the",
-        "lamp?",
-        "这个水壶还能退款吗？",
-        "ＡＢＣ１２３",
-        "naïve",
-        "ﬁ",
-        "🙂",
-        "\U000e0041",
-        "𪚥𪚥",
-        "¥1,200",
-        "https://a.b/c",
-    ]
-    words += ["\n", "\x00", "  ", "▁", "возврат", "返品できますか"]
-    rng = random.Random(0)
-    for text in ["", " ", *(rng.choice(["", " "]).join(rng.choices(words, k=n % 40)) for n in range(200))]:
-        assert small.ids(text) == whole.encode(text).ids, text
+@pytest.mark.parametrize("text", ["", "这个水壶还能退款吗？", "naïve ＡＢＣ 🙂 \ud83d", "Can I return it? " * 100])
+def test_the_client_gives_a_request_the_vector_that_its_rule_was_calibrated_on(text):
+    encoder = vectors.load_encoder(exports.sentence_encoder(ENCODER))
+    assert encoder.encode(text) == pytest.approx(embed(ENCODER, [text], vectors.MAX_TOKENS)[0], abs=1e-6)
