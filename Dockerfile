@@ -1,7 +1,7 @@
 FROM python:3.11-slim-bookworm
 
-# git keeps the dataset versions, and LightGBM needs OpenMP.
-RUN apt-get update && apt-get install -y --no-install-recommends git libgomp1 && rm -rf /var/lib/apt/lists/*
+# git keeps the dataset versions, LightGBM needs OpenMP, and Triton compiles C when DPO runs on CUDA.
+RUN apt-get update && apt-get install -y --no-install-recommends git libgomp1 gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/feedback-pipeline
 COPY requirements.lock ./

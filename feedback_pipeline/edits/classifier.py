@@ -148,8 +148,13 @@ class Classifier:
 
 @lru_cache(maxsize=8)
 def _trees(text: str) -> "Booster":
-    from lightgbm import Booster  # which loads scikit-learn and pandas
-
+    try:
+        from lightgbm import Booster  # which loads scikit-learn and pandas
+    except OSError as error:
+        raise UserError(
+            f"LightGBM can't be loaded: {str(error).splitlines()[0]}. It needs OpenMP: "
+            "run `brew install libomp` on a Mac, or `apt install libgomp1` on Debian and Ubuntu."
+        ) from error
     return Booster(model_str=text)
 
 
