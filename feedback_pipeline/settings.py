@@ -8,6 +8,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from feedback_pipeline import telemetry
+from feedback_pipeline.encoders.pinned import BASE_MODEL, NAMES_MODEL, SENTENCE_ENCODER
 
 telemetry.switch_off()  # every part of the pipeline, but not the client, imports this module
 
@@ -84,9 +85,6 @@ class Storage(Section):
     """DVC's options for that remote. For example: endpointurl = 'https://s3.example.com'"""
     raw_retention_weeks: int | None = Field(None, ge=2)
     """Raw events are deleted this many weeks after their week ends. Its tables stay. When absent, they are kept."""
-
-
-NAMES_MODEL = "dslim/distilbert-NER"
 
 
 class Masking(Section):
@@ -191,7 +189,7 @@ class Audit(Section):
 
 
 class Patterns(Section):
-    encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    encoder: str = SENTENCE_ENCODER
     """The sentence-transformers model or folder that embeds requests and comments."""
     min_records: int = Field(5, ge=2)
     """A pattern needs this many edits for a draft..."""
@@ -281,10 +279,10 @@ class Datasets(Section):
 
 
 class Training(Section):
-    base_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    base_model: str = BASE_MODEL
     """Any chat model on the Hugging Face Hub, or a local folder."""
     base_revision: str | None = None
-    """The Hub revision to pin. Each run records the commit that it used."""
+    """The Hub revision to pin. The default model has its own. Each run records the commit that it used."""
     recipe: list[Literal["sft", "dpo", "reward_model", "ppo"]] = ["sft"]
     """The stages to train, of sft, dpo, reward_model and ppo. An empty list turns training off."""
     token_budget: Count | None = None

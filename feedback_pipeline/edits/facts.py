@@ -14,10 +14,9 @@ from scipy.special import log_softmax
 from feedback_pipeline.edits.diff import Diff
 from feedback_pipeline.edits.features import Features, Reading
 from feedback_pipeline.edits.lexicon import sentence_vectors
+from feedback_pipeline.encoders.pinned import ENTAILMENT_MODEL
 from feedback_pipeline.encoders.running import cross_encoder
 from feedback_pipeline.text.words import TOKEN
-
-ENTAILMENT, REVISION = "cross-encoder/nli-MiniLM2-L6-H768", "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d"
 
 _AROUND, _AROUND_HAN = 6, 3  # tokens read on each side of the change
 _MAX_WORDS = 24  # removed and added. Two long rewordings seldom entail each other, so reading them tells little.
@@ -104,7 +103,7 @@ def _excerpts(change: Diff, tokens: int) -> tuple[str, str]:
 
 @lru_cache(maxsize=20_000)
 def _entailment(premise: str, hypothesis: str) -> Features:
-    logits = cross_encoder(ENTAILMENT, REVISION).read(premise, hypothesis, max_tokens=_MAX_TOKENS)
+    logits = cross_encoder(ENTAILMENT_MODEL).read(premise, hypothesis, max_tokens=_MAX_TOKENS)
     contradiction, entailment, _ = log_softmax(logits).clip(-7).round(2).tolist()
     return {"contradiction": contradiction, "entailment": entailment}
 

@@ -17,11 +17,12 @@ from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 
 from feedback_pipeline.encoders.exports import made_once
+from feedback_pipeline.encoders.pinned import REVISIONS, SENTENCE_ENCODER
 from feedback_pipeline.encoders.running import Vectors, embed, loading
 
 # The classifier's numbers were fitted to this model, so it isn't a setting.
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+ENCODER = SENTENCE_ENCODER
+REVISION = REVISIONS[ENCODER]
 _SMOOTHING = 1e-4  # a word that is this frequent counts half
 _UNKNOWN = 3  # the model's id for sentencepiece's 0. Every other id is one higher than sentencepiece's.
 

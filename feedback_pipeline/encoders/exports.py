@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -9,9 +10,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
+from huggingface_hub import constants
+from platformdirs import user_cache_path
 
 from feedback_pipeline.client.sources import ENCODER_FILES
+from feedback_pipeline.encoders.pinned import REVISIONS
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest, file_digest
 from feedback_pipeline.progress import say
 from feedback_pipeline.storage.files import replacing
@@ -20,9 +24,26 @@ TOKENIZER, WEIGHTS = ENCODER_FILES
 LABELS = "labels.json"
 
 
+def _can_be_written(path: Path) -> bool:
+    return os.access(next(folder for folder in path.parents if folder.exists()), os.W_OK)
+
+
 def made_once(key: str, name: str, make: Callable[[Path], None]) -> Path:
-    """A file that is kept with the machine's other models. Of processes that want it at once, one makes it."""
-    path = cached_assets_path("feedback-pipeline", "encoders", key) / name
+    """A file that is kept in HF_HOME or, if that is read-only and lacks it, in the user's cache.
+
+    Of processes that want it at once, one makes it.
+    """
+    caches = (Path(constants.HF_ASSETS_CACHE).expanduser(), user_cache_path())
+    places = [cache / "feedback-pipeline" / "encoders" / key / name for cache in caches]
+    if made := next(filter(Path.exists, places), None):
+        return made
+    path = next(filter(_can_be_written, places), None)
+    if path is None:
+        raise UserError(
+            f"Can't keep a model's export: neither {caches[0]} nor {caches[1]} can be written. "
+            "Set HF_ASSETS_CACHE to a folder that can."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name("export.lock")):
         if not path.exists():
             with replacing(path) as scratch:
@@ -67,6 +88,8 @@ def _begin(name: str) -> None:
 
 def _key(name: str) -> str:
     """A folder's weights may change under its name."""
+    if name in REVISIONS:
+        return digest(name, REVISIONS[name])
     return digest(name, [file_digest(file) for file in sorted(Path(name).glob("*.safetensors"))])
 
 
@@ -77,7 +100,7 @@ def sentence_encoder(name: str) -> Path:
         from sentence_transformers import SentenceTransformer
 
         _begin(name)
-        model = SentenceTransformer(name)
+        model = SentenceTransformer(name, revision=REVISIONS.get(name))
 
         def run(ids: Any, mask: Any) -> Any:
             return model({"input_ids": ids, "attention_mask": mask})["sentence_embedding"]
@@ -94,22 +117,23 @@ def tagger(name: str) -> Path:
         from transformers import AutoModelForTokenClassification, AutoTokenizer
 
         _begin(name)
-        model = AutoModelForTokenClassification.from_pretrained(name)
+        model = AutoModelForTokenClassification.from_pretrained(name, revision=REVISIONS.get(name))
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=REVISIONS.get(name))
         target.with_name(LABELS).write_text(json.dumps([label for _, label in sorted(model.config.id2label.items())]))
-        _export(model, lambda ids, mask: model(ids, mask).logits, AutoTokenizer.from_pretrained(name), target)
+        _export(model, lambda ids, mask: model(ids, mask).logits, tokenizer, target)
 
     return made_once(_key(name), WEIGHTS, make).parent
 
 
-def pair_classifier(name: str, revision: str) -> Path:
+def pair_classifier(name: str) -> Path:
     """The folder of a cross-encoder, which gives logits."""
 
     def make(target: Path) -> None:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         _begin(name)
-        model = AutoModelForSequenceClassification.from_pretrained(name, revision=revision)
-        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+        model = AutoModelForSequenceClassification.from_pretrained(name, revision=REVISIONS.get(name))
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=REVISIONS.get(name))
         _export(model, lambda ids, mask: model(ids, mask).logits, tokenizer, target)
 
-    return made_once(digest(name, revision), WEIGHTS, make).parent
+    return made_once(_key(name), WEIGHTS, make).parent

@@ -25,6 +25,8 @@ _CHARS_PER_TOKEN = 20  # at most, so that a huge text isn't tokenized whole
 def loading(model: str, setting: str | None) -> Iterator[None]:
     try:
         yield
+    except UserError:
+        raise
     except Exception as error:  # the Hub's client, its transport and each loader have their own kinds
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         if model.startswith(("/", ".", "~")) and not Path(model).is_dir():
@@ -74,9 +76,9 @@ def _sentence_encoder(model: str) -> Encoder:
 
 
 @cache
-def cross_encoder(model: str, revision: str) -> Encoder:
+def cross_encoder(model: str) -> Encoder:
     with loading(model, None):
-        return Encoder(exports.pair_classifier(model, revision))
+        return Encoder(exports.pair_classifier(model))
 
 
 @cache

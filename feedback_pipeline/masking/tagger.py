@@ -8,6 +8,7 @@ import re
 from collections.abc import Container, Iterator
 from functools import lru_cache
 
+from feedback_pipeline.encoders.pinned import NAMES_MODEL
 from feedback_pipeline.encoders.running import tagged_words
 from feedback_pipeline.masking.finds import BLANK, Cue, Find
 from feedback_pipeline.masking.latin_names import TITLE, WORD, after_cues, is_capitalised, parts_from
@@ -20,7 +21,6 @@ from feedback_pipeline.masking.vocabulary import (
     is_verb_or_grammar,
     name_value,
 )
-from feedback_pipeline.settings import NAMES_MODEL
 from feedback_pipeline.text.sentences import sentence_spans
 from feedback_pipeline.text.words import EMPTY_WORDS
 

@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 from transformers.utils import logging
 
+from feedback_pipeline.encoders.pinned import REVISIONS
 from feedback_pipeline.encoders.running import loading
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest, file_digest
@@ -66,11 +67,11 @@ def revision_of(name: str, revision: str | None) -> str:
     if Path(name).is_dir():
         return "local-" + digest([file_digest(file) for file in sorted(Path(name).glob("*.safetensors"))])
     with loading(name, _SETTING):
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        return Path(hf_hub_download(name, "config.json", revision=_pinned(name, revision))).parent.name
 
 
 def _pinned(name: str, revision: str | None) -> str | None:
-    return None if Path(name).is_dir() else revision
+    return None if Path(name).is_dir() else revision or REVISIONS.get(name)
 
 
 def load_tokenizer(name: str, revision: str | None) -> Any:
