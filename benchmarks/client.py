@@ -16,6 +16,7 @@ from feedback_pipeline.contract.release import Rule, Scope
 from feedback_pipeline.edits.lexicon import ENCODER
 from feedback_pipeline.encoders.running import embed
 from feedback_pipeline.rules.encoder import publish
+from feedback_pipeline.storage.place import Folder
 
 REQUEST = "Can I return the lamp?"
 MEASURE = """
@@ -34,11 +35,11 @@ print(f"{{1000 * waited:,.0f}} ms | {{sizes[0]}} MB | {{sizes[1]}} MB")
 
 def main() -> None:
     with TemporaryDirectory() as folder:
-        encoder = publish(ENCODER, Path(folder))
+        encoder = publish(ENCODER, Folder(Path(folder)))
         rule = Rule(rule_id="r", text="A.", scopes=(Scope(threshold=0.9, vectors=pack(embed(ENCODER, [REQUEST]))),))
         for name, rules in (("scoped", (rule,)), ("plain", (Rule(rule_id="r", text="A."),))):
             live = Release(release_id=name, rules=rules, encoder=encoder)
-            Path(folder, name).write_text(ReleaseFile(agent_id="a", live=live).model_dump_json())
+            Path(folder, "releases", name).write_text(ReleaseFile(agent_id="a", live=live).model_dump_json())
         inject = f"releases.inject({REQUEST!r}, '')"
         matched = f"releases.ready(600); assert {inject}.rule_ids"
         whole = "import onnxruntime, tokenizers\n"
@@ -53,9 +54,8 @@ def main() -> None:
         print("| | first request | memory | at its peak |\n|---|---|---|---|")
         for name, (before, request, after) in rows.items():
             code = MEASURE.format(before=before, request=request, after=after)
-            print(
-                f"| {name} | {subprocess.check_output([sys.executable, '-c', code], cwd=folder, text=True).strip()} |"
-            )
+            row = subprocess.check_output([sys.executable, "-c", code], cwd=Path(folder, "releases"), text=True)
+            print(f"| {name} | {row.strip()} |")
 
 
 if __name__ == "__main__":

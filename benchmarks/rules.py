@@ -25,6 +25,7 @@ from feedback_pipeline.encoders.running import embed
 from feedback_pipeline.rules import encoder, llm, scope, store
 from feedback_pipeline.rules.replay import with_rule
 from feedback_pipeline.simulation import desk, traffic, users
+from feedback_pipeline.storage.place import Folder
 from feedback_pipeline.text.scripts import has_han
 from feedback_pipeline.weeks import WEEK
 
@@ -84,9 +85,9 @@ def comments(data: Path, scratch: Path) -> None:
 
 
 def _served(folder: Path, rules: list[Rule]) -> Releases:
-    release = Release(release_id="r", rules=tuple(rules), encoder=encoder.publish(ENCODER, folder))
-    (folder / "release.json").write_text(ReleaseFile(agent_id="a", live=release).model_dump_json())
-    return Releases(folder / "release.json")
+    release = Release(release_id="r", rules=tuple(rules), encoder=encoder.publish(ENCODER, Folder(folder)))
+    (folder / "releases" / "a.json").write_text(ReleaseFile(agent_id="a", live=release).model_dump_json())
+    return Releases(folder / "releases" / "a.json")
 
 
 def _precision_and_recall(scratch: Path, domain: str) -> tuple[list[Rule], Any, list[str]]:

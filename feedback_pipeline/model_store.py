@@ -4,12 +4,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from feedback_pipeline.contract.release import Release
+from upath import UPath
+
+from feedback_pipeline.contract.release import Adapter, Release
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.settings import Storage
 from feedback_pipeline.sql.decisions import Decisions
-from feedback_pipeline.storage.files import Lock, lock_of
-from feedback_pipeline.storage.sharing import fetched
+from feedback_pipeline.sql.postgres import Database
+from feedback_pipeline.storage.files import Lock
+from feedback_pipeline.storage.place import Place
 from feedback_pipeline.storage.tables import Tables
 
 
@@ -20,15 +23,11 @@ def slug(agent_id: str) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '-', agent_id.lower())[:30].strip('-') or 'agent'}-{digest(agent_id)[:8]}"
 
 
-def adapter_folder(release: Release) -> Path | None:
-    """On this host."""
-    return release.adapter_folder and fetched(release.adapter_folder)
-
-
 @dataclass(frozen=True)
 class ModelStore:
-    root: Path
-    """The home's."""
+    place: Place
+    database: Database | None
+    """For MLflow's runs, in a shared home."""
     settings: Storage
     lineage: Tables
     """For the tables that say what each version and run was made of."""
@@ -37,25 +36,41 @@ class ModelStore:
 
     @property
     def lock(self) -> Lock:
-        """Held to change the DVC repository, and to create MLflow's tables."""
-        return lock_of(self.root, "models")
+        """Held to change the dataset versions, and to create MLflow's tables."""
+        return self.place.lock("models")
 
     @property
-    def repository(self) -> Path:
-        return self.root / "datasets"
+    def repository(self) -> UPath:
+        return self.place.root / "datasets"
 
     @property
     def remote_url(self) -> str | None:
         remote = self.settings.remote
-        return remote and (remote if "://" in remote else str(self.root / Path(remote).expanduser()))
+        return remote and (remote if "://" in remote else str(self.place.local / Path(remote).expanduser()))
+
+    def location(self, run_id: str) -> UPath:
+        """Where a run's model is stored, for every host."""
+        return self.place.root / "models" / run_id
 
     def folder(self, run_id: str) -> Path:
-        return fetched(self.root / "models" / run_id)
+        """That model on this host's disk. Call `store` after writing to it."""
+        return self.place.on_disk(self.location(run_id))
 
-    def release_file(self, agent: str) -> Path:
-        return fetched(self.root / "releases" / f"{slug(agent)}.json")
+    def store(self, run_id: str) -> None:
+        self.place.store_folder(self.location(run_id))
+
+    def adapter_folder(self, release: Release) -> Path | None:
+        """On this host's disk."""
+        return self.on_disk(release.adapter) if release.adapter else None
+
+    def on_disk(self, adapter: Adapter) -> Path:
+        name = Path(adapter.location).name
+        return self.folder(name) if adapter.location == str(self.location(name)) else Path(adapter.location)
+
+    def release_file(self, agent: str) -> UPath:
+        return self.place.root / "releases" / f"{slug(agent)}.json"
 
     def model_name(self, name: str) -> str:
         """A folder's full path, whether it is given from the home or from here. Any other name as it is."""
-        folders = (self.root / Path(name).expanduser(), Path(name).resolve())
+        folders = (self.place.local / Path(name).expanduser(), Path(name).resolve())
         return next((str(folder) for folder in folders if folder.is_dir()), name)

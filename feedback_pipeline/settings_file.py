@@ -6,15 +6,11 @@ from typing import Any
 
 import tomlkit
 from pydantic import ValidationError
+from upath import UPath
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.settings import Reading, Section, Settings
-from feedback_pipeline.storage.files import write_text
-
-_RETIRED = (
-    *(("patterns", "looseness"), ("patterns", "stray_weeks"), ("rules", "max_worse")),
-    *(("report", "gap_users"), ("datasets", "general_fact_users")),
-)
+from feedback_pipeline.storage.place import Place
 
 
 def validate(values: dict[str, Any], source: str) -> Settings:
@@ -29,37 +25,35 @@ def validate(values: dict[str, Any], source: str) -> Settings:
         raise UserError(f"Bad setting in {source}: {problems.replace('Value error, ', '')}.") from None
 
 
-def _with_retention_in_place(values: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.2.0 wrote the line for `raw_retention_weeks` under `[storage.remote_options]`."""
-    storage = values.get("storage")
-    options = storage.get("remote_options") if isinstance(storage, dict) else None
-    if isinstance(storage, dict) and isinstance(options, dict) and "raw_retention_weeks" in options:
-        storage.setdefault("raw_retention_weeks", options.pop("raw_retention_weeks"))
-    return values
-
-
-def _without_retired(values: dict[str, Any]) -> dict[str, Any]:
-    """A home's file lists every setting of the release that made it."""
-    for section, name in _RETIRED:
-        if isinstance(values.get(section), dict):
-            values[section].pop(name, None)
-    return values
-
-
-def read(path: Path) -> Settings:
+def text_of(path: Path | UPath) -> str:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return validate(_without_retired(_with_retention_in_place(values)), str(path))
-    except (OSError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
         raise UserError(f"Can't read {path} as TOML in UTF-8: {error}") from None
 
 
-def save_reading(path: Path, pattern: str, reading: Reading) -> None:
+def parse(text: str, source: str) -> Settings:
+    try:
+        return validate(tomllib.loads(text), source)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"Can't read {source} as TOML in UTF-8: {error}") from None
+
+
+def read(path: Path | UPath) -> Settings:
+    return parse(text_of(path), str(path))
+
+
+def save(place: Place, path: UPath, text: str) -> None:
+    """It keeps the file's mode, since a remote's options may be secret."""
+    place.write_text(path, text, path.stat().st_mode & 0o777 if path.exists() else None)
+
+
+def save_reading(place: Place, path: UPath, pattern: str, reading: Reading) -> None:
     """The rest of the file stays as the team wrote it."""
-    document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+    document = tomlkit.parse(text_of(path))
     imports = document.setdefault("imports", tomlkit.table(is_super_table=True))
     imports[pattern] = reading.model_dump(exclude_defaults=True)
-    write_text(path, tomlkit.dumps(document), path.stat().st_mode & 0o777)
+    save(place, path, tomlkit.dumps(document))
 
 
 def render(settings: Settings) -> str:

@@ -143,7 +143,7 @@ def edit(original, edited, context="How long do I have to return it?", **more):
 
 
 def add(home, events):
-    return ingest(home.events, write_events(home.root.parent / "events.jsonl", events), str)
+    return ingest(home.events, write_events(home.local.parent / "events.jsonl", events), str)
 
 
 def build(home, *assets, weeks=None):

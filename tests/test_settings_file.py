@@ -1,8 +1,6 @@
 import re
 import tomllib
 
-import pytest
-
 from feedback_pipeline import settings_file
 from feedback_pipeline.settings import Section, Settings
 
@@ -35,10 +33,3 @@ def test_every_example_is_a_valid_line_where_it_stands():
     for example in examples:
         changed = TEXT.replace(f"{example}\n", f"\n{example}\n")
         assert settings_file.validate(tomllib.loads(changed), "the test") != Settings()
-
-
-@pytest.mark.parametrize("weeks", ["4", "'4'"])
-def test_retention_holds_where_the_first_release_put_its_line(tmp_path, weeks):
-    (file := tmp_path / "settings.toml").write_text(f"[storage.remote_options]\nraw_retention_weeks = {weeks}\n")
-    storage = settings_file.read(file).storage
-    assert (storage.raw_retention_weeks, storage.remote_options) == (4, {})

@@ -9,7 +9,7 @@ from pathlib import Path
 from support import cli, materialise
 
 from feedback_pipeline.cli import main
-from feedback_pipeline.datasets import versions
+from feedback_pipeline.datasets import repository
 
 
 def command(home, *arguments):
@@ -31,32 +31,32 @@ def killed_while_writing(home, target, *arguments):
 
 
 def killed_inside_git(home, *arguments):
-    def git(models, *given):
+    def git(folder, *given):
         if given[0] == "commit":
-            (models.repository / ".git" / "index.lock").touch()
+            (folder / ".git" / "index.lock").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return real(models, *given)
+        return real(folder, *given)
 
-    real, versions.git = versions.git, git
+    real, repository.git = repository.git, git
     cli(*arguments, home=home)
 
 
 def out_of_space(home, table, messages, *arguments):
     """From when `table` is about to be written, the kernel refuses every write past 2,000 bytes of a file."""
-    from feedback_pipeline.storage import tables
+    from feedback_pipeline.storage import parquet
 
-    write, limits = tables.write_parquet, resource.getrlimit(resource.RLIMIT_FSIZE)
+    sink, limits = parquet.sink, resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def limited(frame, path, mode=None):
-        if table in path.parts:
+    def limited(frame, file):
+        if table in file.parts:
             resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
         try:
-            write(frame, path, mode)
+            sink(frame, file)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    tables.write_parquet, sys.argv = limited, ["feedback-pipeline", *map(str, arguments), "--home", str(home.root)]
+    parquet.sink, sys.argv = limited, ["feedback-pipeline", *map(str, arguments), "--home", str(home.root)]
     try:
         main()
     except SystemExit as stop:

@@ -11,7 +11,6 @@ from feedback_pipeline.progress import say
 from feedback_pipeline.settings import Monitor
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.records import Alert
-from feedback_pipeline.storage.files import lock_of
 
 QUIET = timedelta(hours=24)
 """An incident that has been out of sight for this long is over. The same trouble after that is a new one."""
@@ -76,7 +75,7 @@ class Alerts:
 
     def deliver(self) -> None:
         """Post each alert that hasn't been. One that fails waits, with those behind it, for the next call."""
-        with lock_of(self.decisions.root, "webhook"):  # of its own, so that a slow webhook holds up no rollback
+        with self.decisions.place.lock("webhook"):  # of its own, so that a slow webhook holds up no rollback
             for alert in self.undelivered():
                 if self.settings.webhook and (refusal := webhook.post(self.settings, shown(alert))):
                     say(f"monitor.webhook didn't take an alert ({refusal}). It will be sent again.")

@@ -43,6 +43,6 @@ def add_dataset_assets(graph: WeeklyGraph) -> None:
         home = step.home
         made = outcomes.summary(home.tables, "splits", step.week, ByAgent[SplitCounts]) or ByAgent()
         paths = {"dvc_repository": home.models.repository, "samples_file": home.tables.file(SAMPLES, step.week)}
-        step.metadata.update({name: dg.MetadataValue.path(path) for name, path in paths.items()})
+        step.metadata.update({name: dg.MetadataValue.path(str(path)) for name, path in paths.items()})
         publish = partial(versions.publish, home.models)
         return version_week(splits.scan(SPLITS).collect(), made, publish, home.masker())

@@ -13,7 +13,6 @@ from feedback_pipeline.masking.stages import mask_week
 from feedback_pipeline.schemas import AMENDMENTS, EDITS, EVENTS, LABELS
 from feedback_pipeline.sql.records import JudgeAnswer
 from feedback_pipeline.stage import Result, Summary
-from feedback_pipeline.storage.sharing import refreshed
 from feedback_pipeline.storage.tables import Stored
 
 from .weekly import Step, WeeklyGraph
@@ -34,7 +33,6 @@ def add_edit_assets(graph: WeeklyGraph) -> None:
     @graph.asset(group_name="edits", kinds={"parquet"}, deps={"event_log": None, "exclusions": None})
     def raw_events(step: Step) -> Result:
         """One row is one event as it was ingested. It isn't masked, so only its counts are shown."""
-        refreshed(step.home.events.root)  # so that it has all that was observed before this step began
         count = scan_raw(step.home.events, [step.week]).select(pl.len()).collect().item()
         return Result(Received(events=count, versions=week_versions(step.home.events, step.week)[step.week]))
 

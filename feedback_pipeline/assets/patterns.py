@@ -81,7 +81,7 @@ def add_pattern_assets(graph: WeeklyGraph) -> None:
         feedback = Feedback(
             edits.scan(EDITS), patterns.scan(PATTERN_MEMBERS), patterns.scan(PATTERNS), home.window(step.week)
         )
-        drafter = Drafter(step.settings, home.root / "cache" / "llm", home.masker())
+        drafter = Drafter(step.settings, home.local / "cache" / "llm", home.masker())
         is_latest = step.week >= home.calendar().current
         rules, result = draft_week(known, feedback, drafter, is_latest, step.settings)
         store.save_unless_changed(home.decisions, known, rules)

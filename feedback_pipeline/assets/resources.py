@@ -6,14 +6,12 @@ from datetime import date
 from typing import Self
 
 import dagster as dg
-from upath import UPath
 
 from feedback_pipeline.errors import UserError, reporting_full_disk
-from feedback_pipeline.home.folder import Home, locate, open_home
-from feedback_pipeline.sql.postgres import database_of
+from feedback_pipeline.home.folder import Home, locate, open_home, reach
 from feedback_pipeline.stage import Result
 from feedback_pipeline.storage import outcomes
-from feedback_pipeline.storage.tables import Stored, Tables
+from feedback_pipeline.storage.tables import Stored
 
 
 class HomeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -24,7 +22,7 @@ class HomeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
         """In a shared home a run holds a lock of its own, by which other hosts can tell that it is alive."""
-        database = database_of(locate(self.root))
+        _, database = reach(locate(self.root))
         with database.lock(context.run.run_id) if database and context.run else nullcontext():
             yield self
 
@@ -45,7 +43,7 @@ class ParquetIOManager(dg.ConfigurableIOManager):
     def handle_output(self, context: dg.OutputContext, obj: tuple[Result, str]) -> None:
         with self.home.opened() as home:
             week = date.fromisoformat(context.asset_partition_key)
-            outcomes.save(Tables(UPath(home.root)), context.asset_key.path[-1], week, *obj)  # type: ignore[arg-type]
+            outcomes.save(home.tables, context.asset_key.path[-1], week, *obj)
 
     def load_input(self, context: dg.InputContext) -> Stored:
         assert context.upstream_output is not None

@@ -15,7 +15,6 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.schemas import EDITS, LABELS
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.records import AuditResolution, Review
-from feedback_pipeline.storage.sharing import address_of
 from feedback_pipeline.storage.tables import Tables
 from feedback_pipeline.weeks import Calendar, window_of
 
@@ -129,7 +128,7 @@ class Audit:
         return self.blocking(window_of(calendar.begun, calendar.current, window_weeks)) + failing
 
     def lifting_command(self, week: date) -> str:
-        options = ["--week", str(week), "--home", address_of(self.tables.root), "--reason", "Why training may go on"]
+        options = ["--week", str(week), "--home", self.tables.place.address, "--reason", "Why training may go on"]
         return shlex.join(["feedback-pipeline", "audit", "resolve", *options])
 
     def why_blocked(self, blocked: Standing) -> str:

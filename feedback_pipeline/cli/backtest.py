@@ -78,7 +78,7 @@ def backtest(
     from feedback_pipeline.rules import store
     from feedback_pipeline.rules.fixes.files import events_of_agent, fixed_events, outcomes, output_rows
     from feedback_pipeline.schemas import RAW
-    from feedback_pipeline.storage import tables
+    from feedback_pipeline.storage.parquet import write_parquet
 
     folder = existing_home(home)
     if output and (output.is_dir() or output.resolve() == file.resolve()):
@@ -121,6 +121,6 @@ def backtest(
         print("It has no edits, so there is no saving to measure.")
     if output:
         try:
-            tables.write_parquet(output_rows(raw, every_event, events), output)
+            write_parquet(output_rows(raw, every_event, events), output)
         except OSError as error:
             raise UserError(f"Can't write {output}: {error.strerror or error}.") from None

@@ -56,7 +56,6 @@ def sql(
 
     from feedback_pipeline.sql.views import catalog as views
     from feedback_pipeline.storage import outcomes
-    from feedback_pipeline.storage.sharing import mirror_of
 
     folder = existing_home(home)
     try:
@@ -71,7 +70,7 @@ def sql(
                 result.show(max_rows=_SHOWN_ROWS, max_col_width=80)
     except views.QueryError as error:
         raise UserError(str(error)) from None
-    weeks = () if mirror_of(folder.root) else folder.calendar().begun  # an analyst may be barred from raw/
+    weeks = () if folder.database else folder.calendar().begun  # an analyst may be barred from raw/
     if any(not outcomes.read(folder.tables, "masked_events", week) for week in weeks):
         print("Some ingested weeks aren't in the views yet. Run `feedback-pipeline run`.", file=sys.stderr)
 
@@ -93,7 +92,7 @@ def label(
     from feedback_pipeline.events.load import load_source
     from feedback_pipeline.events.saved import sources_of
     from feedback_pipeline.settings import Settings
-    from feedback_pipeline.storage import tables
+    from feedback_pipeline.storage.parquet import write_parquet
 
     if output.resolve() == file.resolve():
         raise UserError("--output is the file being read. Name another.")
@@ -107,7 +106,7 @@ def label(
     report_source(source, findings.of_file(raw, settings.timezone))
     model = classifier.own_or_shipped(folder.classifier_file) if folder else classifier.load()
     edits = stages.label_alone(raw, settings, model, folder.events.pseudonym_key() if folder else None)
-    tables.write_parquet(edits, output)
+    write_parquet(edits, output)
     counts = {name: value_counts(edits, name) for name in ("signal", "drop_reason")}
     print(f"{output}: {edits.height} events labelled, {len(rejections)} rows rejected. {json.dumps(counts)}")
 

@@ -57,7 +57,6 @@ def forget(
     from feedback_pipeline.events import buffer
     from feedback_pipeline.home.assembly import alerts_of, deployment_of
     from feedback_pipeline.rollout import erased, log
-    from feedback_pipeline.storage.sharing import address_of
 
     customer = {"session": session, "ticket": ticket, "column": column, "email": email, "phone": phone}
     if not ((user := (user or "").strip()) or any(customer.values()) or resume):
@@ -90,7 +89,6 @@ def forget(
         for warning in erased.warnings(deployment_of(folder), agent).values():
             print(warning)
     print(
-        f"Receipt: {address_of(path)}\n"
-        "Next: `feedback-pipeline run` works out the votes and patterns without them, and retrains."
+        f"Receipt: {path}\nNext: `feedback-pipeline run` works out the votes and patterns without them, and retrains."
     )
     alerts_of(folder).deliver()

@@ -31,14 +31,13 @@ def settings(
     from feedback_pipeline import settings_file
     from feedback_pipeline.errors import UserError
     from feedback_pipeline.home import folder
-    from feedback_pipeline.storage.files import write_text
-    from feedback_pipeline.storage.sharing import address_of
 
-    if not folder.exists(root := folder.locate(home)):  # it isn't opened, since its settings may be what is wrong
-        raise UserError(f"There is no home at {address_of(root)}. `feedback-pipeline init` makes one.")
+    place, _ = folder.reach(root := folder.locate(home))
+    if not folder.exists(root):  # it isn't opened, since its settings may be what is wrong
+        raise UserError(f"There is no home at {place.address}. `feedback-pipeline init` makes one.")
     if file is None:
-        print((root / folder.SETTINGS).read_text(encoding="utf-8-sig"), end="")
+        print(settings_file.text_of(place.root / folder.SETTINGS), end="")
         return
     settings_file.read(file)
-    write_text(root / folder.SETTINGS, file.read_text(encoding="utf-8-sig"))
+    settings_file.save(place, place.root / folder.SETTINGS, settings_file.text_of(file))
     print(f"Saved as {folder.open_home(root).address}/{folder.SETTINGS}.")

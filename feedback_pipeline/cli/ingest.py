@@ -87,7 +87,7 @@ def _save(home: "Home", pattern: str, paths: list[Path], given: "Reading") -> No
     from feedback_pipeline.events.saved import reading_for
     from feedback_pipeline.home.folder import SETTINGS
 
-    settings_file.save_reading(home.root / SETTINGS, pattern, reading_for(paths[0], home.settings, given))
+    settings_file.save_reading(home.place, home.root / SETTINGS, pattern, reading_for(paths[0], home.settings, given))
     print(f"Saved in {SETTINGS}: `ingest` and the inbox now read files called {pattern} this way.")
 
 

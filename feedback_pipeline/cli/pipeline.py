@@ -21,17 +21,16 @@ def init(
     """Make a home with a chosen time zone and base model. Optional: `ingest` makes one with the defaults."""
     from feedback_pipeline import settings_file
     from feedback_pipeline.home import folder
-    from feedback_pipeline.storage.sharing import address_of, refreshed
 
-    root = folder.locate(home)
-    if (refreshed(root) / folder.SETTINGS).exists():
-        raise UserError(f"{address_of(root)} already has settings. Edit {address_of(root / folder.SETTINGS)} instead.")
+    place, _ = folder.reach(root := folder.locate(home))
+    if (place.root / folder.SETTINGS).exists():
+        raise UserError(f"{place.address} already has settings. Edit {place.root / folder.SETTINGS} instead.")
     if base_model and Path(base_model).expanduser().is_dir():
         base_model = str(Path(base_model).expanduser().resolve())
     training: dict[str, object] = {"base_model": base_model} if base_model else {}
     chosen = {"timezone": timezone, "training": training | ({"recipe": []} if no_training else {})}
     folder.ensure_home(root, settings_file.validate(chosen, "the options")).publish_views()
-    print(f"Made {address_of(root)}. Its settings are in {folder.SETTINGS}. Next: feedback-pipeline ingest FILE")
+    print(f"Made {place.address}. Its settings are in {folder.SETTINGS}. Next: feedback-pipeline ingest FILE")
 
 
 def run(

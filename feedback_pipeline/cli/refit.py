@@ -19,6 +19,7 @@ def refit(
     from feedback_pipeline.audit import reviews
     from feedback_pipeline.edits import refit as refitting
     from feedback_pipeline.edits.stages import beside_labels
+    from feedback_pipeline.home.folder import CLASSIFIER
     from feedback_pipeline.schemas import EDITS, EVENTS, LABELS
 
     folder = existing_home(home)
@@ -26,8 +27,11 @@ def refit(
     shown = folder.tables.scan(EDITS).select("content_hash", shown="changes")
     judged = reviews.read(folder.decisions).lazy().join(shown, on="content_hash")
     result = refitting.refit(every, judged, labels, folder.settings)
-    output = output or folder.classifier_file
-    result.classifier.save(output)
+    if output:
+        result.classifier.save(output)
+    else:
+        with folder.place.replacing(folder.root / CLASSIFIER) as scratch:
+            result.classifier.save(scratch)
 
     held_out, unseen = result.held_out, result.unseen
     before, after = held_out.before / held_out.changes, held_out.after / held_out.changes
@@ -37,4 +41,4 @@ def refit(
         print(f"On the {unseen.changes} whose change it hadn't met elsewhere: {before:.0%} before, {after:.0%} after.")
     if held_out.after < held_out.before:
         print("The refit agrees less. Delete its file to keep the shipped classifier.")
-    print(f"Wrote {output}.")
+    print(f"Wrote {output or folder.root / CLASSIFIER}.")

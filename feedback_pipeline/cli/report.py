@@ -21,7 +21,6 @@ def report(
     from feedback_pipeline.report.stages import report_path, week_figures
     from feedback_pipeline.sql.queries import REPORT_TABLES, report_tables
     from feedback_pipeline.storage.files import write_text
-    from feedback_pipeline.storage.sharing import address_of
     from feedback_pipeline.weeks import WEEK
 
     if agent and not output:
@@ -31,16 +30,19 @@ def report(
     folder = existing_home(home)
     monday = built_week(folder, "topics", week)
     stored = folder.tables.stored(REPORT_TABLES, folder.window(monday))
-    for name, files in folder.tables.stored(["edits", "amendments"], [monday + WEEK]).items():
-        stored[name] += files  # Sunday's drafts are answered on Monday
+    # Sunday's drafts are answered on Monday.
+    stored.update(folder.tables.stored(["edits", "amendments"], [*folder.window(monday), monday + WEEK]))
     agents = {
         figures.agent: figures for figures in week_figures(report_tables(stored, folder.settings.timezone), monday)
     }
     shown = [agents[one_agent(agent, agents, "replies in that week")]] if agent else list(agents.values())
-    write_text(file := output or folder.root / report_path(monday), page.render(monday, shown))
+    if output:
+        write_text(output, page.render(monday, shown))
+    else:
+        folder.place.write_text(folder.root / report_path(monday), page.render(monday, shown))
     print(f"Week of {monday}")
     for figures in shown:
         print(f"  {figures.agent}: {headline(figures)}")
         for finding in figures.findings:
             print(f"    {finding.text}")
-    print(f"Wrote {address_of(file)}")
+    print(f"Wrote {output or folder.root / report_path(monday)}")

@@ -77,7 +77,7 @@ class _Shell:
 def _first_week(home: Home, shell: _Shell) -> None:
     _heading("A simulated desk: 25 editors who sign every reply, a hosted assistant and a help centre")
     week = editors.handled(Stretch(_START, 5 * _DAY, _FIRST_REPLIES), editors.first_week)
-    file = write_events(week, home.root / "first-week.jsonl")
+    file = write_events(week, home.local / "first-week.jsonl")
     shell.run("ingest", file)
     shell.run("run", "--until", "patterns")
     _heading("What editors keep changing")
@@ -86,7 +86,7 @@ def _first_week(home: Home, shell: _Shell) -> None:
     shell.run("gaps")
     _heading("What code could do for the editors, tried on replies that it wasn't drafted from")
     later = editors.handled(Stretch(_START + 5 * _DAY, _DAY, 100), editors.first_week)
-    shell.run("rules", "backtest", write_events(later, home.root / "saturday.jsonl"), "--drafts")
+    shell.run("rules", "backtest", write_events(later, home.local / "saturday.jsonl"), "--drafts")
 
 
 def _test_release(home: Home, desk: ServedDesk, day: datetime) -> datetime:
@@ -97,7 +97,7 @@ def _test_release(home: Home, desk: ServedDesk, day: datetime) -> datetime:
     while (state := log.read(home.decisions, AGENT)).testing:
         if day > last_day:
             raise UserError(f"The gate hasn't decided. See `feedback-pipeline release status --home {home.root}`.")
-        file = write_events(editors.handled(Stretch(day, _DAY, _DAILY_REPLIES), desk), home.root / "day.jsonl")
+        file = write_events(editors.handled(Stretch(day, _DAY, _DAILY_REPLIES), desk), home.local / "day.jsonl")
         ingest(home.events, file, str)
         file.unlink()
         stages.check(deployment_of(home), AGENT)
@@ -110,7 +110,7 @@ def _test_release(home: Home, desk: ServedDesk, day: datetime) -> datetime:
 
 def _add_damaged_copy(home: Home, shell: _Shell, adapter: Path) -> None:
     """A bad release, as a mistake in an export makes one: the live adapter at four times its strength."""
-    folder = Path(shutil.copytree(adapter, home.root / "damaged-adapter"))
+    folder = Path(shutil.copytree(adapter, home.local / "damaged-adapter"))
     config = json.loads((folder / "adapter_config.json").read_text())
     (folder / "adapter_config.json").write_text(json.dumps(config | {"lora_alpha": 4 * config["lora_alpha"]}))
     shell.run("release", "add", "--adapter", folder, "--by", "demo")
@@ -121,7 +121,7 @@ def _releases(home: Home, shell: _Shell) -> None:
         print("\nNo adapter passed offline evaluation, so there is none to promote.")
         return
     _heading("The adapter's own replies against the hosted assistant's, with the articles mended for both")
-    desk = ServedDesk(home.models.release_file(AGENT), per_topic=3)
+    desk = ServedDesk(home.place.on_disk(home.models.release_file(AGENT)), per_topic=3)
     day = _test_release(home, desk, _START + WEEK)
     if (live := log.read(home.decisions, AGENT).live) and live.release.adapter_folder:
         _heading("Someone adds a damaged copy of the adapter")

@@ -18,7 +18,6 @@ from feedback_pipeline.errors import UserError
 _HOST = "127.0.0.1"
 _LOCATION = "feedback_pipeline.definitions"
 _POLL_SECONDS = 2
-_LOOK_SECONDS = 20
 
 
 def require_free(host: str, port: int, option: str) -> None:
@@ -56,7 +55,6 @@ def ui(
     from feedback_pipeline.home.folder import SETTINGS, ensure_home, locate
     from feedback_pipeline.jobs.instance import command_instance, fail_abandoned_runs, instance_folder
     from feedback_pipeline.sql.mlflow_store import artifacts_uri
-    from feedback_pipeline.storage.sharing import refreshed
     from feedback_pipeline.training.tracking import PORT_NOTE, tracking_uri
 
     folder = ensure_home(locate(home))
@@ -69,12 +67,12 @@ def ui(
         commands["Review pages"] = (review_port, [sys.executable, "-m", "feedback_pipeline.cli", "serve"])
     if only != "dagster" and not tracking_uri(folder.models).startswith("http"):
         require_free(host, mlflow_port, "--mlflow-port")
-        (folder.root / "mlflow").mkdir(exist_ok=True)
-        (folder.root / PORT_NOTE).write_text(str(mlflow_port))
+        (folder.local / "mlflow").mkdir(parents=True, exist_ok=True)
+        (folder.local / PORT_NOTE).write_text(str(mlflow_port))
         store = ["--backend-store-uri", tracking_uri(folder.models), "--workers", "1", "--no-serve-artifacts"]
         commands["MLflow"] = (
             mlflow_port,
-            ["mlflow", "server", *store, "--default-artifact-root", artifacts_uri(folder.root)],
+            ["mlflow", "server", *store, "--default-artifact-root", artifacts_uri(folder.place)],
         )
     if not commands:
         raise UserError("MLFLOW_TRACKING_URI names a server already.")
@@ -89,15 +87,14 @@ def ui(
     def shape() -> object:
         """What the definitions are built from: the first week, and the settings."""
         with suppress(UserError):  # the bucket may be back at the next look
-            refreshed(folder.root, _LOOK_SECONDS)
-            refreshed(folder.events.root, _LOOK_SECONDS)
-        return folder.calendar().begun[:1], (folder.root / SETTINGS).stat().st_mtime_ns
+            return folder.calendar().begun[:1], folder.place.read(folder.root / SETTINGS)
+        return None
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.callback(fail_abandoned_runs, folder, instance := stack.enter_context(command_instance(folder)))
         fail_abandoned_runs(folder, instance)
-        log = stack.enter_context((folder.root / "ui.log").open("w"))
+        log = stack.enter_context((folder.local / "ui.log").open("w"))
         servers = {}
         for name, (number, command) in commands.items():
             servers[name] = subprocess.Popen(
@@ -105,7 +102,7 @@ def ui(
                 env=environment,
                 stdout=log,
                 stderr=log,
-                cwd=folder.root / "dagster",
+                cwd=folder.local / "dagster",
                 start_new_session=True,
             )
             stack.callback(_stop, servers[name])
@@ -113,7 +110,7 @@ def ui(
         loaded = shape()
         while not (stopped := [name for name, server in servers.items() if server.poll() is not None]):
             time.sleep(_POLL_SECONDS)
-            if "Dagster" in servers and (current := shape()) != loaded:
+            if "Dagster" in servers and (current := shape()) not in (None, loaded):
                 with suppress(DagsterGraphQLClientError):  # it is still starting
                     DagsterGraphQLClient(host.replace("0.0.0.0", _HOST), port).reload_repository_location(_LOCATION)
                     loaded = current

@@ -1,92 +1,110 @@
-"""The home's own git and DVC repository, and its remote. Hold the store's lock to change it."""
+"""A folder home's dataset versions, in a git and DVC repository of its own. Hold the store's lock to change it.
 
-import logging
+Each version is a git tag on a commit in which `AGENT/samples.parquet` holds its rows, so plain
+`dvc get HOME/datasets AGENT/samples.parquet --rev VERSION` opens it too.
+"""
+
 import os
+import re
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
+from feedback_pipeline.datasets import remote
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.model_store import ModelStore
-from feedback_pipeline.storage import old_versions
-from feedback_pipeline.storage.files import write_text
+from feedback_pipeline.storage.files import HALF_WRITTEN, replacing, write_text
 
-_REMOTE = "storage"
+FILE = "samples.parquet"
 
 
-def git(models: ModelStore, *arguments: str) -> str:
+def git(repository: Path, *arguments: str) -> str:
     # The user's git settings, hooks and GIT_DIR are for their own repositories.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     identity = ["-c", "user.name=feedback-pipeline", "-c", "user.email=feedback-pipeline@localhost"]
     command = ["git", "--git-dir=.git", *identity, *arguments]
     try:
-        done = subprocess.run(command, cwd=models.repository, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=repository, env=environment, capture_output=True, text=True)
     except FileNotFoundError:
         raise UserError("Dataset versions need git. Install it, and run this again.") from None
     if done.returncode:
-        raise UserError(f"git {arguments[0]} failed in {models.repository}: {done.stderr.strip()}")
+        raise UserError(f"git {arguments[0]} failed in {repository}: {done.stderr.strip()}")
     return done.stdout
 
 
-def exists(models: ModelStore) -> bool:
-    return (models.repository / ".dvc" / "config").exists()
+def tagged_versions(repository: Path) -> dict[str, str]:
+    lines = git(repository, "tag", "--list", "--format=%(refname:short) %(contents:subject)").splitlines()
+    return dict(line.split(" ", 1) for line in lines if re.match(r"ds-\w+ ", line))
 
 
-def prepare(models: ModelStore) -> None:
-    """Create it, or clear away what a process that was killed in it has left."""
-    root = models.repository
-    for leftover in [*root.glob(".git/**/*.lock"), *root.glob(".dvc/tmp/rwlock"), *root.glob("*/.*.part")]:
-        leftover.unlink()
-    if not exists(models):
-        write_text(root / ".dvc" / ".gitignore", "/config.local\n/tmp\n/cache\n")
-        git(models, "init", "--quiet", "--initial-branch=main")
-        write_text(root / ".dvc" / "config", "[core]\n    analytics = false\n    check_update = false\n")
+def tagged_pointer(repository: Path, version: str, folder: str) -> str:
+    return git(repository, "show", f"{version}:{folder}/{FILE}.dvc")
 
 
-def config(models: ModelStore) -> dict[str, Any]:
-    """The remote comes from the settings each time, so that its options, which may be secret, are never committed."""
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
-    core = {"analytics": "false", "check_update": False, "site_cache_dir": str(models.root / "cache" / "dvc")}
-    remote = {_REMOTE: {"url": models.remote_url, **models.settings.remote_options}}
-    return {"core": core | {"remote": _REMOTE}, "remote": remote} if models.remote_url else {"core": core}
+class GitRepository:
+    def __init__(self, models: ModelStore) -> None:
+        self._models, self._root = models, models.place.on_disk(models.repository)
 
+    def _exists(self) -> bool:
+        return (self._root / ".dvc" / "config").exists()
 
-def dvc(models: ModelStore) -> Any:
-    from dvc.repo import Repo
+    def _prepare(self) -> None:
+        """Create it, or clear away what a process that was killed in it has left."""
+        for pattern in (".git/**/*.lock", ".dvc/tmp/rwlock", f"*/{HALF_WRITTEN}"):
+            for leftover in list(self._root.glob(pattern)):
+                leftover.unlink()
+        if not self._exists():
+            write_text(self._root / ".dvc" / ".gitignore", "/config.local\n/tmp\n/cache\n")
+            git(self._root, "init", "--quiet", "--initial-branch=main")
+            write_text(self._root / ".dvc" / "config", "[core]\n    analytics = false\n    check_update = false\n")
 
-    return Repo(str(models.repository), config=config(models))
+    def _config(self) -> dict[str, Any]:
+        return remote.dvc_config(self._models, self._models.place.local / "cache" / "dvc")
 
+    def dvc(self) -> Any:
+        from dvc.repo import Repo
 
-@contextmanager
-def with_remote(models: ModelStore) -> Iterator[Any]:
-    if not models.remote_url:
-        raise UserError("There is no remote. Set storage.remote in settings.toml.")
-    try:
-        with dvc(models) as repo:
-            yield repo
-    except Exception as error:  # each kind of remote has its own
-        advice = "Check storage.remote, its options and your credentials, and run this again."
-        raise UserError(f"The remote failed: {str(error).strip().rstrip('.')}. {advice}") from error
+        self._prepare()
+        return Repo(str(self._root), config=self._config())
 
+    def known(self) -> dict[str, str]:
+        return tagged_versions(self._root) if self._exists() else {}
 
-def _delete_old_versions(s3: Any, path: str) -> None:
-    """`s3` is an s3fs file system. A bucket shows that it has versions in its answer to the deletion."""
-    bucket, key, _ = s3.split_path(path)
-    if "VersionId" not in s3.call_s3("delete_object", Bucket=bucket, Key=key):
-        return
-    try:
-        old_versions.delete(s3.call_s3, bucket, old_versions.listed(s3.call_s3, bucket, key))
-    except PermissionError:
-        rights = "s3:ListBucketVersions and s3:DeleteObjectVersion"
-        raise UserError(f"the bucket {bucket} keeps old versions, and deleting them takes {rights}") from None
+    def pointer(self, version: str, folder: str) -> str:
+        return tagged_pointer(self._root, version, folder)
 
+    def add(self, version: str, folder: str, write: Callable[[Path], object]) -> None:
+        with self.dvc() as dvc:
+            with replacing(path := self._root / folder / FILE) as scratch:
+                write(scratch)
+            dvc.add(str(path))
+        git(self._root, "add", "--all")
+        git(self._root, "commit", "--quiet", "--allow-empty", "--message", f"Add {version} for {folder}")
+        git(self._root, "tag", "--annotate", version, "--message", folder)
 
-def delete_from_remote(models: ModelStore, object_id: str) -> None:
-    """This one object: `dvc gc --cloud` would also take whatever else shares the remote."""
-    with with_remote(models) as repo:
-        if (remote := repo.cloud.get_remote_odb()).exists(object_id):
-            remote.delete(object_id)
-        if remote.fs.protocol == "s3":
-            _delete_old_versions(remote.fs.fs, remote.oid_to_path(object_id))
+    def read(self, version: str, folder: str) -> bytes:
+        from dvc.api import DVCFileSystem
+
+        try:
+            files = DVCFileSystem(str(self._root), rev=version, config=self._config())
+            with closing(files), files.open(f"{folder}/{FILE}", cache=True) as file:
+                return bytes(file.read())
+        except Exception as error:  # DVC and each kind of remote have their own
+            raise UserError(f"Can't read {version} from {self._root} or storage.remote: {error}") from None
+
+    def transfer(self, version: str, folder: str, upload: bool) -> int:
+        with remote.reporting_failure(self._models), self.dvc() as dvc:
+            move = dvc.push if upload else dvc.fetch
+            return int(move(f"{folder}/{FILE}.dvc", revs=[version], workspace=False))
+
+    def remove(self, version: str, folder: str) -> None:
+        git(self._root, "tag", "--delete", version)
+
+    def keep_only(self, object_ids: Collection[str]) -> None:
+        cached = (file for file in self._root.glob(".dvc/cache/**/*") if file.parent.name + file.name not in object_ids)
+        for file in [*cached, *self._root.glob(f"*/{FILE}")]:
+            if file.is_file():
+                file.unlink()

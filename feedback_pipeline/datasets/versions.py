@@ -1,32 +1,29 @@
-"""Dataset versions: named by their content, and kept by DVC in a git repository of the home's own.
-
-Each version is a git tag on a commit in which `AGENT/samples.parquet` holds its rows, so plain
-`dvc get HOME/datasets AGENT/samples.parquet --rev VERSION` opens it too.
-"""
+"""Dataset versions: named by their content, and kept by DVC."""
 
 import hashlib
-import re
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import orjson
 import polars as pl
-import yaml
 
-from feedback_pipeline.datasets import repository
-from feedback_pipeline.datasets.repository import git
+from feedback_pipeline.datasets import remote
+from feedback_pipeline.datasets.repository import GitRepository
 from feedback_pipeline.datasets.samples import TEXT_COLUMNS
+from feedback_pipeline.datasets.shared_repository import SharedRepository, object_id
 from feedback_pipeline.datasets.stand_ins import with_stand_ins
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.masking.mask import Masker, no_personal_details
 from feedback_pipeline.model_store import ModelStore, slug
 from feedback_pipeline.schemas import VERSION, VERSION_MEMBERS
 from feedback_pipeline.sql.records import ReplacedVersion
-from feedback_pipeline.storage import tables
-from feedback_pipeline.storage.files import remove
-from feedback_pipeline.storage.sharing import mirror_of
+from feedback_pipeline.storage import parquet
 
-FILE = "samples.parquet"
+
+def _repository(models: ModelStore) -> GitRepository | SharedRepository:
+    return SharedRepository(models) if models.database else GitRepository(models)
 
 
 def version_id(samples: pl.DataFrame) -> str:
@@ -40,30 +37,28 @@ def version_id(samples: pl.DataFrame) -> str:
 
 def known_versions(models: ModelStore) -> dict[str, str]:
     """Each version's id, with its agent's folder."""
-    with models.lock if mirror_of(models.root) else nullcontext():  # the lock brings the repository to this host
-        listing = "tag", "--list", "--format=%(refname:short) %(contents:subject)"
-        lines = git(models, *listing).splitlines() if repository.exists(models) else []
-    return dict(line.split(" ", 1) for line in lines if re.match(r"ds-\w+ ", line))
+    return _repository(models).known()
 
 
 def publish(models: ModelStore, agent: str, samples: pl.DataFrame) -> str:
     """Store the rows as a version, unless that version exists, and push it if there is a remote. Returns its id."""
-    version, folder = version_id(samples), slug(agent)
+    version = version_id(samples)
     with models.lock:
-        repository.prepare(models)
         if version not in known_versions(models):
-            path = models.repository / folder / FILE
-            tables.write_parquet(samples.select(*VERSION.columns).sort("timestamp", "sample_id"), path)
-            with repository.dvc(models) as dvc:
-                dvc.add(str(path))
-            members = samples.with_columns(dataset_version=pl.lit(version))
-            models.lineage.write(VERSION_MEMBERS, members, version)
-            git(models, "add", "--all")
-            git(models, "commit", "--quiet", "--allow-empty", "--message", f"Add {version} for {folder}")
-            git(models, "tag", "--annotate", version, "--message", folder)
+            models.lineage.write(VERSION_MEMBERS, samples.with_columns(dataset_version=pl.lit(version)), version)
+            rows = samples.select(*VERSION.columns).sort("timestamp", "sample_id")
+            _repository(models).add(version, slug(agent), partial(parquet.sink, rows))
         if models.remote_url:
             transfer(models, [version], upload=True)
     return version
+
+
+def copy_all(source: ModelStore, target: ModelStore) -> None:
+    """Byte for byte, since a remote knows a version by its file's checksum."""
+    with source.lock, target.lock:
+        for version, folder in known_versions(source).items():
+            data = _repository(source).read(version, folder)
+            _repository(target).add(version, folder, partial(Path.write_bytes, data=data))
 
 
 def _folder_of(models: ModelStore, version: str) -> str:
@@ -77,35 +72,24 @@ def _folder_of(models: ModelStore, version: str) -> str:
 
 
 def _object_id(models: ModelStore, version: str) -> str:
-    return str(
-        yaml.safe_load(git(models, "show", f"{version}:{_folder_of(models, version)}/{FILE}.dvc"))["outs"][0]["md5"]
-    )
+    return object_id(_repository(models).pointer(version, _folder_of(models, version)))
 
 
 def transfer(models: ModelStore, names: list[str], upload: bool) -> int:
     """Push or pull versions. Returns how many weren't there already."""
     with models.lock:
-        targets = {name: f"{_folder_of(models, name)}/{FILE}.dvc" for name in names}
-        with repository.with_remote(models) as dvc:
-            move = dvc.push if upload else dvc.fetch
-            return sum(move(target, revs=[name], workspace=False) for name, target in targets.items())
+        folders = {name: _folder_of(models, name) for name in names}
+        return sum(_repository(models).transfer(name, folder, upload) for name, folder in folders.items())
 
 
 def open_version(models: ModelStore, version: str) -> pl.DataFrame:
-    """Any version's rows, from DVC's cache or else its remote. They are hashed again, so damage can't pass."""
-    from dvc.api import DVCFileSystem
-
+    """Any version's rows, from the home or else its remote. They are hashed again, so damage can't pass."""
     with models.lock:
-        path = f"{_folder_of(models, version)}/{FILE}"
-        try:
-            files = DVCFileSystem(str(models.repository), rev=version, config=repository.config(models))
-            with closing(files), files.open(path, cache=True) as file:
-                samples = pl.read_parquet(file.read())
-        except Exception as error:  # polars, DVC and each kind of remote have their own
-            raise UserError(f"Can't read {version} from {models.repository} or storage.remote: {error}") from None
-    if version_id(samples) != version:
-        raise UserError(f"The stored rows of {version} no longer match its id. Restore {models.repository}.")
-    return samples
+        data = _repository(models).read(version, _folder_of(models, version))
+    with suppress(pl.exceptions.PolarsError):
+        if version_id(samples := pl.read_parquet(data)) == version:
+            return samples
+    raise UserError(f"The stored rows of {version} no longer match its id. Restore {models.repository}.")
 
 
 def checked(models: ModelStore, version: str, masker: Masker) -> pl.DataFrame:
@@ -142,17 +126,16 @@ def replace(models: ModelStore, version: str, change: Callable[[pl.DataFrame], p
             older = [row.old for row in models.decisions.read(ReplacedVersion, new=version)]
             models.decisions.save(*(ReplacedVersion(old, new) for old in (*older, version)))
         if models.remote_url:
-            repository.delete_from_remote(models, key)
-        git(models, "tag", "--delete", version)
+            with remote.reporting_failure(models), _repository(models).dvc() as dvc:
+                remote.delete(dvc, key)
+        _repository(models).remove(version, _folder_of(models, version))
 
 
 def sweep(models: ModelStore) -> None:
     """Delete every stored row that no version holds: the working copies, and what a crash or `replace` left."""
     with models.lock:
-        known, root = known_versions(models), models.repository
-        wanted = {_object_id(models, version) for version in known}
-        cached = (file for file in root.glob(".dvc/cache/**/*") if file.parent.name + file.name not in wanted)
-        indexes = (file for file in models.lineage.files(VERSION_MEMBERS) if file.stem not in known)
-        for file in [*cached, *indexes, *root.glob(f"*/{FILE}")]:
-            if file.is_file():
-                remove(file)
+        known = known_versions(models)
+        _repository(models).keep_only({_object_id(models, version) for version in known})
+        for file in models.lineage.files(VERSION_MEMBERS):
+            if file.stem not in known:
+                models.place.remove(file)

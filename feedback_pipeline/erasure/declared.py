@@ -30,5 +30,4 @@ def borrowing_tables() -> list[Table]:
 
 def undeclared_tables(tables: Tables) -> list[str]:
     """Those that the home has and this release doesn't know, such as the table of a stage that was taken out."""
-    stored = {file.parent.name for file in tables.root.glob("tables/*/*.parquet")}
-    return sorted(stored - {table.name for table in declared_tables()})
+    return sorted(set(tables.names()) - {table.name for table in declared_tables()})

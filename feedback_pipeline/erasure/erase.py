@@ -3,9 +3,9 @@
 import shutil
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from pathlib import Path
 
 import polars as pl
+from upath import UPath
 
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.datasets import versions
@@ -23,20 +23,19 @@ from feedback_pipeline.schemas.erasing import ByEvent, BySample
 from feedback_pipeline.sql import dagster_history
 from feedback_pipeline.sql.records import Review
 from feedback_pipeline.sql.vacuum import vacuum
-from feedback_pipeline.storage import outcomes, receipts, tables
-from feedback_pipeline.storage.files import remove, write_text
+from feedback_pipeline.storage import outcomes, receipts
+from feedback_pipeline.storage.place import PRIVATE
 from feedback_pipeline.storage.receipts import Receipt
-from feedback_pipeline.storage.sharing import delete_old_versions, mirror_of
 from feedback_pipeline.training.tracking import Tracker
 
 _FOLDERS_WITH_TEXT = ("raw", "tables", "reports", "datasets", "mlflow")
 
 
-def _remove_rows(files: Iterable[Path], unwanted: pl.Expr, mode: int | None = None) -> None:
+def _remove_rows(home: Home, files: Iterable[UPath], unwanted: pl.Expr, mode: int | None = None) -> None:
     for file in files:
-        rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+        rows = home.place.scan_as_written(file)
         if rows.filter(unwanted).select(pl.len()).collect().item():
-            tables.write_parquet(rows.remove(unwanted), file, mode)
+            home.place.write_parquet(rows.remove(unwanted), file, mode)
 
 
 def _erase_versions(home: Home, plan: Plan) -> dict[str, str]:
@@ -44,26 +43,26 @@ def _erase_versions(home: Home, plan: Plan) -> dict[str, str]:
         versions.replace(home.models, version, lambda samples: samples.filter(~plan.made_from_theirs))
     versions.sweep(home.models)
     for table, _ in tables_erased(BySample):
-        _remove_rows(home.tables.files(table), plan.made_from_theirs)
+        _remove_rows(home, home.tables.files(table), plan.made_from_theirs)
     replaced = follow_replacements(home)
     return {version: replaced[version] for version in plan.versions}
 
 
 def _erase_events(home: Home, plan: Plan) -> None:
     for table, _ in tables_erased(ByEvent):
-        _remove_rows(home.tables.files(table), plan.is_theirs)
-    _remove_rows(sorted(home.events.root.glob("imports/*.parquet")), plan.is_theirs, 0o600)
+        _remove_rows(home, home.tables.files(table), plan.is_theirs)
+    _remove_rows(home, home.events.glob("imports/*.parquet"), plan.is_theirs, PRIVATE)
     for week in plan.weeks:
-        _remove_rows(home.events.files(week), plan.is_theirs, 0o600)
+        _remove_rows(home, home.events.files(week), plan.is_theirs, PRIVATE)
         for file in home.events.files(week):
-            if not pl.scan_parquet(file, glob=False).select(pl.len()).collect().item():
-                remove(file)
+            if not home.place.scan_as_written(file).select(pl.len()).collect().item():
+                home.place.remove(file)
         if week not in home.events.weeks():  # they were its only user, so nothing will rebuild it
             for file in [
-                *home.root.glob(f"tables/*/{week}.parquet"),
-                *home.root.glob(f"tables/outcomes/*/{week}.json"),
+                *home.place.glob(home.root / "tables", f"*/{week}.parquet"),
+                *home.place.glob(home.root / "tables", f"outcomes/*/{week}.json"),
             ]:
-                remove(file)
+                home.place.remove(file)
     home.decisions.delete(Review, plan.hashes)
     reviews.snapshot(home.decisions)
 
@@ -75,29 +74,27 @@ def _erase_column_lists(home: Home) -> None:
             "extra_columns", None
         ):
             outcomes.write(home.tables, "masked_events", week, outcome)
-    dagster_history.erase_metadata(home.root / "dagster", "extra_columns")
+    dagster_history.erase_metadata(home.local / "dagster", "extra_columns")
 
 
 def _erase_leftovers(home: Home) -> None:
-    for folder in (home.root / "cache", home.events.scratch, home.events.root / "staging"):
+    for folder in (home.local / "cache", home.events.scratch, home.events.staging):
         if folder.exists():
             shutil.rmtree(folder)
-    for folder in (home.events.root, home.root / "tables"):
-        for half_written in folder.rglob(".*.part"):
-            half_written.unlink(missing_ok=True)
+    home.place.remove_half_written()
     buffer.drain(home.events)
 
 
 def _erase_old_copies(home: Home) -> list[str]:
     """What the databases and a bucket keep of deleted rows and files. Returns what may be left."""
-    left = vacuum(home.root)
-    if not all(delete_old_versions(home.root / folder) for folder in _FOLDERS_WITH_TEXT):
+    left = vacuum(home.decisions)
+    if not all(home.place.delete_old_versions(home.root / folder) for folder in _FOLDERS_WITH_TEXT):
         left.append(f"Any old versions of the objects in {home.address}: the store wouldn't list them")
     return left
 
 
 def out_of_reach(home: Home, plan: Plan) -> list[str]:
-    is_shared, undeclared = mirror_of(home.root), undeclared_tables(home.tables)
+    is_shared, undeclared = home.database, undeclared_tables(home.tables)
     listed = {
         "The files that you ingested or exported, copies of reports, the inbox, and clients' spools": True,
         "Backups, and other checkouts that pulled a dataset version, such as `dvc repro`'s": True,
@@ -119,13 +116,13 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
     return [text for text, applies in listed.items() if applies]
 
 
-def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, Receipt]:
+def _finish(home: Home, plan: Plan, person: str) -> tuple[UPath, Receipt]:
     # Quotes go first: they are recognised by the person's texts, which the last steps delete.
     quoting = quotes.erase_from_rules(home, plan)
     quotes.erase_from_tables(home, plan)
     quotes.erase_from_alerts(home, plan)
     quotes.erase_borrowed(home, plan)
-    remove(home.root / "reports")  # the next run writes them again
+    home.place.remove(home.root / "reports")  # the next run writes them again
     replaced = _erase_versions(home, plan)
     for run_id, agent in plan.runs.items():
         Tracker(home.models, agent).erase_replies(run_id)
@@ -143,14 +140,14 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[Path, Receipt]:
         replaced_versions=replaced,
         out_of_reach=out_of_reach(home, plan) + left + released,
     )
-    path = receipts.write(home.root, receipt)
-    remove(home.events.unfinished_erasure)
+    path = receipts.write(home.place, receipt)
+    home.place.remove(home.events.unfinished_erasure)
     for agent in log.states(home.decisions):
         erased.keep_alerts(deployment_of(home), agent)
     return path, receipt
 
 
-def erase(home: Home, marks: set[Mark], person: str) -> tuple[Path, Receipt]:
+def erase(home: Home, marks: set[Mark], person: str) -> tuple[UPath, Receipt]:
     """Returns the receipt, and where it is. Without marks, this finishes an interrupted erasure."""
     with home.tables.lock, home.decisions.lock, home.models.lock, home.events.lock:
         if home.events.unfinished_erasure.exists():
@@ -163,5 +160,5 @@ def erase(home: Home, marks: set[Mark], person: str) -> tuple[Path, Receipt]:
         buffer.drain(home.events)
         plan, marks, replies = find(home, marks)
         forgotten.keep_out(home.events, marks, replies)
-        write_text(home.events.unfinished_erasure, plan.model_dump_json())
+        home.place.write_text(home.events.unfinished_erasure, plan.model_dump_json())
         return _finish(home, plan, person)

@@ -21,7 +21,6 @@ from feedback_pipeline.rules.fixes.wording import described
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.schemas.erasing import Quoting
 from feedback_pipeline.sql.records import Alert
-from feedback_pipeline.storage import tables
 
 ERASED = "[erased]"
 # What stands between quotation marks, or is a whole example. Then single words, which an LLM may have worked in.
@@ -89,8 +88,8 @@ def erase_borrowed(home: Home, plan: Plan) -> None:
 
     for table in borrowing_tables() if plan.borrowers else ():
         for file in home.tables.files(table):
-            rows = tables.scan_files(table, [file]).collect()
-            tables.write_parquet(update_rows(rows, is_borrower, ["target", "changes"], erase), file)
+            rows = home.place.scan(table, [file]).collect()
+            home.place.write_parquet(update_rows(rows, is_borrower, ["target", "changes"], erase), file)
 
 
 def _may_quote(erased: Quoting, plan: Plan) -> pl.Expr:
@@ -116,8 +115,8 @@ def erase_from_tables(home: Home, plan: Plan) -> None:
     for table, erased in quoting:
         columns, erase = list(dict.fromkeys(erased.columns)), partial(_erase_from_row, erased, plan, redact)
         for file in home.tables.files(table):
-            rows = tables.scan_files(table, [file]).collect()
-            tables.write_parquet(update_rows(rows, _may_quote(erased, plan), columns, erase), file)
+            rows = home.place.scan(table, [file]).collect()
+            home.place.write_parquet(update_rows(rows, _may_quote(erased, plan), columns, erase), file)
 
 
 def erase_from_alerts(home: Home, plan: Plan) -> None:

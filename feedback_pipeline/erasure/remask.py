@@ -12,7 +12,6 @@ from feedback_pipeline.masking.conversations import masked_together
 from feedback_pipeline.masking.mask import Masker, masked_rows, readable_in
 from feedback_pipeline.schemas import EVENTS, RAW, RUNS, SAMPLES
 from feedback_pipeline.settings import Settings
-from feedback_pipeline.storage.sharing import delete_old_versions
 from feedback_pipeline.training.tracking import Tracker
 
 _AS_AN_EVENT = {
@@ -63,6 +62,6 @@ def remask(home: Home) -> dict[str, str]:
         for run_id, agent in runs.select("run_id", "agent_id").collect().rows():
             Tracker(home.models, agent).erase_replies(run_id)
         for folder in ("datasets", "tables", "mlflow"):
-            delete_old_versions(home.root / folder)
+            home.place.delete_old_versions(home.root / folder)
         home.publish_views()
     return {version: replaced[version] for version in known if version in replaced}

@@ -15,7 +15,6 @@ from feedback_pipeline.events.load import BATCH_ROWS
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.sql import buffer, shared_buffer
-from feedback_pipeline.storage.sharing import refreshed
 
 DRAIN_SECONDS = 5
 
@@ -37,7 +36,6 @@ def knows_reply(log: EventLog, message_id: str) -> bool:
     forms = list(dict.fromkeys((message_id, plain, f"{plain}.0" if plain.isdecimal() else plain)))
     if any(map(log.buffer.has_reply, forms)):  # first, since a move adds to the log before it empties the buffer
         return True
-    refreshed(log.root)
     found = (log.scan_stored([week]).filter(pl.col("message_id").is_in(forms)) for week in reversed(log.weeks()))
     return any(rows.select(pl.len()).collect().item() for rows in found)
 

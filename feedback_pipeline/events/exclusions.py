@@ -1,10 +1,10 @@
 """Events that a person has set aside."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
 import polars as pl
+from upath import UPath
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import ids
@@ -12,10 +12,9 @@ from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.hashing import pseudonym
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.sql.records import Exclusion
-from feedback_pipeline.storage import tables
 
 
-def ledger(log: EventLog, import_id: str) -> Path:
+def ledger(log: EventLog, import_id: str) -> UPath:
     """The hashes of an import's events, those that the store already had among them."""
     return log.root / "imports" / f"{import_id}.parquet"
 
@@ -36,7 +35,7 @@ def undo(log: EventLog, number: int, person: str) -> None:
 
 
 def _stored(log: EventLog, pattern: str = "*") -> pl.LazyFrame:
-    return tables.scan_files(RAW, sorted(log.root.glob(f"2*/{pattern}.parquet")))
+    return log.place.scan(RAW, log.glob(f"2*/{pattern}.parquet"))
 
 
 def named(log: EventLog, events: pl.LazyFrame, column: str, pseudonyms: set[str]) -> list[str]:
@@ -63,7 +62,8 @@ def of_users(log: EventLog, pseudonyms: set[str]) -> pl.Expr:
 def _of_imports(log: EventLog, import_ids: set[str]) -> pl.Expr:
     """An event that another import has too, such as the corrected file, stays."""
     own = [_stored(log, f"{import_id}-*").select("content_hash") for import_id in import_ids]
-    ledgers = {file.stem: pl.scan_parquet(file, glob=False) for file in ledger(log, "").parent.glob("*.parquet")}
+    files = log.place.parquet_files(log.glob("imports/*.parquet"))
+    ledgers = {file.stem: pl.scan_parquet(file, glob=False) for file in files}
     hashes = pl.concat(own + [rows for name, rows in ledgers.items() if name in import_ids])
     if others := [rows for name, rows in ledgers.items() if name not in import_ids]:
         hashes = hashes.join(pl.concat(others), on="content_hash", how="anti")

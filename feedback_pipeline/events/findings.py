@@ -119,7 +119,7 @@ def _findings(hashes: pl.Series, every: pl.LazyFrame, calendar: Calendar, timezo
 
 
 def of_import(log: EventLog, import_id: str) -> list[Finding]:
-    hashes = pl.read_parquet(exclusions.ledger(log, import_id), glob=False)["content_hash"]
+    hashes = log.place.scan_as_written(exclusions.ledger(log, import_id)).collect()["content_hash"]
     return _findings(hashes, store.scan_raw(log, log.weeks()), store.calendar(log), log.timezone)
 
 

@@ -56,7 +56,7 @@ def theirs(log: EventLog, events: pl.LazyFrame, marks: set[Mark]) -> Theirs:
 def keep_out(log: EventLog, marks: set[Mark], replies: pl.DataFrame) -> None:
     """Remember people and the replies to them, as keyed hashes."""
     key = log.pseudonym_key()
-    pseudonym_key.record_checksum(log.root.parent)
+    pseudonym_key.record_checksum(log.place)
     hashed = (ForgottenReply(pseudonym(key, agent), pseudonym(key, message)) for agent, message in replies.iter_rows())
     log.decisions.save(*(ForgottenUser(str(mark)) for mark in marks), *hashed)
 

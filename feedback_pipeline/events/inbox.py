@@ -14,7 +14,6 @@ from feedback_pipeline.events.readers import event_files
 from feedback_pipeline.events.store import ingest_source
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.settings import Settings
-from feedback_pipeline.storage.files import write_text
 
 STILL_SECONDS = 10
 """A file that changed more recently may still be being written."""
@@ -32,8 +31,7 @@ class Trouble(NamedTuple):
 
 
 def _ledger(log: EventLog) -> dict[str, Stamp]:
-    file = log.root / "inbox.json"
-    return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+    return dict(json.loads(log.place.read(log.root / "inbox.json") or "{}"))
 
 
 def new_files(log: EventLog, folder: Path, settings: Settings) -> dict[str, Stamp]:
@@ -76,7 +74,7 @@ def _ingest(
             return
         advice = " To give the inbox options, pass them once to `ingest` with --save." * ("--" in str(error))
         yield Trouble("unreadable_file", mask(paths[0].name), f"{error}{advice}")
-    write_text(log.root / "inbox.json", json.dumps(_ledger(log) | files))
+    log.place.write_text(log.root / "inbox.json", json.dumps(_ledger(log) | files))
 
 
 def ingest_inbox(log: EventLog, folder: Path, settings: Settings, mask: Callable[[str], str]) -> Iterator[Trouble]:

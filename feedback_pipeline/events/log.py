@@ -1,73 +1,102 @@
 """The event log: events as received, by week, readable by their owner alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import polars as pl
+from upath import UPath
 
 from feedback_pipeline.events import pseudonym_key
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.sql.buffer import Buffer
 from feedback_pipeline.sql.decisions import Decisions
-from feedback_pipeline.sql.postgres import database_of
+from feedback_pipeline.sql.postgres import Database
 from feedback_pipeline.sql.shared_buffer import SharedBuffer
-from feedback_pipeline.storage.files import Lock, lock_of
-from feedback_pipeline.storage.tables import Tables, scan_files
+from feedback_pipeline.storage.files import Lock
+from feedback_pipeline.storage.place import Place
+from feedback_pipeline.storage.tables import Tables
 
 EXPIRED = "expired.json"
 
 
+def weeks_in(place: Place) -> list[date]:
+    """The weeks that have events, or had them until they expired, oldest first."""
+    files = place.glob(place.root / "raw", "2*/*")
+    return sorted({date.fromisoformat(f.parent.name) for f in files if f.suffix == ".parquet" or f.name == EXPIRED})
+
+
 @dataclass(frozen=True)
 class EventLog:
-    root: Path
+    place: Place
+    database: Database | None
+    """For the buffer, in a shared home."""
     timezone: str
     decisions: Decisions
     """For the imports, and for who is excluded or forgotten."""
     rejected: Tables
 
     @property
+    def root(self) -> UPath:
+        return self.place.root / "raw"
+
+    @property
     def lock(self) -> Lock:
-        return lock_of(self.root.parent, "raw")
+        return self.place.lock("raw")
 
     @property
     def buffer(self) -> Buffer | SharedBuffer:
-        database = database_of(self.root.parent)
-        return SharedBuffer(database.engine) if database else Buffer(self.root / "buffer.sqlite")
+        if self.database:
+            return SharedBuffer(self.database.engine)
+        return Buffer(self.place.local / "raw" / "buffer.sqlite")
 
     @property
     def scratch(self) -> Path:
         """For frames that no check has passed yet."""
-        return self.root / "scratch"
+        return self.place.local / "raw" / "scratch"
 
     @property
-    def unfinished_erasure(self) -> Path:
+    def staging(self) -> Path:
+        """For the events of a file that is still being read."""
+        return self.place.local / "raw" / "staging"
+
+    @property
+    def unfinished_erasure(self) -> UPath:
         """It exists from when an erasure starts until it is done."""
         return self.root / "erasing.json"
 
     def pseudonym_key(self) -> bytes:
         """Raises unless it is the home's own."""
-        return pseudonym_key.read(self.root.parent)
+        return pseudonym_key.read(self.place)
 
-    def files(self, week: date) -> list[Path]:
-        return sorted((self.root / str(week)).glob("*.parquet"))
+    def glob(self, pattern: str) -> list[UPath]:
+        return self.place.glob(self.root, pattern)
+
+    def files(self, week: date) -> list[UPath]:
+        return self.place.glob(self.root / str(week), "*.parquet")
 
     def listing(self, weeks: Iterable[date]) -> list[tuple[str, int]]:
         """It changes whenever one of the weeks gains or loses an event."""
-        return [(file.name, file.stat().st_size) for week in weeks for file in self.files(week)]
+        return [(file.name, file.stat().st_size) for file in self.place.all_on_disk(self.files_of(weeks))]
+
+    def files_of(self, weeks: Iterable[date]) -> list[UPath]:
+        if len(weeks := list(weeks)) == 1:
+            return self.files(weeks[0])
+        by_week = defaultdict[str, list[UPath]](list)
+        for file in self.glob("2*/*.parquet"):
+            by_week[file.parent.name].append(file)
+        return [file for week in weeks for file in by_week[str(week)]]
 
     def weeks(self) -> list[date]:
         """The weeks that have events, oldest first."""
-        stored = {date.fromisoformat(file.parent.name) for file in self.root.glob("2*/*.parquet")}
-        return sorted(stored.union(self.expired_weeks()))
+        return weeks_in(self.place)
 
     def expired_weeks(self) -> list[date]:
         """The weeks whose raw events have been deleted, and whose tables remain."""
-        return sorted(date.fromisoformat(file.parent.name) for file in self.root.glob(f"2*/{EXPIRED}"))
+        return [date.fromisoformat(file.parent.name) for file in self.glob(f"2*/{EXPIRED}")]
 
     def scan_stored(self, weeks: Iterable[date] | None = None) -> pl.LazyFrame:
         """Excluded events too."""
-        return scan_files(
-            RAW, [file for week in (self.weeks() if weeks is None else weeks) for file in self.files(week)]
-        )
+        return self.place.scan(RAW, self.glob("2*/*.parquet") if weeks is None else self.files_of(weeks))

@@ -17,7 +17,7 @@ from feedback_pipeline.events import cells, conversations, exclusions, fields, i
 from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.schemas import CONTRACT, RAW
-from feedback_pipeline.storage.tables import scan_files
+from feedback_pipeline.storage.parquet import scan_files
 
 _COMPARED = [name for name in CONTRACT if name not in ("event_id", "context", "dwell_ms", "rating", "rating_scale")]
 
@@ -50,7 +50,8 @@ def with_former_hashes(log: EventLog, events: pl.DataFrame) -> pl.DataFrame:
     """Each event that the log has in its former reading takes that one's hash, and so is a duplicate."""
     first, last = events.select(pl.min("timestamp").dt.date(), last=pl.max("timestamp").dt.date()).row(0)
     weeks = [week for week in log.weeks() if first - timedelta(days=8) <= week <= last + timedelta(days=1)]
-    if not (files := [f for week in weeks for f in log.files(week) if "from_csv" not in pl.read_parquet_schema(f)]):
+    nearby = log.place.parquet_files(log.files_of(weeks))
+    if not (files := [file for file in nearby if "from_csv" not in pl.read_parquet_schema(file)]):
         return events
     stored = scan_files(RAW, files).filter(~exclusions.condition(log))
     new = events.join(stored.select("content_hash").collect(), "content_hash", "anti")

@@ -6,8 +6,6 @@ from datetime import date
 from feedback_pipeline.events.log import EXPIRED, EventLog
 from feedback_pipeline.events.store import calendar
 from feedback_pipeline.events.versions import lent_by
-from feedback_pipeline.storage.files import remove, write_text
-from feedback_pipeline.storage.sharing import delete_old_versions
 from feedback_pipeline.weeks import WEEK, unfinished_week
 
 
@@ -21,13 +19,13 @@ def expire(log: EventLog, week: date) -> None:
     """Only for a week whose tables are up to date, or its events would be lost."""
     # A week that only a wrong clock has reached has no tables to stand for it.
     if week in calendar(log).begun and not (marker := log.root / str(week) / EXPIRED).exists():
-        write_text(marker, json.dumps(lent_by(log, week)))
+        log.place.write_text(marker, json.dumps(lent_by(log, week)))
     for file in log.files(week):
-        remove(file)
-    delete_old_versions(log.root / str(week))
+        log.place.remove(file)
+    log.place.delete_old_versions(log.root / str(week))
 
 
 def delete_expired_versions(log: EventLog) -> None:
     """What a bucket still keeps of the expired weeks: an expiry was cut short, or an earlier release made it."""
     for week in log.expired_weeks():
-        delete_old_versions(log.root / str(week))
+        log.place.delete_old_versions(log.root / str(week))

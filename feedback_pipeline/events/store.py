@@ -16,8 +16,8 @@ from feedback_pipeline.events.options import Options
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import RAW, REJECTED
 from feedback_pipeline.sql.records import Import
-from feedback_pipeline.storage import tables
-from feedback_pipeline.storage.files import move
+from feedback_pipeline.storage.parquet import scan_files, write_parquet
+from feedback_pipeline.storage.place import PRIVATE
 from feedback_pipeline.weeks import BUSY, CLOCK_SKEW, Calendar, calendar_of, unfinished_week
 
 COLLECTOR = "collector"
@@ -65,9 +65,9 @@ def week_column(timezone: str) -> pl.Expr:
     return pl.col("timestamp").dt.convert_time_zone(timezone).dt.date().dt.truncate("1w").alias("week")
 
 
-def write_private(frame: pl.DataFrame, path: Path) -> None:
+def _write_staged(frame: pl.DataFrame, path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    tables.write_parquet(frame, path, mode=0o600)
+    write_parquet(frame, path, PRIVATE)
 
 
 def _by_week(log: EventLog, events: pl.DataFrame) -> Iterable[tuple[date, pl.DataFrame]]:
@@ -89,7 +89,7 @@ def ingest_source(log: EventLog, source: Source, mask: Callable[[str], str]) -> 
 
     `mask` cleans the source's name, which `rejected` shows.
     """
-    staging = log.root / "staging"
+    staging = log.staging
     with log.lock:
         shutil.rmtree(staging, ignore_errors=True)
         try:
@@ -102,15 +102,14 @@ def ingest_source(log: EventLog, source: Source, mask: Callable[[str], str]) -> 
                 log.rejected.write(REJECTED, frame, import_id)
             if hashes.is_empty() and not withheld:
                 raise no_usable_row(source)
-            write_private(hashes.to_frame(), exclusions.ledger(log, import_id))
+            log.place.write_parquet(hashes.to_frame(), exclusions.ledger(log, import_id), PRIVATE)
             if is_news:  # yesterday's export, read again, doesn't take back today's
                 _update_stored(log, staging)
                 log.decisions.save(Import(import_id, mask(source.name), len(hashes)))
             weeks = set()
             for file in sorted(staging.glob("2*/*.parquet")):
                 weeks.add(date.fromisoformat(file.parent.name))
-                (log.root / file.parent.name).mkdir(mode=0o700, exist_ok=True)
-                move(file, log.root / file.parent.name / f"{import_id}-{file.name}")
+                log.place.move(file, log.root / file.parent.name / f"{import_id}-{file.name}")
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     return Ingested(import_id, accepted, len(hashes) - accepted, source.rejections, sorted(weeks), withheld)
@@ -125,21 +124,24 @@ def _stage(log: EventLog, batches: Iterable[pl.DataFrame], staging: Path) -> tup
         for week, own in _by_week(log, admitted):
             events = overlaps.with_stored_hashes(own, log.scan_stored([week]))
             hashes.append(events["content_hash"])
-            files = [*log.files(week), *(staging / str(week)).glob("*.parquet")]
-            if (new := _not_in(events, tables.scan_files(RAW, files))).height:
+            files = [*log.place.parquet_files(log.files(week)), *(staging / str(week)).glob("*.parquet")]
+            if (new := _not_in(events, scan_files(RAW, files))).height:
                 written += new.height
-                write_private(new, staging / str(week) / f"{digest(new['content_hash'][0], new.height)}.parquet")
+                _write_staged(new, staging / str(week) / f"{digest(new['content_hash'][0], new.height)}.parquet")
             if (again := events.join(new, on="content_hash", how="anti", maintain_order="left")).height:
-                write_private(again, staging / _AGAIN / str(week) / f"{number:06}.parquet")
+                _write_staged(again, staging / _AGAIN / str(week) / f"{number:06}.parquet")
     return pl.concat(hashes), written, withheld
 
 
 def _update_stored(log: EventLog, staging: Path) -> None:
     for part in sorted((staging / _AGAIN).glob("*/*.parquet")):
-        events, week = tables.scan_files(RAW, [part]).collect(), part.parent.name
-        for file in (*log.files(date.fromisoformat(week)), *(staging / week).glob("*.parquet")):
-            if (rows := overlaps.brought_up_to_date(tables.scan_files(RAW, [file]), events)) is not None:
-                write_private(rows, file)
+        events, week = scan_files(RAW, [part]).collect(), part.parent.name
+        for stored in log.files(date.fromisoformat(week)):
+            if (rows := overlaps.brought_up_to_date(log.place.scan(RAW, [stored]), events)) is not None:
+                log.place.write_parquet(rows, stored, PRIVATE)
+        for staged in list((staging / week).glob("*.parquet")):
+            if (rows := overlaps.brought_up_to_date(scan_files(RAW, [staged]), events)) is not None:
+                _write_staged(rows, staged)
 
 
 def append(log: EventLog, events: pl.DataFrame) -> None:
@@ -149,9 +151,7 @@ def append(log: EventLog, events: pl.DataFrame) -> None:
             if (new := _not_in(own, log.scan_stored([week]))).height:
                 files = [file for file in log.files(week) if file.name.startswith(COLLECTOR)]
                 path = log.root / str(week) / f"{COLLECTOR}-{int(files[-1].stem[-6:]) + 1 if files else 0:06}.parquet"
-                if (
-                    files
-                    and (last := tables.scan_files(RAW, files[-1:])).select(pl.len()).collect().item() < BATCH_ROWS // 2
-                ):
+                last = log.place.scan(RAW, files[-1:])
+                if files and last.select(pl.len()).collect().item() < BATCH_ROWS // 2:
                     new, path = pl.concat([last.collect(), new]), files[-1]
-                write_private(new, path)
+                log.place.write_parquet(new, path, PRIVATE)

@@ -55,7 +55,7 @@ def week_versions(log: EventLog, through: date = date.max) -> dict[date, tuple[s
     events, borrowed = _events(log, through), defaultdict[str, int](int)
     for _, later, total in _lent(events).iter_rows():
         borrowed[str(later)] += total
-    for marker in log.root.glob(f"2*/{EXPIRED}"):
+    for marker in log.glob(f"2*/{EXPIRED}"):
         for later, total in json.loads(marker.read_text()).items():
             borrowed[later] += total
     sums = events.group_by("week").agg(

@@ -41,7 +41,7 @@ def _require_sound(home: Home, week: date, version: str) -> None:
 
 def traffic_in(home: Home) -> Callable[..., Traffic]:
     """`recent_traffic`, from its `agent` on."""
-    label = partial(remembered_labels, home.root / "cache" / "recent_labels.parquet", home.events, home.settings)
+    label = partial(remembered_labels, home.local / "cache" / "recent_labels.parquet", home.events, home.settings)
     return partial(
         recent_traffic,
         home.events,

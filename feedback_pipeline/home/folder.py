@@ -6,78 +6,100 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from upath import UPath
 
 from feedback_pipeline import settings_file
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import pseudonym_key, store
-from feedback_pipeline.events.log import EventLog
-from feedback_pipeline.home import shared
+from feedback_pipeline.events.log import EventLog, weeks_in
+from feedback_pipeline.home import old_settings, shared
 from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.decisions import Decisions
-from feedback_pipeline.sql.postgres import SCHEMA_NOTE, database_of, new_schema_name
+from feedback_pipeline.sql.postgres import Database
 from feedback_pipeline.sql.views import catalog
-from feedback_pipeline.storage.files import lock_of, write_text
-from feedback_pipeline.storage.sharing import GLANCE_SECONDS, address_of, fetched, refreshed
+from feedback_pipeline.storage.files import Lock, write_text
+from feedback_pipeline.storage.place import Folder, Place
 from feedback_pipeline.storage.tables import Tables
 from feedback_pipeline.weeks import Calendar, window_of
 
 if TYPE_CHECKING:
     from feedback_pipeline.masking.mask import Masker
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER = "home.json"
 SETTINGS = "settings.toml"
+CLASSIFIER = "classifier.json.gz"
 UNFINISHED_COPY = "copying.txt"
-_MADE_AFTER_THE_KEY = ("state.sqlite", SCHEMA_NOTE)
+_MADE_AFTER_THE_KEY = ("state.sqlite", shared.SCHEMA_NOTE)
 """A folder with one of these has had a key, and a new one wouldn't be the same."""
 
 
 @dataclass(frozen=True)
 class Home:
-    root: Path
+    place: Place
+    database: Database | None
+    """A shared home's."""
     settings: Settings
 
     @cached_property
     def tables(self) -> Tables:
-        for folder in ("tables", "reports"):
-            refreshed(self.root / folder, GLANCE_SECONDS)
-        return Tables(self.root)
+        return Tables(self.place)
 
     @cached_property
     def decisions(self) -> Decisions:
-        return Decisions(self.root, self.tables)
+        return Decisions(self.place, self.database, self.tables)
 
     @cached_property
     def events(self) -> EventLog:
-        return EventLog(
-            refreshed(self.root / "raw", GLANCE_SECONDS), self.settings.timezone, self.decisions, self.tables
-        )
+        return EventLog(self.place, self.database, self.settings.timezone, self.decisions, self.tables)
 
     @cached_property
     def models(self) -> ModelStore:
-        return ModelStore(self.root, self.settings.storage, self.tables, self.decisions)
+        return ModelStore(self.place, self.database, self.settings.storage, self.tables, self.decisions)
+
+    @property
+    def root(self) -> UPath:
+        return self.place.root
+
+    @property
+    def local(self) -> Path:
+        """For what is this host's alone, such as `cache/` and `dagster/`. In a folder home it is `root`."""
+        return self.place.local
 
     @property
     def address(self) -> str:
-        """What `--home` takes. The `root` of a shared home is only this host's cache."""
-        return address_of(self.root)
+        """What `--home` takes."""
+        return self.place.address
+
+    def lock(self, name: str) -> Lock:
+        """A further one, beside those of the stores. Take it before theirs."""
+        return self.place.lock(name)
+
+    def is_locked(self, name: str) -> bool:
+        return self.place.is_locked(name)
 
     @property
     def classifier_file(self) -> Path:
-        """The team's refitted classifier. The shipped one serves while there is none."""
-        return self.root / "classifier.json.gz"
+        """The team's refitted classifier, on this host's disk. The shipped one serves while there is none."""
+        return self.place.on_disk(self.root / CLASSIFIER)
 
     @property
     def regression_file(self) -> Path | None:
         return self.resolve(self.settings.evaluation.regression_file)
 
     def resolve(self, path: str | None) -> Path | None:
-        """A path from the settings."""
-        return fetched(self.root / Path(path).expanduser()) if path else None
+        """A path from the settings, on this host's disk."""
+        if not path:
+            return None
+        given = Path(path).expanduser()
+        if given.is_absolute() or ".." in given.parts:
+            return self.local / given
+        return self.place.on_disk(self.root / given.as_posix())
 
     def calendar(self) -> Calendar:
         return store.calendar(self.events)
@@ -96,13 +118,49 @@ class Home:
         catalog.publish(self.tables, self.settings.timezone)
 
 
-def locate(option: Path | str | None) -> Path:
+def locate(option: Path | str | None) -> UPath:
+    """The root that an option, the environment or the default names. It creates nothing, and calls no server."""
     named = str(option or os.environ.get("FEEDBACK_HOME") or "feedback-home")
-    return shared.attach(named) if shared.is_address(named) else Path(named).expanduser().resolve()
+    return shared.root_at(named) if shared.is_address(named) else UPath(Path(named).expanduser().resolve())
 
 
-def exists(root: Path, within_seconds: float = GLANCE_SECONDS) -> bool:
-    return (refreshed(root, within_seconds) / MARKER).is_file()
+def reach(root: Path | UPath) -> tuple[Place, Database | None]:
+    """Where a home is, or would be. It creates nothing."""
+    return (Folder(Path(root).resolve()), None) if isinstance(root, Path) else shared.connect(root)
+
+
+def _stored_marker(place: Place) -> dict[str, Any] | None:
+    if (data := place.read(place.root / MARKER)) is None:
+        return None
+    marker = json.loads(data)
+    if marker["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{place.address} has format version {marker['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade feedback-pipeline."
+        )
+    return dict(marker)
+
+
+def _settings(place: Place, marker: dict[str, Any] | None) -> Settings:
+    text = settings_file.text_of(file := place.root / SETTINGS)
+    if marker and marker["format_version"] < 3:  # it isn't migrated yet, and this user may only be able to read it
+        text = old_settings.upgraded(text)
+    return settings_file.parse(text, str(file))
+
+
+def exists(root: Path | UPath) -> bool:
+    return (reach(root)[0].root / MARKER).is_file()
+
+
+def settings_at(root: Path | UPath) -> Settings:
+    """The defaults where there are none yet. It creates and migrates nothing."""
+    place, _ = reach(root)
+    return _settings(place, _stored_marker(place)) if (place.root / SETTINGS).exists() else Settings()
+
+
+def weeks_at(root: Path | UPath) -> list[date]:
+    """The weeks that have events, oldest first, from the names of their files. It creates and migrates nothing."""
+    return weeks_in(reach(root)[0])
 
 
 def _marker(home: Home) -> dict[str, object]:
@@ -110,66 +168,68 @@ def _marker(home: Home) -> dict[str, object]:
     return versions | {"timezone": home.settings.timezone, "root": home.address}
 
 
-def bring_up_to_date(home: Home, found: dict[str, object]) -> None:
+def bring_up_to_date(home: Home, found: dict[str, Any]) -> None:
     """The marker is written last, so whatever is cut short is done again."""
     from feedback_pipeline.home import upgrade
 
-    if found.get("format_version") != FORMAT_VERSION:
-        upgrade.from_format_1(home.decisions, home.events, home.tables)
-    elif found.get("revision") != migrations.HEAD:
+    if found.get("revision") != migrations.HEAD:
         upgrade.create_tables(home.decisions)
-    if found.get("format_version") == 1:
-        upgrade.keep_metric(home.root / SETTINGS)
-    if found and "revision" not in found:  # as releases 0.2.0 and 0.3.0 wrote the marker
-        upgrade.name_replay_outcomes(home.decisions)
-        upgrade.move_extended_tests(home.decisions)
-    upgrade.relocate(home.root)
+    if found and found["format_version"] < 2:
+        upgrade.from_format_1(home.events, home.tables)
+    if found and found["format_version"] < 3:
+        upgrade.from_format_2(home.root / SETTINGS, home.decisions, home.models, home.masker)
+    upgrade.relocate(home.models)
     if found:
         home.publish_views()
-    refreshed(home.root / "raw")
-    pseudonym_key.record_checksum(home.root)
-    write_text(home.root / MARKER, json.dumps(_marker(home)))
+    pseudonym_key.record_checksum(home.place)
+    home.place.write_text(home.root / MARKER, json.dumps(_marker(home)))
 
 
-def open_home(root: Path) -> Home:
-    if not (exists(root) or exists(root, within_seconds=0)):
-        raise UserError(f"There is no home at {address_of(root)}. Run `feedback-pipeline ingest FILE`, or pass --home.")
-    marker = json.loads((root / MARKER).read_text())
-    if marker["format_version"] > FORMAT_VERSION:
-        raise UserError(
-            f"{address_of(root)} has format version {marker['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade feedback-pipeline."
-        )
-    if database := database_of(root):
+def open_home(root: Path | UPath) -> Home:
+    place, database = reach(root)
+    if not (marker := _stored_marker(place)):
+        raise UserError(f"There is no home at {place.address}. Run `feedback-pipeline ingest FILE`, or pass --home.")
+    if database:
+        shared.use_noted_schema(place, database)
         database.require_schema()
-    home = Home(root.resolve(), settings_file.read(root / SETTINGS))
+    place.drop_stale_copies()
+    home = Home(place, database, _settings(place, marker))
     if home.settings.timezone != marker["timezone"] and home.events.weeks():
         raise UserError(
             f"The events in {home.address} are filed by weeks in {marker['timezone']}. Set `timezone` back, or "
             "make a new home with `init --timezone` and ingest them there."
         )
-    if marker != _marker(home) and os.access(root, os.W_OK):  # an analyst may only be able to read it
-        with lock_of(root, "home"):
-            bring_up_to_date(home, json.loads((root / MARKER).read_text()))
-        return Home(home.root, settings_file.read(root / SETTINGS))
+    is_writable = database or os.access(place.local, os.W_OK)  # an analyst may only be able to read it
+    if marker != _marker(home) and is_writable:
+        with home.lock("home"):
+            bring_up_to_date(home, _stored_marker(place) or {})
     return home
 
 
-def ensure_home(root: Path, settings: Settings | None = None) -> Home:
+def prepare_working_folder(place: Place) -> None:
+    (place.local / "raw").mkdir(mode=0o700, exist_ok=True)
+    if not (place.local / ".gitignore").exists():
+        write_text(place.local / ".gitignore", "*\n")  # a home inside a checkout must not be committed
+
+
+def _create(place: Place, database: Database | None, settings: Settings) -> None:
+    if (place.root / UNFINISHED_COPY).exists():
+        raise UserError(f"A copy to {place.address} was cut short. Run `feedback-pipeline copy` again.")
+    prepare_working_folder(place)
+    if not any((place.root / name).exists() for name in (pseudonym_key.FILE, *_MADE_AFTER_THE_KEY)):
+        pseudonym_key.create(place)
+    if not (place.root / SETTINGS).exists():
+        place.write_text(place.root / SETTINGS, settings_file.render(settings))
+    if database:
+        shared.note_schema(place, database)
+    bring_up_to_date(Home(place, database, _settings(place, None)), {})
+
+
+def ensure_home(root: Path | UPath, settings: Settings | None = None) -> Home:
     """Open the home at `root`, creating it if need be. A settings file that is already there is kept."""
     if not exists(root):
-        with lock_of(root, "home"):
-            if not exists(root, within_seconds=0):
-                if (root / UNFINISHED_COPY).exists():
-                    raise UserError(f"A copy to {address_of(root)} was cut short. Run `feedback-pipeline copy` again.")
-                refreshed(root / "raw").mkdir(mode=0o700, exist_ok=True)
-                if not any((root / name).exists() for name in (pseudonym_key.FILE, *_MADE_AFTER_THE_KEY)):
-                    pseudonym_key.create(root)
-                initial = {
-                    SETTINGS: settings_file.render(settings or Settings()),
-                    ".gitignore": "*\n",  # a home inside a checkout must not be committed
-                } | ({SCHEMA_NOTE: new_schema_name()} if database_of(root) else {})
-                for name in (name for name in initial if not (root / name).exists()):
-                    write_text(root / name, initial[name])
-                bring_up_to_date(Home(root.resolve(), settings_file.read(root / SETTINGS)), {})
+        place, database = reach(root)
+        with place.lock("home"):
+            if not exists(root):
+                _create(place, database, settings or Settings())
     return open_home(root)

@@ -3,21 +3,26 @@
 import json
 import re
 import shutil
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
-import tomlkit
+from upath import UPath
 
+from feedback_pipeline import settings_file
 from feedback_pipeline.events.log import EXPIRED, EventLog
+from feedback_pipeline.home import old_settings, old_shared_home
+from feedback_pipeline.masking.mask import Masker
+from feedback_pipeline.model_store import ModelStore
+from feedback_pipeline.rules import store
+from feedback_pipeline.rules.scope import UNNAMED
 from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.mlflow_store import mlflow_engine
-from feedback_pipeline.sql.postgres import database_of
 from feedback_pipeline.sql.records import StoredRule
 from feedback_pipeline.storage import outcomes
-from feedback_pipeline.storage.files import portable, rooted, write_text
+from feedback_pipeline.storage.files import portable, rooted
 from feedback_pipeline.storage.outcomes import Outcome
-from feedback_pipeline.storage.sharing import address_of, refreshed
 from feedback_pipeline.storage.tables import Tables
 
 
@@ -34,28 +39,44 @@ def _from_receipt(receipt: Path) -> Outcome:
 
 
 def create_tables(decisions: Decisions) -> None:
-    if database := database_of(decisions.root):
-        database.create_schemas()
-    migrations.upgrade(decisions, (not database and migrations.logged_root(decisions.root)) or decisions.root)
+    if decisions.database:
+        decisions.database.create_schemas()
+    root = decisions.place.local
+    migrations.upgrade(decisions, (not decisions.database and migrations.logged_root(root)) or root)
 
 
-def from_format_1(decisions: Decisions, events: EventLog, tables: Tables) -> None:
-    """It also sets a new home up, which is one of format 1 with nothing in it."""
-    create_tables(decisions)
+def from_format_1(events: EventLog, tables: Tables) -> None:
+    """Such a home is a folder."""
     with tables.lock:
-        for receipt in tables.root.glob("receipts/*/*.json"):
+        for receipt in tables.place.local.glob("receipts/*/*.json"):
             outcomes.write(tables, receipt.parent.name, date.fromisoformat(receipt.stem), _from_receipt(receipt))
-        for marker in events.root.glob(f"2*/{EXPIRED}"):
-            write_text(marker, "{}")
-        shutil.rmtree(tables.root / "receipts", ignore_errors=True)
+        for marker in events.glob(f"2*/{EXPIRED}"):
+            events.place.write_text(marker, "{}")
+        shutil.rmtree(tables.place.local / "receipts", ignore_errors=True)
 
 
-def keep_metric(settings: Path) -> None:
-    """A home of format 1 whose file names no metric has been gating on that format's default."""
-    document = tomlkit.parse(settings.read_text(encoding="utf-8-sig"))
-    if "metric" not in document.setdefault("rollout", tomlkit.table()):
-        document["rollout"]["metric"] = "edit_rate"
-        write_text(settings, tomlkit.dumps(document))
+def from_format_2(settings: UPath, decisions: Decisions, models: ModelStore, masker: Callable[[], Masker]) -> None:
+    text = settings_file.text_of(settings)
+    if (upgraded := old_settings.upgraded(text)) != text:
+        settings_file.save(decisions.place, settings, upgraded)
+    name_replay_outcomes(decisions)
+    _mask_rules(decisions, masker)
+    move_extended_tests(decisions)
+    if models.database:
+        old_shared_home.move_versions_out_of_git(models)
+
+
+def _mask_rules(decisions: Decisions, masker: Callable[[], Masker]) -> None:
+    """Release 0.3.0 named a scope by one customer's request, and left names in a rule's evidence."""
+    with decisions.lock:
+        if not (rules := store.read(decisions)):
+            return
+        mask = masker().mask_one
+        for rule in rules:
+            scope = re.sub("like “.*?”(?=, from a cosine)", UNNAMED, rule.scope)
+            masked = rule.model_copy(update={"scope": scope, "changes": list(map(mask, rule.changes))})
+            if masked != rule:
+                store.save(decisions, masked)
 
 
 def name_replay_outcomes(decisions: Decisions) -> None:
@@ -78,21 +99,22 @@ def name_replay_outcomes(decisions: Decisions) -> None:
 
 def move_extended_tests(decisions: Decisions) -> None:
     """Release 0.3.0 wrote a running test of fixes, a model or a system prompt under `extended_test`."""
+    place = decisions.place
     with decisions.lock:
-        for file in refreshed(decisions.root / "releases").glob("*.json"):
+        for file in place.glob(place.root / "releases", "*.json"):
             text = file.read_text(encoding="utf-8")
             if '"extended_test":' in text:
                 stored = json.loads(text)
                 stored["test"] = stored.pop("extended_test", stored["test"])
-                write_text(file, json.dumps(stored, ensure_ascii=False, indent=2))
+                place.write_text(file, json.dumps(stored, ensure_ascii=False, indent=2))
 
 
-def relocate(root: Path) -> None:
+def relocate(models: ModelStore) -> None:
     """MLflow and the assistants that read the release files need full paths."""
-    address = address_of(root)
-    if engine := mlflow_engine(root):
-        migrations.point_mlflow_at(address if database_of(root) else root.as_uri(), engine)
-    for file in refreshed(root / "releases").glob("*.json"):
+    place = models.place
+    if engine := mlflow_engine(place, models.database):
+        migrations.point_mlflow_at(place.uri, engine)
+    for file in place.glob(place.root / "releases", "*.json"):
         text = file.read_text(encoding="utf-8")
         if adapter := re.search(r'"location": ("[^"]*)/models/[^"/]+"', text):
-            write_text(file, rooted(portable(text, json.loads(f'{adapter[1]}"')), address))
+            place.write_text(file, rooted(portable(text, json.loads(f'{adapter[1]}"')), place.address))

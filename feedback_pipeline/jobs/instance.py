@@ -10,7 +10,6 @@ import yaml
 
 from feedback_pipeline.home.assembly import alerts_of
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.sql.postgres import database_of
 from feedback_pipeline.storage.files import write_text
 
 _SETTINGS = {
@@ -27,10 +26,10 @@ _KEPT_OPEN: dict[str, object] = {"module": "feedback_pipeline.jobs.event_storage
 
 def instance_folder(home: Home) -> str:
     """Its settings gain what they lack, and keep what the team has set."""
-    file = home.root / "dagster" / "dagster.yaml"
+    file = home.local / "dagster" / "dagster.yaml"
     found = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
     wanted = found | {name: values | found.get(name, {}) for name, values in _SETTINGS.items()}
-    if database := database_of(home.root):
+    if database := home.database:
         wanted["storage"] = {"postgres": {"postgres_url": str(database.url("_dagster"))}}
     if wanted != found:
         write_text(file, yaml.safe_dump(wanted))
@@ -43,13 +42,13 @@ def command_instance(home: Home) -> dg.DagsterInstance:
     if not {"storage", "event_log_storage"} & yaml.safe_load((folder / "dagster.yaml").read_bytes()).keys():
         overrides["event_log_storage"] = _KEPT_OPEN | {"config": {"base_dir": str(folder / "history" / "runs")}}
     instance = dg.DagsterInstance.local_temp(str(folder), overrides)
-    if database_of(home.root):  # or it connects afresh for each event
+    if home.database:  # or it connects afresh for each event
         instance.optimize_for_webserver(statement_timeout=0, pool_recycle=60, max_overflow=-1)
     return instance
 
 
 def _is_alive(home: Home, start: dg.EventLogRecord) -> bool:
-    if database := database_of(home.root):
+    if database := home.database:
         return time.time() - start.timestamp < _STARTING_SECONDS or database.is_taken(start.run_id)
     try:
         process = psutil.Process(start.event_log_entry.get_dagster_event().pid)

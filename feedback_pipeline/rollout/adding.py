@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,12 @@ from safetensors import SafetensorError, safe_open
 from feedback_pipeline.contract.event import MAX_ID_CHARS, MAX_REPLY_CHARS
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.hashing import digest
+from feedback_pipeline.hashing import digest, file_digest
 from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rollout import gate, log, release_replay, serving
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.log import Candidate, Decision
 from feedback_pipeline.rollout.release_replay import Replayed
-from feedback_pipeline.storage.files import replacing
 
 _CONFIG = "adapter_config.json"
 
@@ -56,11 +54,10 @@ def adapter_part(folder: Path, models: ModelStore) -> dict[str, Any]:
             base = {"base_model": config.get("base_model_name_or_path"), "base_revision": config.get("revision")}
     except (OSError, ValueError, AttributeError, SafetensorError) as error:
         raise UserError(f"{folder} isn't a peft adapter, which has {_CONFIG} and {serving.WEIGHTS}: {error}.") from None
-    own = models.folder(f"added-{digest(serving.adapter_at(folder).sha256, config)}")
+    own = f"added-{digest(file_digest(folder / serving.WEIGHTS), config)}"
     for name in (_CONFIG, serving.WEIGHTS):
-        with replacing(own / name) as scratch:
-            shutil.copyfile(folder / name, scratch)
-    return {"adapter": serving.adapter_at(own), **base}
+        models.place.write_file(folder / name, models.location(own) / name)
+    return {"adapter": serving.stored_adapter(models, own), **base}
 
 
 def _candidate(deployment: Deployment, state: log.State, parts: dict[str, Any]) -> Candidate:
@@ -89,7 +86,9 @@ def add(
             raise UserError(f"That is {other.release.release_id}, which is {where} already.")
     obstacle = release_replay.why_not(deployment.settings.rules.assistant, candidate.release, "adapter" in parts)
     if newest_edits and not obstacle:
-        replayed = release_replay.replay(newest_edits(), live, candidate.release, deployment.settings)
+        replayed = release_replay.replay(
+            newest_edits(), live, candidate.release, deployment.models, deployment.settings
+        )
     else:
         replayed = Replayed(f"It wasn't replayed: {obstacle or f'{person} skipped that'}.")
     if replayed.has_failed:

@@ -31,7 +31,7 @@ def _with_heirs(rules: list[Record], rule_ids: set[str]) -> set[str]:
 def warnings(deployment: Deployment, agent: str) -> dict[str, str]:
     """Each part of the live release that learned from an erased person, with what to say of it."""
     state = log.read(deployment.decisions, agent)
-    if not state.live or not (erasures := receipts.read(deployment.decisions.root)):
+    if not state.live or not (erasures := receipts.read(deployment.decisions.place)):
         return {}
     live, found = rule_sets.served(state.live.release, rule_sets.withdrawn(deployment, agent)), {}
     if _has_adapter(live, state, {name for receipt in erasures for name in receipt.adapters}):

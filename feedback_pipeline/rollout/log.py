@@ -137,7 +137,7 @@ class State:
 
 
 def _entry(decisions: Decisions, row: LogEntry) -> Entry:
-    return _ENTRY.validate_json(rooted(row.entry, decisions.root))
+    return _ENTRY.validate_json(rooted(row.entry, decisions.place.address))
 
 
 def states(decisions: Decisions, agent: str | None = None) -> dict[str, State]:
@@ -159,7 +159,7 @@ def looks(decisions: Decisions, agent: str, release_id: str | None) -> list[Deci
 
 def append(decisions: Decisions, agent: str, *entries: Entry) -> None:
     subjects = [f"{e.release_id} {e.stage}" if isinstance(e, Decision) else None for e in entries]
-    texts = [portable(entry.model_dump_json(), decisions.root) for entry in entries]
+    texts = [portable(entry.model_dump_json(), decisions.place.address) for entry in entries]
     decisions.save(*(LogEntry(agent, *row) for row in zip(texts, subjects, strict=True)))
 
 

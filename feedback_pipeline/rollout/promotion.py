@@ -47,7 +47,7 @@ def _started(candidate: Candidate, plan: Plan, canary: Test | None = None, **why
 def _unsound(deployment: Deployment, candidate: Candidate) -> str | None:
     """Why a candidate mustn't go further, whatever its test says."""
     adapter = candidate.release.adapter
-    if adapter and not serving.is_intact(adapter):
+    if adapter and not serving.is_intact(deployment.models, adapter):
         return f"The adapter in {adapter.location} is missing, or has changed since it was evaluated."
     if candidate.dataset_version:
         try:

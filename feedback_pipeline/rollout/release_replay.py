@@ -18,7 +18,7 @@ from feedback_pipeline.edits.entities import figures
 from feedback_pipeline.edits.stages import label_alone
 from feedback_pipeline.encoders.running import embed
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.model_store import adapter_folder
+from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rules import llm
 from feedback_pipeline.schemas import EDITS
 from feedback_pipeline.settings import Llm, Settings
@@ -41,10 +41,10 @@ def _turns(case: dict[str, str], release: Release | None) -> list[chat.Message]:
     return chat.with_passages(turns, chat.passages_of(case["retrieved"]))
 
 
-def _answers(cases: list[dict[str, str]], release: Release | None, settings: Settings) -> list[str]:
+def _answers(cases: list[dict[str, str]], release: Release | None, models: ModelStore, settings: Settings) -> list[str]:
     assistant = settings.rules.assistant
     if release and release.adapter and not assistant.url:
-        complete = llm.local(str(assistant.model), adapter=adapter_folder(release))
+        complete = llm.local(str(assistant.model), adapter=models.adapter_folder(release))
     else:
         complete = llm.connect(assistant.model_copy(update={"model": (release and release.model) or assistant.model}))
     return complete([_turns(case, release) for case in cases], settings.evaluation.max_new_tokens)
@@ -71,14 +71,16 @@ def newest_edits(events: pl.LazyFrame, agent: str, settings: Settings) -> pl.Dat
     return label_alone(raw, settings, classifier.load()).filter(agent_id=agent).sort("timestamp", "content_hash")
 
 
-def replay(edits: pl.DataFrame, live: Release | None, candidate: Release, settings: Settings) -> Replayed:
+def replay(
+    edits: pl.DataFrame, live: Release | None, candidate: Release, models: ModelStore, settings: Settings
+) -> Replayed:
     """`edits` are masked rows of that view, oldest first. It fails if a sign test shows more answers to be worse."""
     is_outcome = pl.col("feedback_type").is_in(["accepted", "text_correction"])
     usable = edits.filter(is_outcome, pl.col("drop_reason").is_null()).drop_nulls(["context", "original"])
     newest = usable.unique("context", keep="last", maintain_order=True).tail(2 * settings.rules.replay_requests)
     if not (cases := newest.select(_COLUMNS).to_dicts()):
         return Replayed("It wasn't replayed: no request has been logged with its `context` and an outcome.")
-    new, old = _answers(cases, candidate, settings), _answers(cases, live, settings)
+    new, old = _answers(cases, candidate, models, settings), _answers(cases, live, models, settings)
     if not any(old + new):
         raise UserError(
             "Every answer was empty or cut off. Raise evaluation.max_new_tokens, or rules.assistant.reasoning_tokens."

@@ -40,9 +40,7 @@ def with_rule_set(deployment: Deployment, agent: str, model: Candidate | None) -
     if any(rule.scopes for rule in rules):
         from feedback_pipeline.rules import encoder
 
-        parts["encoder"] = encoder.publish(
-            deployment.settings.patterns.encoder, deployment.models.release_file(agent).parent
-        )
+        parts["encoder"] = encoder.publish(deployment.settings.patterns.encoder, deployment.models.place)
     base = model or Candidate(release=Release(release_id=""), week=deployment.calendar().current)
     return base.model_copy(update={"release": base.release.model_copy(update=parts | {"release_id": "+".join(names)})})
 

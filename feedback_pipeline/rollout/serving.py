@@ -3,26 +3,24 @@
 The log is written first and these follow from it, so a crash between any two heals at the next call.
 """
 
-from pathlib import Path
-
 from feedback_pipeline.contract.release import Adapter, ReleaseFile
 from feedback_pipeline.hashing import file_digest
+from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.progress import say
 from feedback_pipeline.rollout import erased, log, rule_sets
 from feedback_pipeline.rollout.deployment import Deployment
-from feedback_pipeline.storage.files import portable, rooted, write_text
-from feedback_pipeline.storage.sharing import address_of, fetched
 from feedback_pipeline.training.tracking import Tracker, without_retries
 
 WEIGHTS = "adapter_model.safetensors"
 
 
-def adapter_at(folder: Path) -> Adapter:
-    return Adapter(location=str(folder), sha256=file_digest(folder / WEIGHTS))
+def stored_adapter(models: ModelStore, run_id: str) -> Adapter:
+    return Adapter(location=str(models.location(run_id)), sha256=file_digest(models.folder(run_id) / WEIGHTS))
 
 
-def is_intact(adapter: Adapter) -> bool:
-    return (fetched(Path(adapter.location)) / WEIGHTS).is_file() and adapter_at(Path(adapter.location)) == adapter
+def is_intact(models: ModelStore, adapter: Adapter) -> bool:
+    weights = models.on_disk(adapter) / WEIGHTS
+    return weights.is_file() and file_digest(weights) == adapter.sha256
 
 
 def _point_alias(deployment: Deployment, agent: str, model_version: str | None) -> None:
@@ -44,11 +42,10 @@ def publish(deployment: Deployment, agent: str) -> None:
         test = state.testing.test if state.testing else None
         test = test and test.model_copy(update={"candidate": rule_sets.served(test.candidate, gone)})
         text = ReleaseFile(agent_id=agent, live=live, test=test).model_dump_json(indent=2)
-        text = rooted(portable(text, root := deployment.models.root), address_of(root))  # for servers on other hosts
-        path = deployment.models.release_file(agent)
+        place, path = deployment.models.place, deployment.models.release_file(agent)
         # The file goes first: a rollback must reach customers even while MLflow is down.
-        if not path.exists() or path.read_text(encoding="utf-8") != text:
-            write_text(path, text)
+        if place.read(path) != text.encode():
+            place.write_text(path, text)
         rule_sets.follow_log(deployment, agent, state)
         if any(change.stage == "live" and change.candidate.release.model_version for change in state.changes):
             _point_alias(deployment, agent, live.model_version if live else None)

@@ -9,7 +9,6 @@ from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.log import Candidate, Decision
 from feedback_pipeline.rules import store
 from feedback_pipeline.stage import ByAgent, Result, Summary, by_agent
-from feedback_pipeline.storage.sharing import address_of
 from feedback_pipeline.training.summaries import Evaluated, Model
 
 _OLD = "a later week is current, and an old one never changes what is live"
@@ -54,7 +53,7 @@ def _is_old(deployment: Deployment, week: date) -> bool:
 def _candidate(deployment: Deployment, week: date, model: Model) -> Candidate:
     release = Release(
         release_id=f"{week}-{model.method}-{model.run_id[:6]}",
-        adapter=serving.adapter_at(deployment.models.folder(model.run_id)),
+        adapter=serving.stored_adapter(deployment.models, model.run_id),
         **model.model_dump(include={"base_model", "base_revision", "model_version"}),
     )
     return Candidate(
@@ -94,7 +93,7 @@ def describe(deployment: Deployment, agent: str) -> Serving:
         in_test=test and f"{test.experiment}, for {test.candidate_share:.0%} of {test.unit}s",
         waiting=state.waiting and state.waiting.release.release_id,
         blocked=promotion.obstacle(deployment, state),
-        release_file=address_of(deployment.models.release_file(agent)),
+        release_file=str(deployment.models.release_file(agent)),
     )
 
 

@@ -19,7 +19,7 @@ from feedback_pipeline.datasets.conversation import prompt_of
 from feedback_pipeline.encoders.running import embed
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.model_store import ModelStore, adapter_folder
+from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rules import evidence, llm
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.fixes.backtest import Saving, backtest
@@ -160,7 +160,7 @@ def replayer_for(
     if hosted.model:
         return on(hosted.model, llm.connect(hosted))
     if live and live.base_model:
-        return on(live.release_id, llm.local(live.base_model, live.base_revision, adapter_folder(live)))
+        return on(live.release_id, llm.local(live.base_model, live.base_revision, models.adapter_folder(live)))
     if not training.recipe:
         raise UserError("With training off, rules are replayed on your assistant. Set rules.assistant.url and .model.")
     return on(training.base_model, llm.local(models.model_name(training.base_model), training.base_revision))

@@ -13,7 +13,7 @@ from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.fix_drafts import with_fixes
 from feedback_pipeline.rules.reach import reach_of
 from feedback_pipeline.rules.store import EVIDENCE, IN_FORCE, Record, Step
-from feedback_pipeline.rules.upkeep import kept_up, masked_again, was_withdrawn
+from feedback_pipeline.rules.upkeep import kept_up, was_withdrawn
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Result, Summary
 
@@ -117,7 +117,6 @@ def draft_week(
     """The rules as they now stand. Fixes and reach look back over several weeks, so only the latest works them out."""
     week = feedback.weeks[-1]
     redrafted: list[Record] = []
-    known = [masked_again(rule, drafter.masker) for rule in known]
     after = {agent: [r for r in known if r.agent_id == agent] for agent in {rule.agent_id for rule in known}}
     for agent in value_counts(feedback.edits.filter(week=week), "agent_id"):
         rules, patterns = after.get(agent, []), feedback.patterns.filter(week=week, agent_id=agent).collect()

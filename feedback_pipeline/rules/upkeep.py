@@ -1,26 +1,17 @@
 """Keeping the drafts that no person has touched in step with their patterns."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.rules.drafting import from_evidence
-from feedback_pipeline.rules.scope import UNNAMED
 from feedback_pipeline.rules.store import EVIDENCE, Record
 
 
 def was_withdrawn(rule: Record) -> bool:
     """By a run, and not by a person. Should its pattern be found again, that gets a new draft."""
     return rule.status == "retired" and rule.history[-1].actor == EVIDENCE
-
-
-def masked_again(rule: Record, masker: Masker) -> Record:
-    """Its evidence by today's masking. Release 0.3.0 also named a scope by one customer's request."""
-    scope = re.sub("like “.*?”(?=, from a cosine)", UNNAMED, rule.scope)
-    return rule.model_copy(update={"scope": scope, "changes": list(map(masker.mask_one, rule.changes))})
 
 
 def kept_up(rules: Sequence[Record], patterns: pl.DataFrame, week: date) -> Iterator[Record]:

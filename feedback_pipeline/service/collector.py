@@ -30,7 +30,6 @@ from feedback_pipeline.schemas.events import USAGE
 from feedback_pipeline.service.access import Access
 from feedback_pipeline.service.intake import Intake
 from feedback_pipeline.sql.buffer import DatabaseError
-from feedback_pipeline.storage.sharing import fetched
 
 _SHOWN_FAULTS = 100
 _INLINE_BYTES = 8192  # reading this much takes less than handing it to a thread
@@ -165,17 +164,18 @@ def collector_routes(home: Home, access: Access, intake: Intake) -> APIRouter:
     def encoder(request: Request, version: str, name: str) -> Response:
         """A file of the encoder that a release names."""
         access.require(request, "write")
-        path = home.root / "releases" / "encoders" / version / name
-        if name not in ENCODER_FILES or not re.fullmatch("[0-9a-f]+", version) or not fetched(path).is_file():
-            raise HTTPException(404, "There is no such encoder file.")
-        return FileResponse(path)
+        if name in ENCODER_FILES and re.fullmatch("[0-9a-f]+", version):
+            file = home.place.on_disk(home.root / "releases" / "encoders" / version / name)
+            if file.is_file():
+                return FileResponse(file)
+        raise HTTPException(404, "There is no such encoder file.")
 
     @router.get("/releases/{agent:path}.json", response_model=ReleaseFile)
     def release(request: Request, agent: str) -> Response:
         """The agent's release file. Before its first release, nothing is live."""
         access.require(request, "write")
-        path = home.models.release_file(agent)
-        body = path.read_bytes() if path.exists() else ReleaseFile(agent_id=agent).model_dump_json()
+        stored = home.place.read(home.models.release_file(agent))
+        body = ReleaseFile(agent_id=agent).model_dump_json() if stored is None else stored
         return Response(body, media_type="application/json")
 
     @router.get("/health")

@@ -10,7 +10,6 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from feedback_pipeline.events import buffer
 from feedback_pipeline.events.buffer import Entry
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.sql.postgres import database_of
 
 _log = logging.getLogger("feedback_pipeline.service")
 
@@ -64,7 +63,7 @@ class Intake:
     async def _drain_forever(self) -> None:
         while True:
             await self.drain()
-            if self.faults.keys() == {"buffer"} and database_of(self._home.root):
+            if self.faults.keys() == {"buffer"} and self._home.database:
                 with suppress(Exception):  # PostgreSQL is back, and a load balancer sends nothing until that shows
                     await self.accept([])
             await asyncio.sleep(buffer.DRAIN_SECONDS)

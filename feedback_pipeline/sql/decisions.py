@@ -1,36 +1,38 @@
 """The database of what people and gates decided. No rerun overwrites it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from feedback_pipeline.sql.engines import sqlite_engine
-from feedback_pipeline.sql.postgres import database_of
+from feedback_pipeline.sql.postgres import Database
 from feedback_pipeline.sql.records import LogEntry, Row
-from feedback_pipeline.storage.files import Lock, lock_of
+from feedback_pipeline.storage.files import Lock
+from feedback_pipeline.storage.place import Place
 from feedback_pipeline.storage.tables import Tables
+
+FILE = "state.sqlite"
 
 R = TypeVar("R", bound=Row)
 
 
 @dataclass(frozen=True)
 class Decisions:
-    root: Path
-    """The home's."""
+    place: Place
+    database: Database | None
+    """A folder home has a SQLite file instead."""
     snapshots: Tables
     """Where the views find copies of the rules, the reviews and the release log."""
 
     @property
     def engine(self) -> sa.Engine:
-        database = database_of(self.root)
-        return database.engine if database else sqlite_engine(self.root / "state.sqlite")
+        return self.database.engine if self.database else sqlite_engine(self.place.local / FILE)
 
     def _writing(self) -> Session:
         """On the lock's own connection, so that a host that has lost the lock can't act on what it read under it."""
-        if (database := database_of(self.root)) and database.holds("decisions"):
+        if (database := self.database) and database.holds("decisions"):
             database.confirm()
             return Session(database.held["decisions"], expire_on_commit=False)
         return Session(self.engine, expire_on_commit=False)
@@ -38,7 +40,7 @@ class Decisions:
     @property
     def lock(self) -> Lock:
         """Held from reading a decision until what follows from it is saved."""
-        return lock_of(self.root, "decisions")
+        return self.place.lock("decisions")
 
     def read(self, kind: type[R], /, **equal: Any) -> list[R]:
         with Session(self.engine) as session:

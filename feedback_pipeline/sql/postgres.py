@@ -7,17 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.storage.sharing import mirror_of
 
+URL = sa.URL
 VARIABLE = "FEEDBACK_DATABASE_URL"
-SCHEMA_NOTE = "schema.txt"
-"""In the home: the name of its schema, so that one database can serve several homes."""
 PARTS = ("", "_dagster", "_mlflow")
 """The endings of its schemas' names. Dagster and MLflow each get one, since their tables' names collide."""
 
@@ -68,15 +65,21 @@ def postgres_engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
-class Database(threading.local):
-    def __init__(self, url: sa.URL, root: Path, address: str) -> None:
-        self._url, self._root, self._address = url, root, address
+class _OfThisThread(threading.local):
+    def __init__(self) -> None:
         self.held: dict[str, sa.Connection] = {}
-        """This thread's locks, each with the connection that it lasts as long as."""
+
+
+class Database:
+    def __init__(self, url: sa.URL, address: str) -> None:
+        self._url, self._address, self._thread = url, address, _OfThisThread()
+        self.schema = "public"
+        """The one that the home's note names, once it has one."""
 
     @property
-    def schema(self) -> str:
-        return note.read_text() if (note := self._root / SCHEMA_NOTE).exists() else "public"
+    def held(self) -> dict[str, sa.Connection]:
+        """This thread's locks, each with the connection that it lasts as long as."""
+        return self._thread.held
 
     def url(self, part: str = "") -> sa.URL:
         return _with_options(self._url, f"-csearch_path={self.schema}{part}")
@@ -136,8 +139,3 @@ class Database(threading.local):
             with connection.begin():
                 if not connection.exec_driver_sql(_LOCKS_HELD).scalar():
                     raise UserError("The connection to PostgreSQL broke, and a lock went with it. Try again.")
-
-
-def database_of(root: Path) -> Database | None:
-    mirror = mirror_of(root)
-    return mirror.locks if mirror and isinstance(mirror.locks, Database) else None

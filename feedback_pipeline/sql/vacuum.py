@@ -5,8 +5,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from feedback_pipeline.sql.decisions import FILE, Decisions
 from feedback_pipeline.sql.engines import sqlite_engine
-from feedback_pipeline.sql.postgres import Database, database_of
+from feedback_pipeline.sql.postgres import Database
 
 MAX_WAIT_SECONDS = 30
 _POLL_SECONDS = 0.1
@@ -48,11 +49,12 @@ def _vacuum_postgres(database: Database) -> list[str]:
     return left
 
 
-def vacuum(root: Path) -> list[str]:
-    """The decisions and the collector's buffer of the home at `root`. Returns what may be left, for the receipt."""
-    if database := database_of(root):
-        return _vacuum_postgres(database)
-    for file in filter(Path.exists, (root / "state.sqlite", root / "raw" / "buffer.sqlite")):
+def vacuum(decisions: Decisions) -> list[str]:
+    """The decisions and the collector's buffer beside them. Returns what may be left, for the receipt."""
+    if decisions.database:
+        return _vacuum_postgres(decisions.database)
+    root = decisions.place.local
+    for file in filter(Path.exists, (root / FILE, root / "raw" / "buffer.sqlite")):
         with sqlite_engine(file).connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.exec_driver_sql("VACUUM")
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
+from upath import UPath
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.schemas.checks import Check
 from feedback_pipeline.stage import Result, S
-from feedback_pipeline.storage.files import portable, rooted, write_text
+from feedback_pipeline.storage.files import portable, rooted
 from feedback_pipeline.storage.tables import Tables
 
 
@@ -28,17 +28,17 @@ class Outcome(BaseModel):
         return [check for check in self.checks if not check.passed]
 
 
-def file_of(tables: Tables, asset: str, week: date) -> Path:
+def file_of(tables: Tables, asset: str, week: date) -> UPath:
     return tables.root / "tables" / "outcomes" / asset / f"{week}.json"
 
 
 def read(tables: Tables, asset: str, week: date) -> Outcome | None:
-    file = file_of(tables, asset, week)
-    return Outcome.model_validate_json(rooted(file.read_text("utf-8"), tables.root)) if file.exists() else None
+    data = tables.place.read(file_of(tables, asset, week))
+    return None if data is None else Outcome.model_validate_json(rooted(data.decode(), tables.place.address))
 
 
 def write(tables: Tables, asset: str, week: date, outcome: Outcome) -> None:
-    write_text(file_of(tables, asset, week), portable(outcome.model_dump_json(), tables.root))
+    tables.place.write_text(file_of(tables, asset, week), portable(outcome.model_dump_json(), tables.place.address))
 
 
 def summary(tables: Tables, asset: str, week: date, kind: type[S]) -> S | None:
@@ -53,7 +53,7 @@ def save(tables: Tables, asset: str, week: date, result: Result, data_version: s
         for table, frame in result.frames.items():
             tables.write(table, frame, week)
         for path, text in result.documents.items():
-            write_text(tables.root / path, text)
+            tables.place.write_text(tables.root / path, text)
         outcome.files = [f"tables/{table.name}/{week}.parquet" for table in result.frames] + [*result.documents]
         outcome.summary = result.summary.model_dump(mode="json", serialize_as_any=True)
         outcome.lines, outcome.data_version = result.summary.text(), data_version

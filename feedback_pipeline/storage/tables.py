@@ -6,30 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import polars as pl
+from upath import UPath
 
 from feedback_pipeline.schemas import Table
-from feedback_pipeline.storage.files import Lock, lock_of, replacing
+from feedback_pipeline.storage.files import Lock
+from feedback_pipeline.storage.parquet import scan_files, write_parquet
+from feedback_pipeline.storage.place import Place
 
-_GROUP_ROWS = 25_000
-
-
-def write_parquet(frame: pl.DataFrame | pl.LazyFrame, path: Path, mode: int | None = None) -> None:
-    with replacing(path, mode) as scratch:
-        frame.lazy().sink_parquet(scratch, row_group_size=_GROUP_ROWS)
-
-
-def scan_files(table: Table, files: list[Path]) -> pl.LazyFrame:
-    """The declared columns and fields, with nulls where an older release's file lacks one."""
-    if not files:
-        return table.empty().lazy()
-    stored = pl.scan_parquet(files[0], glob=False).collect_schema()  # so that the schema check finds a wrong type
-    schema = {name: dtype if name == "changes" else stored.get(name, dtype) for name, dtype in table.schema.items()}
-    options: dict[str, Any] = {"missing_columns": "insert", "extra_columns": "ignore"}
-    options["cast_options"] = pl.ScanCastOptions(missing_struct_fields="insert", extra_struct_fields="ignore")
-    return pl.scan_parquet(files, glob=False, hive_partitioning=False, schema=schema, **options)
+_SNAPSHOT = "all"
 
 
 @contextmanager
@@ -49,44 +35,71 @@ def spilling(folder: Path) -> Iterator[Callable[[Iterable[pl.DataFrame]], pl.Laz
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class Stored(dict[str, list[Path]]):
-    """Some weeks of some tables, by the tables' names. An asset gets one for each input."""
+@dataclass(frozen=True)
+class Selection:
+    """Those files of one table that have these names, or all of them."""
+
+    place: Place
+    table: str
+    names: frozenset[str] | None
+
+    def files(self) -> list[UPath]:
+        found = self.place.glob(self.place.root / "tables" / self.table, "*.parquet")
+        return [file for file in found if self.names is None or file.stem in self.names]
+
+    def on_disk(self) -> list[Path]:
+        return self.place.parquet_files(self.files())
+
+    def of(self, week: date) -> "Selection":
+        names = frozenset([str(week)])
+        return Selection(self.place, self.table, names if self.names is None else names & self.names)
+
+
+class Stored(dict[str, Selection]):
+    """Some weeks of some tables, by the tables' names. No file is listed or read before `scan`."""
 
     def scan(self, table: Table) -> pl.LazyFrame:
-        return scan_files(table, self[table.name])
+        return scan_files(table, self[table.name].on_disk())
 
     def of(self, week: date) -> "Stored":
-        return Stored({name: [file for file in files if file.stem == str(week)] for name, files in self.items()})
+        return Stored({name: selection.of(week) for name, selection in self.items()})
 
 
 @dataclass(frozen=True)
 class Tables:
-    root: Path
-    """The home's."""
+    place: Place
+
+    @property
+    def root(self) -> UPath:
+        """The home's."""
+        return self.place.root
 
     @property
     def lock(self) -> Lock:
         """Held by whatever writes weekly tables."""
-        return lock_of(self.root, "tables")
+        return self.place.lock("tables")
 
-    def file(self, table: Table, name: date | str) -> Path:
+    def names(self) -> list[str]:
+        """Of the tables that have a file."""
+        return sorted({file.parent.name for file in self.place.glob(self.root / "tables", "*/*.parquet")})
+
+    def file(self, table: Table, name: date | str) -> UPath:
         return self.root / "tables" / table.name / f"{name}.parquet"
 
-    def files(self, table: Table) -> list[Path]:
-        return self.stored([table.name])[table.name]
+    def files(self, table: Table) -> list[UPath]:
+        return Selection(self.place, table.name, None).files()
 
     def weeks(self, table: Table) -> list[date]:
         return [date.fromisoformat(file.stem) for file in self.files(table)]
 
     def stored(self, tables: Iterable[str], weeks: Iterable[date] | None = None) -> Stored:
         """All that is built of these weeks, or of every week. A snapshot belongs to them all."""
-        names = None if weeks is None else {"all", *map(str, weeks)}
-        found = {name: sorted((self.root / "tables" / name).glob("*.parquet")) for name in tables}
-        return Stored({name: [f for f in files if names is None or f.stem in names] for name, files in found.items()})
+        names = None if weeks is None else frozenset([_SNAPSHOT, *map(str, weeks)])
+        return Stored({table: Selection(self.place, table, names) for table in tables})
 
     def scan(self, table: Table, weeks: Iterable[date] | None = None) -> pl.LazyFrame:
         return self.stored([table.name], weeks).scan(table)
 
-    def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, name: date | str = "all") -> None:
+    def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, name: date | str = _SNAPSHOT) -> None:
         """Without a name it is a snapshot: one file that mirrors the decisions."""
-        write_parquet(frame.select(*table.columns), self.file(table, name))
+        self.place.write_parquet(frame.select(*table.columns), self.file(table, name))

@@ -10,10 +10,9 @@ import polars as pl
 
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.model_store import adapter_folder
 from feedback_pipeline.schemas import TRAINED_SAMPLES
 from feedback_pipeline.settings import Settings, Training
-from feedback_pipeline.storage.tables import Tables, scan_files
+from feedback_pipeline.storage.tables import Tables
 from feedback_pipeline.training import base_model, comparison, recipe, reward_model, worker
 from feedback_pipeline.training.card import model_card
 from feedback_pipeline.training.evaluation import Contender, evaluate
@@ -64,12 +63,12 @@ def _train(
     }
     fingerprint = digest(plan.method, params, plan.samples.height)
     run = tracker.find(fingerprint)
-    if run is None or run.info.status != "FINISHED" or not models.folder(run.info.run_id).exists():
+    if run is None or run.info.status != "FINISHED" or not models.location(run.info.run_id).exists():
         run_id = tracker.start(fingerprint, plan.method, week, params)
         job = Job(
             method=plan.method,
             settings=settings,
-            folder=models.root / "cache" / "training" / fingerprint,
+            folder=models.place.local / "cache" / "training" / fingerprint,
             output=models.folder(run_id),
             tracking=(tracking_uri(models), run_id),
             **{role: models.folder(run.run_id) for role, run in inputs.items()},
@@ -106,7 +105,7 @@ def _train(
 
 def _record_samples(lineage: Tables, run_id: str, used: pl.DataFrame, builds_on: list[str]) -> None:
     columns = list(TRAINED_SAMPLES.columns)[1:]
-    inherited = scan_files(TRAINED_SAMPLES, [lineage.file(TRAINED_SAMPLES, earlier) for earlier in builds_on])
+    inherited = lineage.place.scan(TRAINED_SAMPLES, [lineage.file(TRAINED_SAMPLES, earlier) for earlier in builds_on])
     rows = pl.concat([used.lazy().select(columns), inherited.select(columns)]).unique("sample_id")
     lineage.write(TRAINED_SAMPLES, rows.with_columns(run_id=pl.lit(run_id)), run_id)
 
@@ -119,6 +118,7 @@ def _run(tracker: Tracker, job: Job, samples: pl.DataFrame, dataset: pl.DataFram
     else:
         (job.output / "README.md").write_text(model_card(params | {"method": job.method, "metrics": metrics}), "utf-8")
     tracker.log_metrics(params["run_id"], metrics)
+    tracker.models.store(params["run_id"])
     tracker.register(params["run_id"], job.output, is_adapter=job.method != "reward_model")
 
 
@@ -139,7 +139,7 @@ def evaluate_agent(
     }
     live = next(iter(candidates.values()))._replace(adapter=None)
     if release and release.adapter and release.base_model:
-        live = Contender(release.base_model, release.base_revision, adapter_folder(release))
+        live = Contender(release.base_model, release.base_revision, tracker.models.adapter_folder(release))
     reward_folder = folder(done["reward_model"].run_id) if "reward_model" in done else None
     evaluation = evaluate(dataset, candidates, live, settings, regression_file, reward_folder)
 
@@ -147,7 +147,7 @@ def evaluate_agent(
         run, outcome = runs[stage], "passed" if evaluation.passed else "failed"
         conclusion = f"It {outcome} on test." if stage == evaluation.best else "Not chosen on validation."
         card = model_card(run.model_dump(), result, conclusion)
-        (folder(run.run_id) / "README.md").write_text(card, encoding="utf-8")
+        tracker.models.place.write_text(tracker.models.location(run.run_id) / "README.md", card)
         tracker.describe(run.run_id, run.model_version, card)
         tracker.log_metrics(run.run_id, result.metrics())
         for split, replies in result.replies.items():

@@ -17,7 +17,6 @@ import polars as pl
 from feedback_pipeline.model_store import ModelStore, slug
 from feedback_pipeline.schemas import RUNS
 from feedback_pipeline.sql.mlflow_store import artifacts_uri, mlflow_uri
-from feedback_pipeline.storage.sharing import push
 
 LIVE_ALIAS = "live"
 PORT_NOTE = "mlflow/port.txt"
@@ -26,11 +25,11 @@ _PREFIX = "feedback-pipeline-"
 
 
 def tracking_uri(models: ModelStore) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or mlflow_uri(models.root)
+    return os.environ.get("MLFLOW_TRACKING_URI") or mlflow_uri(models.place, models.database)
 
 
 def ui_url(models: ModelStore) -> str:
-    uri, noted = tracking_uri(models), models.root / PORT_NOTE
+    uri, noted = tracking_uri(models), models.place.local / PORT_NOTE
     local = f"http://127.0.0.1:{noted.read_text() if noted.exists() else 5000}"
     return re.sub(r"//[^/@]*@", "//", uri).rstrip("/") if uri.startswith("http") else local
 
@@ -74,14 +73,14 @@ class Tracker:
     """One agent's experiment and registered model."""
 
     def __init__(self, models: ModelStore, agent: str) -> None:
-        (models.root / "mlflow").mkdir(exist_ok=True)
+        (models.place.local / "mlflow").mkdir(parents=True, exist_ok=True)
         self.models, self.agent, self.name = models, agent, _PREFIX + slug(agent)
         with models.lock:  # the first client makes the tables
             self.client = client_at(tracking_uri(models))
             if experiment := self.client.get_experiment_by_name(self.name):
                 self.experiment_id = experiment.experiment_id
             else:
-                location = None if os.environ.get("MLFLOW_TRACKING_URI") else artifacts_uri(models.root)
+                location = None if os.environ.get("MLFLOW_TRACKING_URI") else artifacts_uri(models.place)
                 self.experiment_id = self.client.create_experiment(self.name, location)
 
     def find(self, fingerprint: str) -> Any:
@@ -108,7 +107,6 @@ class Tracker:
         from mlflow.exceptions import MlflowException
 
         name = self.name if is_adapter else f"{self.name}.reward"
-        push(folder)
         self.client.log_artifacts(run_id, str(folder), "model")
         with suppress(MlflowException):  # it exists already; any other fault fails the next call too
             self.client.create_registered_model(name)

@@ -11,7 +11,6 @@ import duckdb
 import polars as pl
 import pytest
 import victims
-from feedback_pipeline.jobs.instance import instance_folder
 from support import (
     DESK_WEEKS,
     MONDAY,
@@ -30,6 +29,7 @@ from support import (
 )
 
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.jobs.instance import instance_folder
 from feedback_pipeline.weeks import WEEK
 
 
@@ -153,7 +153,7 @@ def test_a_hostile_text_at_the_limit_is_labelled(unit):
 
 def test_a_home_from_a_newer_release_is_refused_untouched(home, tmp_path):
     build_data(home, numbered([edit("In 30 days.", "In 14 days.")]))
-    (home.root / "home.json").write_text(json.dumps({"format_version": 3, "layout": "another"}))
+    (home.root / "home.json").write_text(json.dumps({"format_version": 99, "layout": "another"}))
 
     def files():
         return {path: path.stat().st_mtime_ns for path in home.root.rglob("*")}
@@ -168,6 +168,6 @@ def test_a_home_from_a_newer_release_is_refused_untouched(home, tmp_path):
         ["serve"],
         ["ui"],
     ):
-        with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
+        with pytest.raises(UserError, match=r"format version 99.*Upgrade"):
             cli(*command, home=home)
     assert files() == before

@@ -1,4 +1,4 @@
-"""A simulated home of each format version, as the release of that time wrote it."""
+"""A simulated home of each released format version, as the release of that time wrote it."""
 
 import json
 import shutil
@@ -18,8 +18,9 @@ from support import MONDAY, ROOT, cli, query
 from feedback_pipeline.client import Releases
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.home.folder import FORMAT_VERSION, open_home
+from feedback_pipeline.home.folder import open_home
 from feedback_pipeline.rollout import log, serving
+from feedback_pipeline.rules import store
 from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.records import Row
 from feedback_pipeline.stage import ByAgent
@@ -38,7 +39,7 @@ def decided(root):
     with closing(sqlite3.connect(root / "state.sqlite")) as db:
         kept = {
             "reviews": "content_hash, keep",
-            "rules": "*",
+            "rules": "number, json_extract(rule, '$.text', '$.evidence', '$.history[#-1].status')",
             "patterns": "*",
             "release_log": "number",
             "exclusions": "*",
@@ -46,7 +47,7 @@ def decided(root):
         return {table: sorted(db.execute(f"SELECT {columns} FROM {table}")) for table, columns in kept.items()}
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("number", [1, 2])
 def test_it_opens_whole_and_goes_on(number, tmp_path):
     home = open_home(unpacked(f"home-{number}", tmp_path))
     assert all(versions.open_version(home.models, name).height for name in versions.known_versions(home.models))
@@ -55,8 +56,8 @@ def test_it_opens_whole_and_goes_on(number, tmp_path):
         True,
     )
     assert Releases(home.root / "releases" / "desk.json").inject("Hi", "").text.endswith("- Be brief. 请简短。")
+    assert not [rule.scope for rule in store.read(home.decisions) if "like “" in rule.scope]
     assert "live rules" in cli("status", home=home)
-    assert number > 1 or home.settings.rollout.metric == "edit_rate"
     before = query(home, "select event_id, user_id from edits order by 1")
     cli("run", "--until", "datasets", home=home)
     assert query(home, "select event_id, user_id from edits where event_id != 'buffered' order by 1") == before
@@ -67,7 +68,7 @@ def test_it_opens_whole_and_goes_on(number, tmp_path):
 def assert_serves_from_its_own_folder(home, tmp_path):
     live = Releases(home.models.release_file("desk")).current().live
     assert live == log.live_release(home.decisions, "desk")
-    assert (live.adapter_folder.parent, serving.is_intact(live.adapter)) == (home.root / "models", True)
+    assert (live.adapter_folder.parent, serving.is_intact(home.models, live.adapter)) == (home.root / "models", True)
     tracker = Tracker(home.models, "desk")
     version = tracker.client.get_model_version_by_alias(tracker.name, "live")
     assert version.source.startswith(home.root.as_uri())

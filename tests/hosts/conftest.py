@@ -8,7 +8,6 @@ import pytest
 from services import ObjectStore, Postgres, RabbitMQ
 
 from feedback_pipeline.home.folder import locate, open_home
-from feedback_pipeline.storage import sharing
 
 
 def started(kind):
@@ -72,5 +71,4 @@ def hosts(away_from_real_homes, postgres, bucket, tmp_path, monkeypatch):
     for name, value in (bucket.variables | variables).items():
         monkeypatch.setenv(name, value)
     (made := Hosts(tmp_path, monkeypatch)).fresh()
-    yield made
-    sharing.MIRRORS.clear()
+    return made

@@ -19,7 +19,6 @@ from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.home.folder import MARKER, ensure_home
 from feedback_pipeline.sql import postgres as database
 from feedback_pipeline.sql.records import Alert
-from feedback_pipeline.storage.files import write_text
 
 SECRET = "zanzibarquux"
 
@@ -77,19 +76,19 @@ def test_the_planner_keeps_no_statistics_of_any_text(hosts, tenant):
     assert tenant.statistics_with(SECRET) == set()
     assert not tenant.ask(
         f"""SELECT relname, attname FROM pg_attribute JOIN pg_class ON attrelid = pg_class.oid
-            WHERE relnamespace = '{database.database_of(home.root).schema}'::regnamespace AND relkind = 'r'
+            WHERE relnamespace = '{home.database.schema}'::regnamespace AND relkind = 'r'
             AND atttypid IN ('text'::regtype, 'bytea'::regtype) AND attstattarget IS DISTINCT FROM 0"""
     )
 
 
 def as_release_0_3_left_it(home):
-    schema = database.database_of(home.root).schema
+    schema = home.database.schema
     with home.decisions.engine.begin() as connection:
         connection.exec_driver_sql(f"DROP SCHEMA {schema} CASCADE; CREATE SCHEMA {schema}")
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "feedback_pipeline.sql:migrations")
         command.upgrade(config, "home_2")
-    write_text(home.root / MARKER, json.dumps({"format_version": 2, "timezone": "UTC", "root": home.address}))
+    (home.root / MARKER).write_text(json.dumps({"format_version": 2, "timezone": "UTC", "root": home.address}))
 
 
 @pytest.mark.parametrize("owns_database", [True, False])

@@ -9,7 +9,6 @@ from support import MONDAY, ROOT, add, cli, edit, numbered
 
 from feedback_pipeline.home.folder import ensure_home
 from feedback_pipeline.jobs import instance as instances
-from feedback_pipeline.sql.postgres import database_of
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.tracking import Tracker
 
@@ -48,7 +47,7 @@ def test_a_run_on_another_host_is_failed_only_once_its_lock_is_gone(hosts, monke
     with instances.command_instance(own) as instance:
         run = instance.add_run(dg.DagsterRun(job_name="weekly_run"))
         instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "weekly_run", pid=2**22), run.run_id)
-        with database_of(theirs.root).lock(run.run_id):
+        with theirs.lock(run.run_id):
             instances.fail_abandoned_runs(own, instance)
             meanwhile = instance.get_run_by_id(run.run_id).status
         instances.fail_abandoned_runs(own, instance)

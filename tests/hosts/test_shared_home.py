@@ -11,16 +11,15 @@ import fsspec
 import polars as pl
 import pytest
 from services import PASSWORD, SECRET_KEY
-from support import MONDAY, add, at, cli, edit, make_home, query, write_events
+from support import MONDAY, add, at, cli, edit, make_home, query, sample, sample_frame, write_events
 
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import ensure_home, open_home
 from feedback_pipeline.rollout import log
-from feedback_pipeline.sql.postgres import database_of, postgres_engine
+from feedback_pipeline.sql.postgres import postgres_engine
 from feedback_pipeline.sql.records import Import, LogEntry
-from feedback_pipeline.storage.files import write_text
 
 VERSIONS = "select distinct week, dataset_version from samples order by week"
 ADDRESS = "mei.lin@example.org"
@@ -72,7 +71,7 @@ def test_hosts_ingest_build_review_and_erase_one_home_as_a_folder_would(hosts, b
     assert "samples" in cli("export", "--output", tmp_path / "out", home=hosts.home())
 
     query(analyst := hosts.home(), "from edits")
-    assert not (analyst.root / "raw").exists()
+    assert not list(analyst.local.rglob("raw"))
     with duckdb.connect() as own:
         own.register_filesystem(fsspec.filesystem("s3", skip_instance_cache=True))
         own.execute((objects := bucket.objects(hosts.address))["tables/views.sql"].decode())
@@ -149,7 +148,7 @@ def test_two_hosts_never_both_promote(hosts, own_home):
 
 def cut(home, lock):
     """End the connection that holds the lock, as a failover would."""
-    database = database_of(home.root)
+    database = home.database
     number = database.held[lock].connection.dbapi_connection.get_backend_pid()
     with database.engine.connect() as other:
         other.exec_driver_sql(f"SELECT pg_terminate_backend({number}, 5000)")
@@ -163,7 +162,7 @@ def test_a_host_that_lost_its_lock_writes_nothing(hosts, bucket):
             with pytest.raises(UserError, match="PostgreSQL"):
                 home.decisions.save(LogEntry("desk", "{}", None))
         with pytest.raises(UserError, match="lock"):
-            write_text(home.models.release_file("desk"), "{}")
+            home.place.write_text(home.models.release_file("desk"), "{}")
     assert not home.decisions.read(LogEntry)
     assert "releases/desk.json" not in bucket.objects(hosts.address)
     assert home.decisions.save(Import("i", "a\0.csv", 1))
@@ -172,20 +171,21 @@ def test_a_host_that_lost_its_lock_writes_nothing(hosts, bucket):
 def test_a_raw_file_that_another_host_wrote_meanwhile_is_not_replaced(hosts, bucket):
     first, second = ensure_home(hosts.fresh()), hosts.home()
     with first.events.lock:
-        write_text(second.events.root / "note", "theirs")
+        second.place.write_text(second.events.root / "note", "theirs")
         with pytest.raises(UserError, match="Another host changed it"):
-            write_text(first.events.root / "note", "mine")
+            first.place.write_text(first.events.root / "note", "mine")
     assert bucket.objects(hosts.address)["raw/note"] == b"theirs"
 
 
-def test_a_version_that_was_cut_short_on_one_host_is_made_again(hosts):
-    home = ensure_home(hosts.fresh())
-    with suppress(KeyboardInterrupt), home.models.lock:
-        versions.repository.prepare(home.models)
-        versions.git(home.models, "commit", "--allow-empty", "--message", "Begun")
-        versions.git(home.models, "tag", "--annotate", "ds-begun", "--message", "desk")
-        raise KeyboardInterrupt
+def test_a_version_that_was_cut_short_on_one_host_is_made_again(hosts, bucket, monkeypatch):
+    home, samples = ensure_home(hosts.fresh()), sample_frame([sample("Hi", "Hello.")])
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(home.place, "write_file", lambda *_: 1 / 0)
+        versions.publish(home.models, "desk", samples)
+    assert "datasets" in having("Hello.", bucket.objects(hosts.address))
     assert versions.known_versions(home.models) == versions.known_versions(hosts.home().models) == {}
+    version = versions.publish(hosts.home().models, "desk", samples)
+    assert versions.open_version(home.models, version).equals(samples)
 
 
 def test_the_release_log_is_append_only(hosts):

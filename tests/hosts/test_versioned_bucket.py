@@ -1,18 +1,17 @@
 """A bucket that keeps versions must keep none of an unmasked or an erased file."""
 
 import io
+from types import SimpleNamespace
 from uuid import uuid4
 
 import polars as pl
 import pytest
-from botocore.exceptions import ClientError
 from support import add, at, build_data, cli, edit, make_home, numbered, stored, write_events
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer, inbox
 from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.storage import old_versions
-from feedback_pipeline.storage.sharing import mirror_of
 
 SECRET, ADDRESS = "zanzibarquux", "mei.lin@example.org"
 EVENTS = numbered([edit(f"We recieved {n}.", f"We received {n}.", f"Did {n} come?") for n in range(4)])
@@ -65,10 +64,11 @@ def deny(home, operation):
     """The test server has no bucket policies, so this home's client gets the answer that one would give."""
 
     def refuse(params, **_):
-        if operation != "DeleteObject" or "VersionId" in params:
-            raise ClientError({"Error": {"Code": "AccessDenied"}}, operation)
+        if operation != "DeleteObject" or "versionId" in params["query_string"]:
+            return SimpleNamespace(status_code=403), {"Error": {"Code": "AccessDenied"}}
+        return None
 
-    mirror_of(home.root)._client.meta.events.register(f"before-parameter-build.s3.{operation}", refuse)
+    home.root.fs.s3.meta.events.register(f"before-call.s3.{operation}", refuse)
 
 
 def test_a_drain_leaves_one_version_of_the_file_that_it_adds_to(hosts, versioned):

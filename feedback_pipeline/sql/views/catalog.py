@@ -4,7 +4,8 @@ import glob
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -23,7 +24,7 @@ from feedback_pipeline.sql.views import patterns as pattern_views
 from feedback_pipeline.sql.views import replies as reply_views
 from feedback_pipeline.sql.views.own_columns import OwnColumn, quoted
 from feedback_pipeline.storage.files import replacing, write_text
-from feedback_pipeline.storage.sharing import address_of, mirror_of
+from feedback_pipeline.storage.place import Folder
 from feedback_pipeline.storage.tables import Stored, Tables
 
 QueryError = duckdb.Error
@@ -56,26 +57,27 @@ def _union(table: Table, files: str | None, condition: str = "true") -> str:
     return f"(SELECT {nulls} WHERE false{f' UNION ALL BY NAME FROM {stored}' if files else ''})"
 
 
-def _in_folder(tables: Tables, is_published: bool, table: Table) -> str:
-    root, condition = quoted(glob.escape(str(tables.root))), "true"
-    if is_published:
-        # A view can't ask where its file lies, except that DuckDB keeps temporary files beside it.
-        spill, own = "current_setting('temp_directory')", f"/{DATABASE}.tmp"
-        is_opened = f"ends_with({spill}, '{own}')"
-        root = rf"if({is_opened}, regexp_replace({spill}[: -{len(own) + 1}], '[*?[]', '[\0]', 'g'), {root})"
-        is_original = f"{quoted(str(tables.root / DATABASE))} IN (SELECT path FROM duckdb_databases())"
-        condition = f"CASE WHEN {is_opened} OR {is_original} THEN true ELSE error({quoted(_MOVED)}) END"
-    return _union(table, f"{root} || '/tables/{table.name}/*.parquet'" if tables.files(table) else None, condition)
+def _in_folder(folder: Path, built: Collection[str], table: Table) -> str:
+    # A view can't ask where its file lies, except that DuckDB keeps temporary files beside it.
+    spill, own = "current_setting('temp_directory')", f"/{DATABASE}.tmp"
+    is_opened, as_made = f"ends_with({spill}, '{own}')", quoted(glob.escape(str(folder)))
+    root = rf"if({is_opened}, regexp_replace({spill}[: -{len(own) + 1}], '[*?[]', '[\0]', 'g'), {as_made})"
+    is_original = f"{quoted(str(folder / DATABASE))} IN (SELECT path FROM duckdb_databases())"
+    condition = f"CASE WHEN {is_opened} OR {is_original} THEN true ELSE error({quoted(_MOVED)}) END"
+    return _union(table, f"{root} || '/tables/{table.name}/*.parquet'" if table.name in built else None, condition)
 
 
-def _in_bucket(tables: Tables, table: Table) -> str:
-    files = quoted(f"{glob.escape(address_of(tables.root))}/tables/{table.name}/*.parquet")
-    return _union(table, files if tables.files(table) else None)
+def _in_bucket(address: str, built: Collection[str], table: Table) -> str:
+    files = quoted(f"{glob.escape(address)}/tables/{table.name}/*.parquet")
+    return _union(table, files if table.name in built else None)
 
 
-def _listed(stored: Stored, table: Table) -> str:
-    files = ", ".join(quoted(glob.escape(str(file))) for file in stored.get(table.name, []))
-    return _union(table, files and f"[{files}]")
+def _listed(stored: Stored) -> Callable[[Table], str]:
+    @cache
+    def files_of(name: str) -> str:
+        return ", ".join(quoted(glob.escape(str(file))) for file in stored[name].on_disk()) if name in stored else ""
+
+    return lambda table: _union(table, files_of(table.name) and f"[{files_of(table.name)}]")
 
 
 def _with_own(query: str, taken: Collection[str], own: list[OwnColumn]) -> str:
@@ -130,7 +132,7 @@ def _connected(script: str, database: str = ":memory:") -> Iterator[duckdb.DuckD
 
 
 def connect(tables: Tables, timezone: str) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
-    views = _definitions(partial(_in_folder, tables, False), own_columns.own_columns_in(tables))
+    views = _definitions(_listed(tables.stored(tables.names())), own_columns.own_columns_in(tables))
     return _connected(_script(views, timezone))
 
 
@@ -139,7 +141,7 @@ def connect_to_weeks(
 ) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
     """The named views and `edits`, over the weeks that a stage was given. Those read often can be `computed` once."""
     wanted = {"pattern_members", "rules", "edits", *names, *computed}
-    views = {name: query for name, query in _definitions(partial(_listed, stored), []).items() if name in wanted}
+    views = {name: query for name, query in _definitions(_listed(stored), []).items() if name in wanted}
     return _connected(_script(views, timezone, computed))
 
 
@@ -153,14 +155,14 @@ def publish(tables: Tables, timezone: str) -> None:
 
     A shared home gets a script instead, which makes the same views over the bucket.
     """
-    own = own_columns.own_columns_in(tables)
-    if mirror_of(tables.root):
-        script = _script(_definitions(partial(_in_bucket, tables), own), timezone)
-        if not (file := tables.root / SCRIPT).exists() or file.read_text(encoding="utf-8") != script:
-            write_text(file, script)
+    place, built, own = tables.place, tables.names(), own_columns.own_columns_in(tables)
+    if not isinstance(place, Folder):
+        script = _script(_definitions(partial(_in_bucket, place.address, built), own), timezone)
+        if place.read(place.root / SCRIPT) != script.encode():
+            place.write_text(place.root / SCRIPT, script)
         return
-    views = _definitions(partial(_in_folder, tables, True), own)
-    file, note = tables.root / DATABASE, tables.root / "cache" / "views.txt"
+    views = _definitions(partial(_in_folder, place.local, built), own)
+    file, note = place.local / DATABASE, place.local / "cache" / "views.txt"
     if not (file.exists() and note.exists() and note.read_text() == digest(views)):
         with replacing(file) as scratch, _connected(_script(views, timezone), str(scratch)):
             pass

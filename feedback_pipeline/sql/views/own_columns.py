@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from feedback_pipeline import schemas
-from feedback_pipeline.storage import tables
 from feedback_pipeline.storage.files import write_text
+from feedback_pipeline.storage.parquet import scan_files
+from feedback_pipeline.storage.tables import Tables
 
 MAX_COLUMNS = 200
 
@@ -105,15 +106,16 @@ def merged(weeks: Iterable[dict[str, list[str]]]) -> list[OwnColumn]:
 def _cached_types(root: Path, file: Path) -> dict[str, list[str]]:
     """Every connection needs these, so a week is read once for each time that it is written."""
     cache, status = root / "cache" / "own_columns" / f"{file.stem}.json", file.stat()
-    stamp = [status.st_size, status.st_mtime_ns]
+    stamp = [status.st_size, status.st_mtime_ns, status.st_ino]
     with suppress(FileNotFoundError):
         if (stored := json.loads(cache.read_text(encoding="utf-8")))["stamp"] == stamp:
             return dict(stored["types"])
-    types = types_in(tables.scan_files(schemas.EVENTS, [file]))
+    types = types_in(scan_files(schemas.EVENTS, [file]))
     with suppress(OSError):  # an analyst may only be able to read the home
         write_text(cache, json.dumps({"stamp": stamp, "types": types}))
     return types
 
 
-def own_columns_in(stored: tables.Tables) -> list[OwnColumn]:
-    return merged(_cached_types(stored.root, file) for file in stored.files(schemas.EVENTS))
+def own_columns_in(tables: Tables) -> list[OwnColumn]:
+    files = tables.place.parquet_files(tables.files(schemas.EVENTS))
+    return merged(_cached_types(tables.place.local, file) for file in files)

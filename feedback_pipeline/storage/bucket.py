@@ -1,0 +1,241 @@
+"""A shared home's files, as objects in a bucket. Its locks are a database's."""
+
+import math
+import os
+import posixpath
+import shutil
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from filelock import FileLock
+from upath import UPath
+
+from feedback_pipeline.errors import StoreError
+from feedback_pipeline.storage import files, old_versions
+from feedback_pipeline.storage.copies import Copies
+from feedback_pipeline.storage.place import Place, matches
+from feedback_pipeline.storage.s3 import BucketError
+
+_ERASED_FOLDERS = ("raw", "tables")
+"""Those with copies on hosts that `forget` changes."""
+_TIDY_SECONDS = 2
+_KEEPS_HISTORY = "raw/pseudonym.key"
+"""It has no one's text, and an old version may be the only way to restore it."""
+_REFUSALS = ("AccessDenied", "NotImplemented", "MethodNotAllowed", "InvalidRequest")
+
+
+class Locks(Protocol):
+    def lock(self, name: str) -> AbstractContextManager[None]: ...
+
+    def holds(self, name: str) -> bool: ...
+
+    def is_taken(self, name: str) -> bool: ...
+
+    def confirm(self) -> None:
+        """Raises if this thread has lost a lock that it took."""
+
+
+class Object(NamedTuple):
+    etag: str
+    modified_at: float
+
+
+Listing = dict[str, Object]
+"""By name inside the home."""
+
+
+class Bucket(Place):
+    def __init__(self, root: UPath, local: Path, locks: Locks) -> None:
+        self.root, self.local, self._locks = root, local, locks
+        self._bucket, _, path = self.address.removeprefix("s3://").partition("/")
+        self._prefix = path and f"{path}/"
+        self._copies = Copies(local / "copies")
+        self._raw_etags: dict[str, str] = {}
+        """As they were when the raw lock was taken, with its holder's own writes."""
+        self._has_versions = False
+        """Whether an answer has shown that. Asking the bucket would take a right that few users have."""
+        self._tidied_at = -math.inf
+
+    def name_of(self, path: UPath) -> str:
+        return str(path).removeprefix(self.address).strip("/")
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        answer = self.root.fs.call_s3(operation, **arguments)
+        self._has_versions |= answer.get("VersionId", "null") != "null"
+        return answer
+
+    def _list(self, name: str, is_folder: bool = False) -> Listing:
+        """The object of this name, or all in the folder of this name."""
+        start = f"{name}/" if name and is_folder else name
+        found = self.root.fs.find(self._bucket, prefix=self._prefix + start, detail=True)
+        listing = {}
+        for key, details in found.items():
+            own = key.removeprefix(f"{self._bucket}/{self._prefix}")
+            is_plain = not {"", ".."} & set(own.split("/"))  # a console's marker for a folder isn't
+            if is_plain and (not name or f"{own}/".startswith(f"{name}/")):
+                listing[own] = Object(details["ETag"], details["LastModified"].timestamp())
+        return listing
+
+    def walk(self, folder: UPath) -> list[UPath]:
+        return [self.root / name for name in sorted(self._list(self.name_of(folder), is_folder=True))]
+
+    def glob(self, folder: UPath, pattern: str) -> list[UPath]:
+        names = sorted(self._list(start := self.name_of(folder), is_folder=True))
+        return [self.root / name for name in names if matches(name.removeprefix(start).lstrip("/"), pattern)]
+
+    def read(self, file: UPath) -> bytes | None:
+        try:
+            return bytes(self.root.fs.cat_file(file.path))
+        except FileNotFoundError:
+            return None
+
+    def _changing_copies(self) -> FileLock:
+        """One at a time on this host, from the listing on, or an older listing could undo a write."""
+        self.local.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return FileLock(self.local / "locks" / "copies.lock", is_singleton=True)
+
+    def _download(self, listing: Listing, name: str, file: Path) -> None:
+        with files.replacing(file) as scratch:
+            self.root.fs.get_file(f"{self._bucket}/{self._prefix}{name}", str(scratch))
+            os.utime(scratch, (listing[name].modified_at,) * 2)  # the same on every host
+
+    def _update_copies(self, name: str, wanted: Collection[str] | None, is_folder: bool = False) -> list[str]:
+        """Copy the objects under this name that are `wanted`, or else all. No stale copy stays beside them."""
+        with self._changing_copies():
+            while True:
+                listing, held = self._list(name, is_folder), set(self._copies.names(name))
+                for gone in held - listing.keys():
+                    self._copies.path(gone).unlink(missing_ok=True)
+                names = listing.keys() if wanted is None else listing.keys() & {*wanted, *held}
+                try:
+                    self._copies.update({own: listing[own].etag for own in names}, partial(self._download, listing))
+                except FileNotFoundError:  # start again if that object was deleted since it was listed
+                    if self._list(name, is_folder).keys() >= names:
+                        raise
+                else:
+                    return list(names)
+
+    def on_disk(self, path: UPath) -> Path:
+        self._update_copies(name := self.name_of(path), wanted=None)
+        return self._copies.path(name)
+
+    def all_on_disk(self, paths: Sequence[UPath]) -> list[Path]:
+        if not (names := [self.name_of(path) for path in paths]):
+            return []
+        found = set(self._update_copies(posixpath.commonpath(names), set(names), is_folder=len(set(names)) > 1))
+        return [self._copies.path(name) for name in names if name in found]
+
+    def _tidy(self, folders: Sequence[str]) -> None:
+        for folder in folders:
+            if self._copies.names(folder):
+                self._update_copies(folder, wanted=(), is_folder=True)
+
+    def _delete_mirror(self) -> None:
+        """Release 0.3.0 kept its copies at the top of the working folder, where no erasure would reach them now."""
+        if (marker := self.local / "home.json").exists():
+            for folder in ("raw", "tables", "reports", "datasets", "models", "releases", "mlflow/artifacts"):
+                shutil.rmtree(self.local / folder, ignore_errors=True)
+            marker.unlink(missing_ok=True)
+
+    def drop_stale_copies(self) -> None:
+        self._delete_mirror()
+        if time.monotonic() - self._tidied_at >= _TIDY_SECONDS:
+            self._tidy(_ERASED_FOLDERS)
+            self._tidied_at = time.monotonic()
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        is_new = not self._locks.holds(name)
+        self.local.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._locks.lock(name):
+            if is_new and name == "tables":
+                self._tidy(_ERASED_FOLDERS)
+            if is_new and name == "raw":
+                self._tidy(["raw"])
+                self._raw_etags = {own: found.etag for own, found in self._list("raw", is_folder=True).items()}
+            yield
+
+    def is_locked(self, name: str) -> bool:
+        return self._locks.is_taken(name)
+
+    def _upload(self, source: Path, name: str) -> str:
+        """Returns its ETag."""
+        # Raw files grow in place, so a host that lost the lock mid-write mustn't replace what the next one added.
+        is_conditional, only_if = name.startswith("raw/") and self._locks.holds("raw"), {}
+        if is_conditional:
+            only_if = {"IfMatch": self._raw_etags[name]} if name in self._raw_etags else {"IfNoneMatch": "*"}
+        self._locks.confirm()
+        with source.open("rb") as file:
+            answer = self._call("put_object", Bucket=self._bucket, Key=self._prefix + name, Body=file, **only_if)
+        if is_conditional:
+            self._raw_etags[name] = answer["ETag"]
+        return str(answer["ETag"])
+
+    def _keep_copy(self, source: Path, name: str, etag: str) -> None:
+        def take(_: str, file: Path) -> None:
+            with files.replacing(file) as scratch:
+                source.replace(scratch)
+
+        self._copies.update({name: etag}, take)
+
+    def move(self, source: Path, path: UPath) -> None:
+        name = self.name_of(path)
+        with self._changing_copies():
+            etag = self._upload(source, name)
+            is_read_soon = name.endswith(".parquet") and name.partition("/")[0] in _ERASED_FOLDERS
+            if is_read_soon or self._copies.path(name).exists():
+                self._keep_copy(source, name, etag)
+        source.unlink(missing_ok=True)
+        self._delete_old_versions_if_raw(path)
+
+    @contextmanager
+    def replacing(self, path: UPath, mode: int | None = None) -> Iterator[Path]:
+        self.local.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with files.scratch_in(self.local / "uploads") as scratch:
+            yield scratch
+            self.move(scratch, path)
+
+    def store_folder(self, folder: UPath) -> None:
+        with self._changing_copies():
+            for name in self._copies.names(self.name_of(folder)):
+                self._keep_copy(self._copies.path(name), name, self._upload(self._copies.path(name), name))
+
+    def remove(self, path: UPath) -> None:
+        for name in self._list(self.name_of(path)):
+            self._locks.confirm()
+            self._call("delete_object", Bucket=self._bucket, Key=self._prefix + name)
+            self._raw_etags.pop(name, None)
+            self._copies.path(name).unlink(missing_ok=True)
+        self._delete_old_versions_if_raw(path)
+
+    def remove_half_written(self) -> None:
+        shutil.rmtree(self.local / "uploads", ignore_errors=True)
+        self._tidy(_ERASED_FOLDERS)
+
+    def _delete_old_versions_if_raw(self, path: UPath) -> None:
+        if self._has_versions and self.name_of(path).startswith("raw/"):
+            self.delete_old_versions(path)
+
+    def delete_old_versions(self, path: UPath) -> bool:
+        """False if the store won't list versions, and has shown none."""
+        try:
+            found = old_versions.listed(self._call, self._bucket, self._prefix + self.name_of(path))
+            self._has_versions |= bool(found)
+            self._locks.confirm()
+            unwanted = [version for version in found if version.key != self._prefix + _KEEPS_HISTORY]
+            old_versions.delete(self._call, self._bucket, unwanted)
+        except BucketError as error:
+            if error.code not in _REFUSALS:
+                raise
+            if not self._has_versions:
+                return False
+            raise StoreError(
+                f"The bucket {self._bucket} keeps old versions of {path}, and gave {error.code} when asked to list or "
+                "delete them. Allow s3:ListBucketVersions and s3:DeleteObjectVersion, or move the home to a bucket "
+                "without versioning or Object Lock; try again."
+            ) from None
+        return True
