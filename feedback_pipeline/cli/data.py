@@ -69,7 +69,7 @@ def sql(
             elif result is not None:
                 result.show(max_rows=_SHOWN_ROWS, max_col_width=80)
     except views.QueryError as error:
-        raise UserError(str(error)) from None
+        raise UserError(str(error)) from error
     weeks = () if folder.database else folder.calendar().begun  # an analyst may be barred from raw/
     if any(not outcomes.read(folder.tables, "masked_events", week) for week in weeks):
         print("Some ingested weeks aren't in the views yet. Run `feedback-pipeline run`.", file=sys.stderr)

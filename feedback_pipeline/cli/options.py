@@ -1,7 +1,8 @@
 """What several commands share: options, finding the home and the agent, and reporting rejected rows."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,12 +18,34 @@ if TYPE_CHECKING:
     from feedback_pipeline.home.folder import Home
     from feedback_pipeline.settings import Reading
 
+
+@contextmanager
+def _reporting_damage(option: Path | None) -> Iterator[None]:
+    """As `diagnosis.reporting_damage`, but a command that works doesn't wait for its imports."""
+    try:
+        yield
+    except (typer.Exit, typer.Abort, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        from feedback_pipeline.home.diagnosis import raise_if_damaged
+        from feedback_pipeline.home.folder import locate
+
+        raise_if_damaged(locate(option), error)
+        raise
+
+
+def _watch_home(context: typer.Context, option: Path | None) -> Path | None:
+    context.with_resource(_reporting_damage(option))
+    return option
+
+
 HomeOption = Annotated[
     Path | None,
     typer.Option(
         "--home",
         help="The team's folder, or s3://BUCKET/PATH. Else FEEDBACK_HOME, else ./feedback-home.",
         show_default=False,
+        callback=_watch_home,
     ),
 ]
 AgentOption = Annotated[str | None, typer.Option("--agent", help="Needed when the home has several.")]

@@ -22,6 +22,7 @@ from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.postgres import Database
 from feedback_pipeline.sql.views import catalog
+from feedback_pipeline.storage.damage import Damaged
 from feedback_pipeline.storage.files import Lock, write_text
 from feedback_pipeline.storage.place import Folder, Place
 from feedback_pipeline.storage.tables import Tables
@@ -132,12 +133,18 @@ def reach(root: Path | UPath) -> tuple[Place, Database | None]:
 def _stored_marker(place: Place) -> dict[str, Any] | None:
     if (data := place.read(place.root / MARKER)) is None:
         return None
-    marker = json.loads(data)
-    if marker["format_version"] > FORMAT_VERSION:
+    try:
+        marker = json.loads(data)
+        is_newer = marker["format_version"] > FORMAT_VERSION
+    except (ValueError, LookupError, TypeError):
+        raise Damaged(place.root / MARKER) from None
+    if is_newer:
         raise UserError(
             f"{place.address} has format version {marker['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade feedback-pipeline."
         )
+    if "timezone" not in marker:
+        raise Damaged(place.root / MARKER)
     return dict(marker)
 
 

@@ -11,7 +11,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer
 from feedback_pipeline.progress import say
 from feedback_pipeline.queues.messages import BrokerDown, Message, Receiver, Store
-from feedback_pipeline.sql.buffer import DatabaseError
+from feedback_pipeline.sql.engines import DatabaseError
 
 _CLIENTS = {"amqp": "rabbitmq", "amqps": "rabbitmq", "kafka": "kafka"}
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 15

@@ -29,7 +29,7 @@ from feedback_pipeline.schemas import CONTRACT
 from feedback_pipeline.schemas.events import USAGE
 from feedback_pipeline.service.access import Access
 from feedback_pipeline.service.intake import Intake
-from feedback_pipeline.sql.buffer import DatabaseError
+from feedback_pipeline.sql.engines import DatabaseError
 
 _SHOWN_FAULTS = 100
 _INLINE_BYTES = 8192  # reading this much takes less than handing it to a thread

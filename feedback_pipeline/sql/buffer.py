@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from feedback_pipeline.sql.engines import sqlite_engine
 
-DatabaseError = sa.exc.DBAPIError
 Buffered = tuple[str | None, str | None, Any]
 """A retry key, a message id and an event."""
 

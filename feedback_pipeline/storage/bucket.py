@@ -17,6 +17,7 @@ from upath import UPath
 from feedback_pipeline.errors import StoreError
 from feedback_pipeline.storage import files, old_versions
 from feedback_pipeline.storage.copies import Copies
+from feedback_pipeline.storage.damage import Damaged
 from feedback_pipeline.storage.place import Place, matches
 from feedback_pipeline.storage.s3 import BucketError
 
@@ -128,6 +129,14 @@ class Bucket(Place):
             return []
         found = set(self._update_copies(posixpath.commonpath(names), set(names), is_folder=len(set(names)) > 1))
         return [self._copies.path(name) for name in names if name in found]
+
+    def parquet_files(self, paths: Sequence[UPath]) -> list[Path]:
+        try:
+            return super().parquet_files(paths)
+        except Damaged:  # it may be only this host's copy
+            for path in paths:
+                self._copies.path(self.name_of(path)).unlink(missing_ok=True)
+            return super().parquet_files(paths)
 
     def _tidy(self, folders: Sequence[str]) -> None:
         for folder in folders:

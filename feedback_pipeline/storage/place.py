@@ -12,7 +12,7 @@ from filelock import FileLock
 from upath import UPath
 
 from feedback_pipeline.schemas import Table
-from feedback_pipeline.storage import files, parquet
+from feedback_pipeline.storage import damage, files, parquet
 from feedback_pipeline.storage.files import Lock
 
 PRIVATE = 0o600
@@ -111,7 +111,11 @@ class Place(ABC):
 
     def parquet_files(self, paths: Sequence[UPath]) -> list[Path]:
         """For polars or DuckDB."""
-        return self.all_on_disk(paths)
+        found = self.all_on_disk(paths)
+        for file in found:
+            if not damage.has_footer(file):
+                raise damage.Damaged(next(path for path in paths if file.as_posix().endswith(self.name_of(path))))
+        return found
 
     def scan(self, table: Table, paths: Sequence[UPath]) -> pl.LazyFrame:
         return parquet.scan_files(table, self.parquet_files(paths))

@@ -41,6 +41,12 @@ _SQL_TYPES: dict[DataTypeClass, str] = {
 }
 
 
+def is_failure_to_read(error: BaseException) -> bool:
+    """DuckDB has no one error for a damaged file, but it has its own for each mistake in a query."""
+    mistakes = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.ConversionException)
+    return isinstance(error, duckdb.Error) and not isinstance(error, mistakes)
+
+
 def _sql_type(dtype: pl.DataType | DataTypeClass) -> str:
     if isinstance(dtype, pl.List):
         return f"{_sql_type(dtype.inner)}[]"
