@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.garbage import collect_less_often
 from feedback_pipeline.progress import track
 from feedback_pipeline.settings import Engine
 
@@ -44,7 +45,9 @@ def _on_cores(function: PerRow, batches: list[pl.DataFrame], workers: int | None
     import joblib
 
     count = min(workers or joblib.cpu_count(), len(batches))
-    pool = joblib.Parallel(count, return_as="generator", batch_size=1, idle_worker_timeout=15)
+    pool = joblib.Parallel(
+        count, return_as="generator", batch_size=1, idle_worker_timeout=15, initializer=collect_less_often
+    )
     yield from pool(map(joblib.delayed(function), batches))
 
 

@@ -5,12 +5,14 @@ import sys
 from importlib.util import find_spec
 
 from feedback_pipeline.errors import UserError, reporting_full_disk
+from feedback_pipeline.garbage import collect_less_often
 from feedback_pipeline.text.terminal import without_escapes
 
 
 def main() -> None:
     if not all(map(find_spec, ("typer", "polars", "dagster"))):
         sys.exit('The commands need the `pipeline` extra. In the project\'s folder, run: pip install ".[pipeline]"')
+    collect_less_often()
     from feedback_pipeline.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):
