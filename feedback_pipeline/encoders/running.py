@@ -2,9 +2,11 @@
 
 import gc
 import json
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ Vectors = NDArray[np.float32]
 _REMEMBERED = 50_000
 _MAX_TOKENS = 128
 _MAX_TAGGED = 512
+_WORTH_THREADS = 32  # texts
 _CHARS_PER_TOKEN = 20  # at most, so that a huge text isn't tokenized whole
 
 
@@ -39,7 +42,10 @@ def loading(model: str, setting: str | None) -> Iterator[None]:
 
 
 class Encoder:
-    """It reads one text at a time on one thread: int8 scales a batch as a whole, so batches would change results."""
+    """It reads each text alone: int8 scales a batch as a whole, so a text's result would depend on its batch.
+
+    Threads may read at once.
+    """
 
     def __init__(self, folder: Path) -> None:
         import onnxruntime
@@ -48,15 +54,17 @@ class Encoder:
         onnxruntime.disable_telemetry_events()
         self._tokenizer = Tokenizer.from_file(str(folder / exports.TOKENIZER))
         self._tokenizer.no_padding()
+        self._tokenizing = threading.Lock()  # the limit on tokens is the tokenizer's state
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(folder / exports.WEIGHTS, options, ["CPUExecutionProvider"])
 
     def read(self, *texts: str, max_tokens: int = _MAX_TOKENS) -> Vectors:
         """The model's output for a text, or for a pair."""
-        self._tokenizer.enable_truncation(max_tokens)
         first, *second = (text[: _CHARS_PER_TOKEN * max_tokens].encode(errors="replace").decode() for text in texts)
-        ids = np.array([self._tokenizer.encode(first, second[0] if second else None).ids])
+        with self._tokenizing:
+            self._tokenizer.enable_truncation(max_tokens)
+            ids = np.array([self._tokenizer.encode(first, second[0] if second else None).ids])
         return np.asarray(self._session.run(None, {"input_ids": ids, "attention_mask": np.ones_like(ids)})[0][0])
 
     def words(self, text: str) -> list[tuple[int, int, int]]:
@@ -105,11 +113,19 @@ def unload() -> None:
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _vector(model: str, text: str, max_tokens: int) -> Vectors:
+def _vector(model: str, max_tokens: int, text: str) -> Vectors:
     vector = _sentence_encoder(model).read(text, max_tokens=max_tokens)
     return np.asarray(vector / np.linalg.norm(vector))
 
 
 def embed(model: str, texts: list[str], max_tokens: int | None = None) -> Vectors:
     """Unit vectors from a sentence-transformers model. A text that was lately encoded isn't encoded again."""
-    return np.array([_vector(model, text, max_tokens or _MAX_TOKENS) for text in texts], dtype=np.float32)
+    vector_of, distinct = partial(_vector, model, max_tokens or _MAX_TOKENS), list(dict.fromkeys(texts))
+    if len(distinct) < _WORTH_THREADS:
+        return np.array(list(map(vector_of, texts)), dtype=np.float32)
+    from joblib import cpu_count
+
+    _sentence_encoder(model)  # or each thread would load its own
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        vectors = dict(zip(distinct, pool.map(vector_of, distinct), strict=True))
+    return np.array([vectors[text] for text in texts], dtype=np.float32)

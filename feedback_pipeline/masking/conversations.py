@@ -28,7 +28,8 @@ VOUCHED = "readable_values"
 """The column in which a review lists what its texts have that was readable in the home when it was written."""
 
 _READ = [*TEXT_COLUMNS, *LIST_COLUMNS, "reply_extra", "session_id", "user_id"]
-_BATCH_ROWS = 20_000
+_FINDING_ROWS = 5000  # which take several seconds, and much longer with many names
+_MASKING_ROWS = 20_000
 _MENTIONS = pl.List(pl.List(pl.String))
 _CONVERSATION = pl.coalesce("session_id", "reply_id")
 
@@ -42,7 +43,9 @@ def _read(settings: Masking, events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _readings(events: pl.DataFrame, settings: Settings) -> list[Reading]:
-    found = map_batches(partial(_read, settings.masking), events.select(_READ), _BATCH_ROWS, settings.engine, "Finding")
+    found = map_batches(
+        partial(_read, settings.masking), events.select(_READ), _FINDING_ROWS, settings.engine, "Finding"
+    )
     who = events.select(
         agent="agent_id", conversation=_CONVERSATION, customer=CUSTOMER, editor=pl.coalesce("user_id", CUSTOMER)
     )
@@ -76,4 +79,4 @@ def masked_together(
     owned = ownership([*readings, *_readings(others, settings)], vouched)
     readable = [sorted({own.value for own in reading.mentions} & owned.readable) for reading in readings]
     events = events.with_columns(pl.Series("readable", readable, pl.List(pl.String)), conversation=_CONVERSATION)
-    return map_batches(partial(_replaced, settings.masking, owned), events, _BATCH_ROWS, settings.engine, "Masking")
+    return map_batches(partial(_replaced, settings.masking, owned), events, _MASKING_ROWS, settings.engine, "Masking")

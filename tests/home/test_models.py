@@ -25,6 +25,12 @@ def test_the_export_agrees_with_the_model_that_it_came_from():
     assert np.vecdot(embed(ENCODER, TEXTS), exact).min() > 0.97
 
 
+def test_a_text_has_the_same_vector_alone_and_among_many():
+    texts = [f"Order {number % 70} came with {'no ' * (number % 7)}lamp" for number in range(80)]
+    alone = [embed(ENCODER, [text], max_tokens=100)[0] for text in texts]  # another limit, so that none is remembered
+    assert np.array_equal(embed(ENCODER, texts), alone)
+
+
 def test_an_export_leaves_no_handler_that_would_print_every_librarys_debug_lines(tiny_model, tmp_path, monkeypatch):
     import torch
     from transformers import AutoTokenizer
