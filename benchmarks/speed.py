@@ -1,4 +1,4 @@
-"""Labelling against the usual method, a million events, the ninth week, and start-up. See docs/benchmarks.md.
+"""Labelling against the usual method, a million events, a late event, and fixed costs. See docs/benchmarks.md.
 
 A figure is the wall time of a command in a new process, start-up included, unless its row says otherwise.
 """
@@ -6,6 +6,8 @@ A figure is the wall time of a command in a new process, start-up included, unle
 import argparse
 import difflib
 import random
+import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -20,8 +22,9 @@ from typing import Any, NamedTuple
 import polars as pl
 import psutil
 
+from feedback_pipeline.encoders.pinned import REVISIONS, SENTENCE_ENCODER
 from feedback_pipeline.home.folder import open_home
-from feedback_pipeline.simulation import desk
+from feedback_pipeline.simulation import desk, traffic, users
 from feedback_pipeline.simulation.details import personal_detail
 from feedback_pipeline.sql.views import catalog as views
 from feedback_pipeline.weeks import WEEK
@@ -62,14 +65,13 @@ def row(measure: str, mark: str, figure: str) -> None:
 def labelling(data: Path, scratch: Path) -> None:
     from sentence_transformers import SentenceTransformer
 
-    from feedback_pipeline.edits.lexicon import ENCODER
-
     events = pl.concat(map(pl.read_parquet, sorted((data / "events").glob("*.parquet"))), how="diagonal_relaxed")
     events.write_parquet(scratch / "all.parquet")
     edits = events.filter(pl.col("original") != pl.col("edited")).select("original", "edited")
     ours = cost_of([COMMAND, "label", scratch / "all.parquet", "--output", scratch / "labels.parquet"])
 
-    pairs, model = edits.sample(BASELINE_EDITS, seed=0).rows(), SentenceTransformer(ENCODER)
+    pairs = edits.sample(BASELINE_EDITS, seed=0).rows()
+    model = SentenceTransformer(SENTENCE_ENCODER, revision=REVISIONS[SENTENCE_ENCODER])
     started = time.perf_counter()
     for old, new in pairs:
         difflib.SequenceMatcher(None, old, new).get_opcodes()
@@ -77,7 +79,7 @@ def labelling(data: Path, scratch: Path) -> None:
     model.encode([text for pair in pairs for text in pair])
     rate, usual = edits.height / ours.seconds, len(pairs) / (time.perf_counter() - started)
     figure = f"{rate / usual:.1f} times: {rate:.0f} edits a second, against {usual:.1f}"
-    row(f"`label` on {edits.height:,} real edits", "15 times", figure)
+    row(f"`label` on {edits.height:,} real edits", "10 times", figure)
 
 
 def real_sentences(data: Path) -> dict[str, list[tuple[str, str]]]:
@@ -149,6 +151,36 @@ def scale(data: Path, scratch: Path, parts: list[str]) -> None:
         row("The ninth week of 100,000 against the first", "1.5 times", figure)
 
 
+def cpu_seconds_to_build(home: Path, file: Path) -> float:
+    """Of the `run` after the file is ingested, with its workers."""
+    subprocess.run([COMMAND, "ingest", file, "--home", home], stdout=sys.stderr, check=True)
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([COMMAND, "run", "--until", "datasets", "--home", home], stdout=sys.stderr, check=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def fixed_cost(scratch: Path) -> None:
+    """The weeks are so small that their rows cost next to nothing. The first also makes the home's stores."""
+    people, seconds = users.population(25, 0), []
+    for week in range(4):
+        events = traffic.simulate(people, traffic.Stretch(START + week * WEEK, WEEK, 7))
+        seconds.append(cpu_seconds_to_build(scratch / "fixed", traffic.write_events(events, scratch / "week.jsonl")))
+    figure = f"{statistics.median(seconds[1:]):.1f} s"
+    row("A `run` that adds a week of about 20 events, in CPU time, the median of three", "8 s", figure)
+
+
+def late_event(data: Path, scratch: Path) -> None:
+    """The late edit is the middle one in time, so its own week and all later ones are built again."""
+    events = pl.read_parquet(data / "events" / "revisions.parquet").sort("timestamp", "event_id")
+    edits = events.filter(pl.col("original") != pl.col("edited"))
+    is_late = pl.col("event_id") == edits["event_id"][edits.height // 2]
+    events.filter(~is_late).write_parquet(scratch / "on_time.parquet")
+    events.filter(is_late).write_parquet(scratch / "late.parquet")
+    full, late = (cpu_seconds_to_build(scratch / "late", scratch / f"{name}.parquet") for name in ("on_time", "late"))
+    figure = f"{late / full:.0%}: {late:.0f} s, against {full:.0f} s"
+    row(f"A late edit against a full build of {edits.height:,} real edits in 8 weeks, in CPU time", "A third", figure)
+
+
 def start_up(scratch: Path) -> None:
     subprocess.run([COMMAND, "init", "--home", scratch / "empty"], stdout=subprocess.DEVNULL, check=True)
     row("`--help`", "0.5 s", best_of_five(COMMAND, "--help"))
@@ -157,7 +189,7 @@ def start_up(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    everything = ["label", "small", "million", "weeks", "start"]
+    everything = ["label", "small", "million", "weeks", "fixed", "late", "start"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", default=everything, choices=everything)
@@ -170,5 +202,9 @@ if __name__ == "__main__":
             labelling(options.data, folder)
         if {"small", "million", "weeks"} & set(options.only):
             scale(options.data, folder, options.only)
+        if "fixed" in options.only:
+            fixed_cost(folder)
+        if "late" in options.only:
+            late_event(options.data, folder)
         if "start" in options.only:
             start_up(folder)
