@@ -32,7 +32,7 @@ def _figures(events: pl.DataFrame, fixed: str) -> str:
     return f"{1 - after.sum() / before.sum():.1%}, {(after > before).mean():.1%}"
 
 
-def _milliseconds(rules: list[store.Record], replies: pl.Series, folder: Path) -> float:
+def _milliseconds(rules: list[store.RuleRecord], replies: pl.Series, folder: Path) -> float:
     """The 99th percentile of the processor time of `Releases.fix`, with every draft live."""
     release = Release(release_id="r", rules=tuple(rule.released() for rule in rules))
     (folder / "release.json").write_text(ReleaseFile(agent_id="a", live=release).model_dump_json())

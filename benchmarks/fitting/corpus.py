@@ -14,7 +14,7 @@ from feedback_pipeline.edits import facts
 from feedback_pipeline.edits.context import Context, read_context
 from feedback_pipeline.edits.cutting.split import changes_of
 from feedback_pipeline.edits.features import Features, Reading, read_edit
-from feedback_pipeline.edits.interpret import Case
+from feedback_pipeline.edits.interpret import IsolatedChange
 from feedback_pipeline.edits.roles import Roles
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
@@ -60,7 +60,7 @@ class Example:
 
 def read_changes(original: str, edited: str, context: Context, roles: Roles) -> tuple[list[Reading], list[str]]:
     team = [change for change in changes_of(original, edited, [], context, roles) if change["owner"] == "team"]
-    readings = [Case(change, original, context).reading for change in team if not change["labelled_by"]]
+    readings = [IsolatedChange(change, original, context).reading for change in team if not change["labelled_by"]]
     return readings, [change["kind"] for change in team if change["kind"]]
 
 

@@ -29,9 +29,9 @@ def take_next(decisions: Decisions, holder: str, reviewer: str, queue: list[str]
     """The first row that is neither judged nor held, going round from `after`. Without it, one's own comes first."""
     with decisions.lock:
         start = queue.index(after) + 1 if after in queue else 0
-        own = [claim.content_hash for claim in decisions.read(AuditClaim, holder=holder) if not after]
+        already_held = [claim.content_hash for claim in decisions.read(AuditClaim, holder=holder) if not after]
         taken = {*held_by_others(decisions, holder), *(review.content_hash for review in decisions.read(Review))}
-        for key in (*own, *queue[start:], *queue[:start]):
+        for key in (*already_held, *queue[start:], *queue[:start]):
             if key in queue and key not in taken:
                 take(decisions, holder, reviewer, key)
                 return key

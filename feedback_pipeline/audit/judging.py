@@ -11,8 +11,8 @@ from feedback_pipeline.audit import reviews
 from feedback_pipeline.audit.standing import Audit
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.corrections import kinds_of_changes
-from feedback_pipeline.edits.kinds import PHRASES
-from feedback_pipeline.edits.settle import FINAL
+from feedback_pipeline.edits.cross_row import FINAL
+from feedback_pipeline.edits.kinds import PHRASES, LabelledBy, Shape
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.schemas import EDITS, LABELS
 from feedback_pipeline.sql.records import Review
@@ -31,11 +31,11 @@ class Answer(BaseModel, frozen=True):
 
 def is_judged(change: Change) -> bool:
     """Line ends and a stripped reasoning block are no one's to label."""
-    return change["shape"] not in ("form", "reasoning")
+    return change["shape"] not in (Shape.FORM, Shape.REASONING)
 
 
 @dataclass(frozen=True)
-class Case:
+class AuditedRow:
     """A row, with what the pipeline made of it and what a reviewer has said."""
 
     row: dict[str, Any]
@@ -75,21 +75,25 @@ def _kinds(changes: list[Change] | None) -> dict[str, str]:
 def _proposed(row: dict[str, Any], unsettled: list[Change] | None, review: Review | None) -> Answer:
     """A run writes a review into the row, so for the parts that it corrects, the review has what was there."""
     noted = Answer.model_validate_json(review.proposed) if review and review.proposed else None
-    corrected = {change["change_key"] for change in row["changes"] or [] if change["labelled_by"] == "reviewer"}
+    corrected = {
+        change["change_key"] for change in row["changes"] or [] if change["labelled_by"] == LabelledBy.REVIEWER
+    }
     corrected |= set(json.loads(review.change_kinds or "{}")) if review else set()
     before = _kinds(unsettled) | (noted.kinds if noted else {})
     return Answer(
         keep=not review.keep if review and review.keep is not None else row["drop_reason"] in (None, "reviewer"),
-        kinds={key: before.get(key, own) if key in corrected else own for key, own in _kinds(row["changes"]).items()},
+        kinds={
+            key: before.get(key, kind) if key in corrected else kind for key, kind in _kinds(row["changes"]).items()
+        },
         reward=(noted.reward if noted else None) if review and review.reward is not None else row["reward"],
     )
 
 
-def case_of(audit: Audit, week: date, content_hash: str) -> Case | None:
+def case_of(audit: Audit, week: date, content_hash: str) -> AuditedRow | None:
     for row in audit.tables.scan(EDITS, [week]).filter(content_hash=content_hash).collect().to_dicts():
         labels = audit.tables.scan(LABELS, [week]).filter(content_hash=content_hash).select("changes").collect()
         review = reviews.find(audit.decisions, content_hash)
-        return Case(row, _proposed(row, next(iter(labels["changes"].to_list()), None), review), review)
+        return AuditedRow(row, _proposed(row, next(iter(labels["changes"].to_list()), None), review), review)
     return None
 
 
@@ -98,7 +102,7 @@ def _same_reward(one: float | None, other: float | None) -> bool:
     return one is other if one is None or other is None else f"{one + 0:.2f}" == f"{other + 0:.2f}"
 
 
-def _corrections(case: Case, answer: Answer) -> tuple[int | None, float | None, str | None]:
+def _corrections(case: AuditedRow, answer: Answer) -> tuple[int | None, float | None, str | None]:
     """`keep`, `reward` and `change_kinds`, each None where the answer agrees with the pipeline."""
     proposed = case.proposed
     kinds = {key: kind for key, kind in answer.kinds.items() if kind != proposed.kinds.get(key, kind)}
@@ -109,7 +113,7 @@ def _corrections(case: Case, answer: Answer) -> tuple[int | None, float | None, 
     )
 
 
-def _check(case: Case, answer: Answer) -> None:
+def _check(case: AuditedRow, answer: Answer) -> None:
     if any(kind not in PHRASES and kind != case.proposed.kinds.get(key) for key, kind in answer.kinds.items()):
         raise UserError("Choose one of the labels that the page offers.")
     if answer.reward is not None and not -1 <= answer.reward <= 1:
@@ -118,7 +122,7 @@ def _check(case: Case, answer: Answer) -> None:
         raise UserError(f"A row that is set aside as {case.row['drop_reason']} can't be kept.")
 
 
-def _require_seen(case: Case, seen: str) -> None:
+def _require_seen(case: AuditedRow, seen: str) -> None:
     if seen != case.revision:
         who = f"{case.review.reviewer} judged this row" if case.review else "This row's judgement was undone"
         raise Conflict(f"{who} while you had it open, so nothing was saved.")
@@ -126,7 +130,7 @@ def _require_seen(case: Case, seen: str) -> None:
 
 def judge(audit: Audit, week: date, content_hash: str, reviewer: str, answer: Answer, seen: str) -> Review:
     """`seen` is the case's revision when the reviewer read it. Saying what stands already changes nothing."""
-    sample, telling = audit.random_sample(week), audit.most_telling(week)
+    sample, telling = audit.random_sample(week), audit.most_uncertain(week)
     with audit.decisions.lock:
         if (case := case_of(audit, week, content_hash)) is None:
             raise UserError(f"The week of {week} no longer has that row.")
@@ -143,9 +147,9 @@ def judge(audit: Audit, week: date, content_hash: str, reviewer: str, answer: An
                 [*json.loads(last.earlier or "[]"), asdict(last) | {"earlier": None}][-_MAX_UNDO:]
             )
         unplaced = [other for other in audit.decisions.read(Review, week=str(week), sample_size=None) if other != last]
-        for own in (review, *unplaced):  # 0.2 noted no row's place
-            own.sample_size = own.sample_size or len(sample) * (own.content_hash in sample)
-            own.is_telling = int(own.is_telling or own.content_hash in telling)
+        for placed in (review, *unplaced):  # 0.2 noted no row's place
+            placed.sample_size = placed.sample_size or (len(sample) if placed.content_hash in sample else 0)
+            placed.is_telling = int(placed.is_telling or placed.content_hash in telling)
         audit.decisions.save(review, *unplaced)
         reviews.snapshot(audit.decisions)
         return review
@@ -153,8 +157,8 @@ def judge(audit: Audit, week: date, content_hash: str, reviewer: str, answer: An
 
 def last_of(audit: Audit, week: date, reviewer: str) -> Review | None:
     """The judgement that `undo` would take back."""
-    own = audit.decisions.read(Review, week=str(week), reviewer=reviewer)
-    return max(own, key=lambda review: review.reviewed_at, default=None)
+    made = audit.decisions.read(Review, week=str(week), reviewer=reviewer)
+    return max(made, key=lambda review: review.reviewed_at, default=None)
 
 
 def undo(audit: Audit, content_hash: str, reviewer: str, seen: str) -> None:

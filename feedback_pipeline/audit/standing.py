@@ -3,7 +3,6 @@
 import shlex
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
 
 import polars as pl
 
@@ -30,7 +29,8 @@ _UNSURE = 0.85
 _MIN_JUDGED = 20  # fewer say too little about the whole sample
 
 
-class Standing(NamedTuple):
+@dataclass(frozen=True)
+class AuditStatus:
     week: date
     size: int
     judged: int
@@ -74,14 +74,14 @@ class Audit:
         lowest = self._feedback(week).select(pl.col("content_hash").sort().head(size)).collect().to_series()
         return sorted([*kept, *[key for key in lowest if key not in kept][: max(0, size - len(kept))]])
 
-    def most_telling(self, week: date) -> list[str]:
+    def most_uncertain(self, week: date) -> list[str]:
         """One edit for each of the changes that are most in doubt, with how often each is made counted in."""
         labels = self.tables.scan(LABELS, [week]).join(self._feedback(week), on="content_hash", how="semi")
         return unsure_changes(labels, _UNSURE)["content_hash"].unique(maintain_order=True).head(_PER_QUEUE).to_list()
 
     def queues(self, week: date) -> dict[str, list[str]]:
         """Each queue's hashes. Only the random one counts towards agreement, and only the first shares its rows."""
-        found = {"unsure": self.most_telling(week), "random": self.random_sample(week)}
+        found = {"unsure": self.most_uncertain(week), "random": self.random_sample(week)}
         rows = self._feedback(week).select("content_hash", "reward", "drop_reason", "tags").collect()
         safety = [tag.lower() for tag in self.settings.safety_tags]
         is_tagged = pl.col("tags").list.eval(pl.element().str.to_lowercase().is_in(safety)).list.any()
@@ -96,7 +96,7 @@ class Audit:
             found[name] = rest.sort(order.alias("order"), "content_hash")["content_hash"].head(count).to_list()
         return {name: found[name] for name in QUEUES}
 
-    def standing(self, week: date) -> Standing:
+    def standing(self, week: date) -> AuditStatus:
         sample, least = self.random_sample(week), self.settings.min_agreement
         judged = [review for review in self._reviews(week) if review.content_hash in sample]
         wrong = [review for review in judged if not reviews.agrees(review)]
@@ -104,7 +104,7 @@ class Audit:
         sizes = [review.sample_size or len(sample) for review in wrong]
         is_hopeless = any(sum(other <= size for other in sizes) > (1 - least) * size + 1e-9 for size in sizes)
         # The hardest rows are judged first, so they say nothing of the rows that are still to come.
-        telling = self.most_telling(week) if any(review.is_telling is None for review in judged) else []
+        telling = self.most_uncertain(week) if any(review.is_telling is None for review in judged) else []
         fair = [r for r in judged if len(judged) == len(sample) or not (r.is_telling or r.content_hash in telling)]
         is_failing = (is_hopeless and _falls_short(judged, least)) or (
             len(fair) >= _MIN_JUDGED and _falls_short(fair, least)
@@ -112,16 +112,16 @@ class Audit:
         lifts = self.decisions.read(AuditResolution, week=str(week))[-1:]
         covering = [lift for lift in lifts if not is_failing or all(r.reviewed_at < lift.made_at for r in wrong)]
         resolution = next((f"Lifted by {lift.actor}: {lift.reason}" for lift in covering), None)
-        return Standing(week, len(sample), len(judged), len(judged) - len(wrong), is_failing, resolution)
+        return AuditStatus(week, len(sample), len(judged), len(judged) - len(wrong), is_failing, resolution)
 
-    def blocking(self, window: list[date]) -> list[Standing]:
+    def blocking(self, window: list[date]) -> list[AuditStatus]:
         """The audits that keep the window's last week from training: any that fails, and its own if it must be done."""
         disputed = {review.week for review in self.decisions.read(Review) if not reviews.agrees(review)}
         due = max(window, default=None) if self.settings.required else None
         standings = [self.standing(week) for week in window if str(week) in disputed or week == due]
         return [s for s in standings if not s.resolution and (s.is_failing or (s.week == due and s.judged < s.size))]
 
-    def blocks(self, calendar: Calendar, window_weeks: int) -> list[Standing]:
+    def blocks(self, calendar: Calendar, window_weeks: int) -> list[AuditStatus]:
         """Those that block the week that trains now, and those of later weeks that will block theirs."""
         later = [week for week in calendar.begun if week > calendar.current]
         failing = [standing for standing in self.blocking(later) if standing.is_failing]
@@ -131,11 +131,11 @@ class Audit:
         options = ["--week", str(week), "--home", self.tables.place.address, "--reason", "Why training may go on"]
         return shlex.join(["feedback-pipeline", "audit", "resolve", *options])
 
-    def why_blocked(self, blocked: Standing) -> str:
+    def why_blocked(self, blocked: AuditStatus) -> str:
         need = f"It needs {self.settings.min_agreement:.0%}." if blocked.is_failing else "audit.required is on."
         return f"Training is blocked. {blocked} {need}"
 
-    def advice(self, blocked: Standing) -> str:
+    def advice(self, blocked: AuditStatus) -> str:
         lift = self.lifting_command(blocked.week)
         return f"{self.why_blocked(blocked)} Go on with it in the review pages, or lift the block with `{lift}`."
 

@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     import polars as pl
 
     from feedback_pipeline.home.folder import Home
-    from feedback_pipeline.rules.store import Record
+    from feedback_pipeline.rules.store import RuleRecord
 
 _SHOWN_WORSE, _SHOWN_CHARS = 5, 100
 
 
-def _print_saving(home: "Home", sent: "pl.DataFrame", rules: "list[Record]") -> None:
+def _print_saving(home: "Home", sent: "pl.DataFrame", rules: "list[RuleRecord]") -> None:
     import polars as pl
 
     from feedback_pipeline.edits.diff import changed_sentences
@@ -97,7 +97,8 @@ def backtest(
             f"--map agent_id=extra to take them all to be {agent}'s."
         )
 
-    wanted = [r for r in store.read(folder.decisions) if r.status in store.IN_FORCE or (drafts and r.status == "draft")]
+    statuses = (*store.IN_FORCE, store.RuleStatus.DRAFT) if drafts else store.IN_FORCE
+    wanted = [rule for rule in store.read(folder.decisions) if rule.status in statuses]
     replaced, agents = {old for rule in wanted for old in rule.replaces}, set(events["agent_id"])
     fixing = [rule for rule in wanted if rule.fixes and rule.rule_id not in replaced]
     rules = [rule for rule in fixing if rule.agent_id in agents]

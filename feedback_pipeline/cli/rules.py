@@ -12,7 +12,7 @@ from feedback_pipeline.cli.options import AgentOption, HomeOption, Person, exist
 if TYPE_CHECKING:
     from feedback_pipeline.contract.fix import Fix
     from feedback_pipeline.home.folder import Home
-    from feedback_pipeline.rules.store import Record
+    from feedback_pipeline.rules.store import RuleRecord
 
 app = typer.Typer(help="Review the rules that prevent recurring mistakes.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(backtest)
@@ -22,7 +22,7 @@ Text = Annotated[str | None, typer.Option(help="Your own wording.")]
 Fixes = Annotated[list[str] | None, typer.Option("--fix", help="A fix as JSON, in the form that `rules show` prints.")]
 
 
-def replay_lines(rule: "Record") -> list[str]:
+def replay_lines(rule: "RuleRecord") -> list[str]:
     if (replay := rule.replay) is None:
         return [f"{rule.rule_id} was not tested, and waits: {rule.obstacle}"] if rule.obstacle else []
     outcome = "was not tested in" if replay.outcome == "not tested" else replay.outcome
@@ -32,7 +32,7 @@ def replay_lines(rule: "Record") -> list[str]:
     return lines
 
 
-def _fix_lines(rule: "Record") -> list[str]:
+def _fix_lines(rule: "RuleRecord") -> list[str]:
     from feedback_pipeline.rules.fixes.wording import described
 
     said = [f"fix: {text}" for text in map(described, rule.fixes) if text not in rule.text]
@@ -43,7 +43,7 @@ def _fix_lines(rule: "Record") -> list[str]:
     return said
 
 
-def _changed(home: "Home", rule: "Record", next_step: str = "") -> None:
+def _changed(home: "Home", rule: "RuleRecord", next_step: str = "") -> None:
     from feedback_pipeline.rules import review, store
 
     home.publish_views()
@@ -84,7 +84,7 @@ def list_rules(
         print("There are no such rules. `feedback-pipeline run` drafts one for each recurring mistake.")
 
 
-def _history_lines(rule: "Record") -> list[str]:
+def _history_lines(rule: "RuleRecord") -> list[str]:
     """Each wording and each set of fixes, under the step that brought it."""
     from feedback_pipeline.rules.fixes.wording import described
 

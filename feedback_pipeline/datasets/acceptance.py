@@ -8,7 +8,7 @@ from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.edits.settle import KEPT, REVIEWERS_TEXT, VOTER
+from feedback_pipeline.edits.cross_row import KEPT, REVIEWERS_TEXT, VOTER
 
 _REPEATS = 3
 _OUTNUMBERED = 5

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from feedback_pipeline.datasets import acceptance, leakage, samples
-from feedback_pipeline.edits import settle
+from feedback_pipeline.edits import cross_row
 from feedback_pipeline.edits.changes import with_targets
 from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.masking.mask import Masker, masked_rows
@@ -66,8 +66,8 @@ def _among(hashes: pl.Series) -> pl.Expr:
 
 def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict[str, pl.DataFrame], int]:
     """Each split's settled events, without their texts, and the number that the cap left out."""
-    light, keys, limits = settle.inputs(labelled), acceptance.text_keys(labelled), settings.datasets
-    settled = settle.settle(light, labelled, settings)
+    light, keys, limits = cross_row.inputs(labelled), acceptance.text_keys(labelled), settings.datasets
+    settled = cross_row.apply_cross_row_rules(light, labelled, settings)
     validation_start, test_start = _boundaries(settled.filter(_USABLE), week, limits)
 
     def usable(rows: pl.DataFrame) -> pl.DataFrame:
@@ -81,7 +81,9 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict
     settled = settled.filter(_since(validation_start))
     # Training is settled again without the held-out events, so that none of them moves a label or a
     # weight. An outcome that one of them replaced is left out all the same.
-    training = settle.settle(light.filter(~_since(validation_start)), labelled, settings).filter(~_among(replaced))
+    training = cross_row.apply_cross_row_rules(light.filter(~_since(validation_start)), labelled, settings).filter(
+        ~_among(replaced)
+    )
     feedback = usable(training)
     # An edit makes two samples. With some to spare for those that are set aside, this many fill the cap.
     to_come = (1 + pl.col("signal").is_not_null()).cum_sum(reverse=True)
@@ -121,14 +123,14 @@ def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings, masker: 
 
 def _set_aside(rows: pl.DataFrame, settings: Datasets) -> pl.DataFrame:
     for column, reason in (("session_id", "session_straddles"), ("reply_id", "reply_straddles")):
-        straddles = pl.col("split").filter(settle.KEPT).n_unique().over(column) > 1
-        rows = settle.drop(rows, pl.col(column).is_not_null() & straddles, reason)
+        straddles = pl.col("split").filter(cross_row.KEPT).n_unique().over(column) > 1
+        rows = cross_row.drop(rows, pl.col(column).is_not_null() & straddles, reason)
 
     rows = rows.sort("timestamp", "content_hash", "kind")
-    trains = settle.KEPT & (pl.col("split") == "train")
-    rows = settle.drop(rows, trains & (trains.cum_sum(reverse=True) > settings.max_train_samples), "over_cap")
+    trains = cross_row.KEPT & (pl.col("split") == "train")
+    rows = cross_row.drop(rows, trains & (trains.cum_sum(reverse=True) > settings.max_train_samples), "over_cap")
 
-    held_out = rows.filter(settle.KEPT, pl.col("split") != "train")
+    held_out = rows.filter(cross_row.KEPT, pl.col("split") != "train")
     copies = held_out.filter(leakage.seen_in(rows.filter(trains), held_out))
-    rows = settle.drop(rows, pl.col("reply_id").is_in(copies["reply_id"].implode()), "seen_in_training")
-    return rows.with_columns(split=pl.when(settle.KEPT).then("split")).select(*SPLITS.columns)
+    rows = cross_row.drop(rows, pl.col("reply_id").is_in(copies["reply_id"].implode()), "seen_in_training")
+    return rows.with_columns(split=pl.when(cross_row.KEPT).then("split")).select(*SPLITS.columns)

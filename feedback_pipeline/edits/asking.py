@@ -39,5 +39,5 @@ def asked_about(events: Iterable[Mapping[str, Any]]) -> str | None:
     for event in events:
         for word in key_words(without_ids(chat.request_of(chat.messages_of(event["context"]))[:MAX_CHARS])):
             customers[word].add(event["customer"])
-    counts = Counter({word: len(own) for word, own in sorted(customers.items()) if len(own) >= MANY})
+    counts = Counter({word: len(askers) for word, askers in sorted(customers.items()) if len(askers) >= MANY})
     return ", ".join(word for word, _ in counts.most_common(_MOST_WORDS)) or None

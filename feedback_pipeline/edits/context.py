@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.edits.entities import Entity, figures, mentions
+from feedback_pipeline.edits.entities import Entity, EntityKind, figures, mentions
 from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.encoders.running import Vectors
 
@@ -16,9 +17,14 @@ _BODY_KEYS = ("text", "content", "page_content", "body")
 _NAME_CHARS = 60
 
 
+class SourceKind(StrEnum):
+    PASSAGE = "passage"
+    TOOL = "tool"
+    SYSTEM_PROMPT = "system_prompt"
+
+
 class Source(NamedTuple):
-    kind: str
-    """passage, tool or system_prompt."""
+    kind: SourceKind
     name: str
     text: str
 
@@ -57,7 +63,7 @@ class Context:
     def supports(self, entity: Entity) -> bool:
         if mentions(self.lowered, entity):
             return True
-        return entity.kind not in ("name", "place") and entity.value in self.values
+        return entity.kind not in (EntityKind.NAME, EntityKind.PLACE) and entity.value in self.values
 
 
 def _passage(given: Any) -> Source:
@@ -67,7 +73,7 @@ def _passage(given: Any) -> Source:
     body = next((fields[key] for key in _BODY_KEYS if isinstance(fields.get(key), str)), None)
     text = chat.text_of({"content": given}) if body is None else body
     name = next((fields[key] for key in ("id", "title") if fields.get(key) not in (None, "")), None)
-    return Source("passage", " ".join(text[:200].split())[:_NAME_CHARS] if name is None else str(name), text)
+    return Source(SourceKind.PASSAGE, " ".join(text[:200].split())[:_NAME_CHARS] if name is None else str(name), text)
 
 
 def _sources(messages: list[chat.Message], retrieved_json: str | None) -> Iterator[Source]:
@@ -79,9 +85,9 @@ def _sources(messages: list[chat.Message], retrieved_json: str | None) -> Iterat
                 called[str(call.get("id"))] = str(call["function"].get("name"))
         if message["role"] in ("tool", "function"):
             name = message.get("name") or called.get(str(message.get("tool_call_id")), "tool")
-            yield Source("tool", str(name), chat.text_of(message))
+            yield Source(SourceKind.TOOL, str(name), chat.text_of(message))
         elif message["role"] in ("system", "developer"):
-            yield Source("system_prompt", "system_prompt", chat.text_of(message))
+            yield Source(SourceKind.SYSTEM_PROMPT, "system_prompt", chat.text_of(message))
 
 
 @lru_cache(maxsize=256)

@@ -6,10 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from feedback_pipeline.edits.changes import NOISE_REASONS, SUMMED, Change, as_reviewed, gravity, sum_up, with_targets
-from feedback_pipeline.edits.kinds import SIGNALS, TYPES
+from feedback_pipeline.edits.changes import (
+    NOISE_REASONS,
+    SUMMED,
+    Change,
+    as_reviewed,
+    severity_rank,
+    sum_up,
+    with_targets,
+)
+from feedback_pipeline.edits.cross_row import FINAL
+from feedback_pipeline.edits.kinds import SIGNALS, TYPES, ChangeKind, Owner, Shape, Signal
 from feedback_pipeline.edits.reward import edit_value
-from feedback_pipeline.edits.settle import FINAL
 from feedback_pipeline.frames import overlaid, update_rows
 from feedback_pipeline.settings import Reward
 
@@ -17,26 +25,25 @@ AGREES = pl.all_horizontal(pl.col("keep", "kind", "reward", "change_kinds").is_n
 
 
 def _types(kind: str) -> list[str]:
-    return [] if kind == "noise" else [TYPES.get(kind, "style")]
+    return [] if kind == ChangeKind.NOISE else [TYPES.get(kind, "style")]
 
 
 def kinds_of_changes(changes: list[Change], kind: str | None, by_key: str | None) -> dict[int, str]:
     """What a review makes of each change, by number.
 
-    A kind for the whole edit is that of its gravest change, and no other change can then be graver.
+    A kind for the whole edit is that of its most severe change, and no other change can then be more severe.
     """
     kinds, named = {}, json.loads(by_key or "{}")
-    team = sorted((change for change in changes if change["owner"] == "team"), key=gravity, reverse=True)
-    if kind in ("personal", "case", "noise", "introduced_error"):
+    team = sorted((change for change in changes if change["owner"] == Owner.TEAM), key=severity_rank, reverse=True)
+    if kind in (ChangeKind.PERSONAL, ChangeKind.CASE, ChangeKind.NOISE, ChangeKind.INTRODUCED_ERROR):
         kinds = {change["number"]: kind for change in team}
     elif kind:
-        team = [change for change in changes if change["owner"] == "case"] + team
-        unnamed = [change for change in changes if change["shape"] in ("greeting", "courtesy", "footer")]
-        level = gravity(as_reviewed(changes[0], kind))[0]
-        graver = [change for change in team if gravity(change)[0] > level or change["owner"] == "case"]
-        kinds = {
-            change["number"]: kind for change in (team or unnamed * (kind in ("factual", "coverage")))[:1] + graver
-        }
+        team = [change for change in changes if change["owner"] == Owner.CASE] + team
+        unnamed = [change for change in changes if change["shape"] in (Shape.GREETING, Shape.COURTESY, Shape.FOOTER)]
+        candidates = unnamed if not team and kind in (ChangeKind.FACTUAL, ChangeKind.COVERAGE) else team
+        level = severity_rank(as_reviewed(changes[0], ChangeKind(kind)))[0]
+        more_severe = [change for change in team if severity_rank(change)[0] > level or change["owner"] == Owner.CASE]
+        kinds = {change["number"]: kind for change in candidates[:1] + more_severe}
     return kinds | {
         change["number"]: named[change["change_key"]] for change in changes if change["change_key"] in named
     }
@@ -44,12 +51,14 @@ def kinds_of_changes(changes: list[Change], kind: str | None, by_key: str | None
 
 def _relabel(settings: Reward, edit: dict[str, Any]) -> None:
     kind, kinds = edit["kind"], kinds_of_changes(edit["changes"], edit["kind"], edit["change_kinds"])
-    edit["changes"] = [as_reviewed(c, kinds[c["number"]]) if c["number"] in kinds else c for c in edit["changes"]]
+    edit["changes"] = [
+        as_reviewed(c, ChangeKind(kinds[c["number"]])) if c["number"] in kinds else c for c in edit["changes"]
+    ]
     was_screened = edit["screen_reason"]
     sum_up(edit, settings)
     if was_screened in NOISE_REASONS or was_screened is None:
-        edit["screen_reason"] = "reviewer" if edit["signal"] == "noise" and edit["keep"] is None else None
-    if kind in SIGNALS and kind != "personal" and not edit["change_kinds"]:  # it is so, whatever its changes
+        edit["screen_reason"] = "reviewer" if edit["signal"] == Signal.NOISE and edit["keep"] is None else None
+    if kind in SIGNALS and kind != ChangeKind.PERSONAL and not edit["change_kinds"]:  # it is so, whatever its changes
         value = edit_value(_types(kind), edit["target_ratio"], settings.values_for(edit["agent_id"]))
         edit |= {"signal": SIGNALS[kind], "edit_types": _types(kind), "edit_value": value, "confidence": 1.0}
         edit["reason"] = "Labelled by a reviewer."
@@ -59,7 +68,7 @@ def _relabel(settings: Reward, edit: dict[str, Any]) -> None:
 
 
 def corrected(labelled: pl.LazyFrame, reviews: pl.DataFrame, settings: Reward) -> pl.LazyFrame:
-    """With the corrected labels, and with `review_keep` and `review_reward` for `settle` to apply."""
+    """With the corrected labels, and with `review_keep` and `review_reward` for the cross-row rules to apply."""
     labelled = labelled.with_columns(is_reviewed=False)
     if (reviews := reviews.filter(~AGREES)).is_empty():
         return labelled.with_columns(review_keep=pl.lit(None, pl.Boolean), review_reward=pl.lit(None, pl.Float64))

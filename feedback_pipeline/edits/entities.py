@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from enum import StrEnum
 from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import available_timezones
@@ -15,14 +16,25 @@ from feedback_pipeline.text.numerals import MONTHS, WEEKDAYS, days_in, months_in
 from feedback_pipeline.text.scripts import has_han, simplified
 from feedback_pipeline.text.words import CONTACT
 
-KINDS = ("name", "place", "date", "amount", "number", "negation")
+
+class EntityKind(StrEnum):
+    NAME = "name"
+    PLACE = "place"
+    DATE = "date"
+    AMOUNT = "amount"
+    NUMBER = "number"
+    NEGATION = "negation"
+
+
+KINDS = tuple(EntityKind)
 
 
 class Entity(NamedTuple):
-    kind: str
+    kind: EntityKind
     value: str
 
 
+_PLACEHOLDER_KINDS = {"NAME": EntityKind.NAME, "ADDRESS": EntityKind.PLACE}
 _CURRENCY = re.compile(r"[$€£¥]|\b(?:dollar|euro|yuan)s?\b|美元|欧元|英镑|日元")
 _CURRENCY_NAMES = {"dollar": "$", "美元": "$", "euro": "€", "欧元": "€", "英镑": "£", "yuan": "¥"}
 _NEGATION = re.compile(r"(?i)\b(?:not|no|never|none|nobody|nothing|neither|without|cannot|unable)\b|n['’]t\b")
@@ -52,11 +64,11 @@ def _latin_names(text: str) -> list[Entity]:
         if word in WEEKDAYS:
             continue
         if word in MONTHS and not (word == "May" and starts_sentence):
-            found.append(Entity("date", word.lower()))
+            found.append(Entity(EntityKind.DATE, word.lower()))
         elif word in _places():
-            found.append(Entity("place", word.lower()))
+            found.append(Entity(EntityKind.PLACE, word.lower()))
         elif not starts_sentence or word.isupper() or _is_proper(word):
-            found.append(Entity("place" if _PLACE_BEFORE.search(before) else "name", word.lower()))
+            found.append(Entity(EntityKind.PLACE if _PLACE_BEFORE.search(before) else EntityKind.NAME, word.lower()))
     return found
 
 
@@ -69,11 +81,11 @@ def _han_words(text: str) -> list[Entity]:
     found = []
     for word, tag in rjieba.tag(text):
         if tag == "ns":
-            found.append(Entity("place", word))
+            found.append(Entity(EntityKind.PLACE, word))
         elif tag in ("nr", "nrt", "nrfg", "nt", "nz"):
-            found.append(Entity("name", word))
+            found.append(Entity(EntityKind.NAME, word))
         elif (word[0] in "不没未无非勿" or word[-1] == "不" or word == "别") and not _HAN_NOT_NEGATING.match(word):
-            found.append(Entity("negation", "not"))
+            found.append(Entity(EntityKind.NEGATION, "not"))
     return found
 
 
@@ -81,27 +93,26 @@ def entities(text: str, names: bool = True) -> list[Entity]:
     """Without `names`, which are slow to find, there are only numbers, dates and amounts to rely on."""
     text = simplified(unicodedata.normalize("NFKC", text))
     found = [
-        Entity({"NAME": "name", "ADDRESS": "place"}.get(match[1], "number"), match[0])
-        for match in PLACEHOLDER.finditer(text)
+        Entity(_PLACEHOLDER_KINDS.get(match[1], EntityKind.NUMBER), match[0]) for match in PLACEHOLDER.finditer(text)
     ]
-    found += [Entity("number", contact.lower()) for contact in CONTACT.findall(text)]
+    found += [Entity(EntityKind.NUMBER, contact.lower()) for contact in CONTACT.findall(text)]
     text = CONTACT.sub(" _ ", PLACEHOLDER.sub(" _ ", text))
-    found += [Entity(figure.kind, figure.value) for figure in numbers_in(text) + days_in(text)]
+    found += [Entity(EntityKind(figure.kind), figure.value) for figure in numbers_in(text) + days_in(text)]
     found += _latin_names(text) if names else []
-    found += [Entity("amount", _CURRENCY_NAMES.get(c.rstrip("s"), c)) for c in _CURRENCY.findall(text)]
-    found += [Entity("negation", "not")] * len(_NEGATION.findall(_NOT_NEGATING.sub("", text)))
+    found += [Entity(EntityKind.AMOUNT, _CURRENCY_NAMES.get(c.rstrip("s"), c)) for c in _CURRENCY.findall(text)]
+    found += [Entity(EntityKind.NEGATION, "not")] * len(_NEGATION.findall(_NOT_NEGATING.sub("", text)))
     return found + (_han_words(text) if names and has_han(text) else [])
 
 
 @lru_cache(maxsize=50_000)
 def figures(text: str) -> tuple[str, ...]:
     """The numbers, dates and amounts alone, sorted."""
-    found = [e.value for e in entities(text, names=False) if e.kind != "negation" and e.value not in "$€£¥"]
+    found = [e.value for e in entities(text, names=False) if e.kind != EntityKind.NEGATION and e.value not in "$€£¥"]
     return tuple(sorted(found + [month.value for month in months_in(text)]))
 
 
 def denies(text: str) -> bool:
-    return sum(entity.kind == "negation" for entity in entities(text, names=has_han(text))) % 2 == 1
+    return sum(entity.kind == EntityKind.NEGATION for entity in entities(text, names=has_han(text))) % 2 == 1
 
 
 def entity_changes(original: str, edited: str) -> tuple[list[Entity], list[Entity]]:
@@ -116,7 +127,9 @@ def _missing(these: list[Entity], those: list[Entity], their_text: str) -> list[
     missing = []
     for entity in these:
         # A name that the other text has too was only recased, repeated or tagged differently.
-        if surplus[entity.value] > 0 and not (entity.kind in ("name", "place") and mentions(lowered, entity)):
+        if surplus[entity.value] > 0 and not (
+            entity.kind in (EntityKind.NAME, EntityKind.PLACE) and mentions(lowered, entity)
+        ):
             surplus[entity.value] -= 1
             missing.append(entity)
     return missing

@@ -59,9 +59,9 @@ def _word_classes(change: Diff, is_han: bool) -> Features:
         "grammar_words": sum(every[tag] for tag in "udpcry") / max(every.total(), 1),
         "verbs": every["v"] / max(every.total(), 1),
     }
-    for side, own in (("removed", removed), ("added", added)):
-        features[f"{side}_nouns"] = sum(tag[0] in "nsftj" for _, tag in own) / max(len(own), 1)
-        features[f"{side}_proper"] = any(tag in _PROPER_TAGS for _, tag in own)
+    for side, side_words in (("removed", removed), ("added", added)):
+        features[f"{side}_nouns"] = sum(tag[0] in "nsftj" for _, tag in side_words) / max(len(side_words), 1)
+        features[f"{side}_proper"] = any(tag in _PROPER_TAGS for _, tag in side_words)
     return features
 
 

@@ -18,7 +18,7 @@ from rapidfuzz.distance import OSA, Indel, Prefix
 
 from feedback_pipeline.edits.context import MAX_CONTEXT_CHARS, Context
 from feedback_pipeline.edits.diff import Diff, Run, changed_sentences, diff
-from feedback_pipeline.edits.entities import KINDS, Entity, entity_changes
+from feedback_pipeline.edits.entities import KINDS, Entity, EntityKind, entity_changes
 from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.encoders.running import Vectors
 from feedback_pipeline.text.scripts import has_han, words_only
@@ -136,7 +136,7 @@ def _shape(local: Diff) -> Features:
             f"{side}_symbols": len(re.findall(r"[*#_`~!！\u2600-\u27bf\U0001f000-\U0001faff]", marks)),
             f"{side}_brackets": len(re.findall(r"[()（）\[\]]", marks)),
             f"{side}_capitals": sum(word[0].isupper() for word in words),
-            f"{side}_latin": sum(word.isascii() and word.isalpha() for word in words) * has_han(text),
+            f"{side}_latin": sum(word.isascii() and word.isalpha() for word in words) if has_han(text) else 0,
             f"{side}_longest": max(map(len, words), default=0),
             f"{side}_variety": len(set(letters)) / max(len(letters), 1),
             f"{side}_stutters": sum(a == b for a, b in pairwise(every)),
@@ -181,7 +181,7 @@ def _entities(lost: list[Entity], gained: list[Entity], context: Context) -> Fea
     for side, found in (("lost", lost), ("gained", gained)):
         counts = Counter(entity.kind for entity in found)
         features |= {f"{side}_{kind}": counts[kind] for kind in KINDS}
-        values = [entity for entity in found[:_MAX_CHANGES] if entity.kind != "negation"]
+        values = [entity for entity in found[:_MAX_CHANGES] if entity.kind != EntityKind.NEGATION]
         supported = sum(map(context.supports, values))
         features |= {f"{side}_supported": supported, f"{side}_unsupported": len(values) - supported}
 
@@ -221,12 +221,12 @@ def _meaning(local: Diff, pieces: _Pieces, vectors: list[Vectors], context: Cont
     if not (old and new):  # a whole sentence came or went, so it is compared with all the others
         rests = [words.vectors(sorted(set(words.pieces(rest[:MAX_CONTEXT_CHARS])))[:MAX_PIECES])] * 2
     for at, (side, tokens) in enumerate((("removed", local.removed), ("added", local.added))):
-        ids, own = pieces[2 + at], vectors[2 + at]
+        ids, side_vectors = pieces[2 + at], vectors[2 + at]
         weights, rarity = words.importance[ids], words.log_probabilities[ids]
         mass = float(weights.sum())
-        unmatched = weights * (1 - best_matches(own, vectors[3 - at]))
-        novel = float(weights @ (1 - best_matches(own, rests[at][:MAX_PIECES])))
-        support = best_matches(own, given)
+        unmatched = weights * (1 - best_matches(side_vectors, vectors[3 - at]))
+        novel = float(weights @ (1 - best_matches(side_vectors, rests[at][:MAX_PIECES])))
+        support = best_matches(side_vectors, given)
         spelled = [words.word(token.lower()) for token in tokens[:MAX_PIECES] if token.isascii() and token.isalpha()]
         features |= {
             f"{side}_pieces": len(ids),
@@ -245,7 +245,7 @@ def _meaning(local: Diff, pieces: _Pieces, vectors: list[Vectors], context: Cont
             f"{side}_odd_words": sum(len(word.ids) > 2 for word in spelled),
             f"{side}_pieces_per_word": sum(len(w.ids) for w in spelled) / len(spelled) if spelled else math.nan,
         }
-        features |= {f"{side}_{name}": value for name, value in _likeness_to_classes(own).items()}
+        features |= {f"{side}_{name}": value for name, value in _likeness_to_classes(side_vectors).items()}
     return features
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.kinds import ChangeKind, Signal
 from feedback_pipeline.edits.lexicon import sentence_vectors
 from feedback_pipeline.encoders.running import Vectors
 from feedback_pipeline.text.numerals import MONTHS, SMALL_NUMBERS, WEEKDAYS
@@ -42,14 +43,14 @@ def may_be_foreign(draft: str, language: str) -> bool:
     return bool(_KANA.search(draft)) or (not has_han(draft) and (language == "other" or not is_english))
 
 
-def kind_of(change: Change, said: str, written: str) -> str | None:
+def kind_of(change: Change, said: str, written: str) -> ChangeKind | None:
     """factual or wording, for a change in a sentence of another language. None where the classifier knows as much."""
     sides = change["removed"], change["added"]
     if not (said and written):
         return None
     if max(len(TOKEN.findall(side)) for side in sides) <= _MAX_TOKENS and _facts(sides[0]) != _facts(sides[1]):
-        return "factual"
+        return ChangeKind.FACTUAL
     before, after = sentence_vectors([said, written])
     if before @ after < _TRANSLATES or figures(said) != figures(written):
-        return "factual"
-    return "wording" if change["signal"] == "hard_error" and before @ after >= _SAME else None
+        return ChangeKind.FACTUAL
+    return ChangeKind.WORDING if change["signal"] == Signal.HARD_ERROR and before @ after >= _SAME else None

@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import MutableMapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.edits.changes import SUMMED, labelled, sum_up, with_targets
 from feedback_pipeline.edits.context import read_context
-from feedback_pipeline.edits.interpret import Case
-from feedback_pipeline.edits.kinds import PHRASES
+from feedback_pipeline.edits.interpret import IsolatedChange
+from feedback_pipeline.edits.kinds import PHRASES, ChangeKind, LabelledBy, SourceVerdict
 from feedback_pipeline.endpoint import Complete
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import update_rows
@@ -20,7 +21,7 @@ from feedback_pipeline.settings import Settings
 
 SCHEMA = {
     "type": "object",
-    "properties": {"kind": {"type": "string", "enum": list(PHRASES)}},
+    "properties": {"kind": {"type": "string", "enum": list(map(str, PHRASES))}},
     "required": ["kind"],
     "additionalProperties": False,
 }
@@ -35,7 +36,8 @@ _MAX_CHARS, _MAX_TOKENS = 600, 1000
 _CONFIDENCE = 0.85  # a judge gives none. This is above what is asked about, and below a pattern's.
 
 
-class Opinions(NamedTuple):
+@dataclass(frozen=True)
+class Opinions:
     kinds: dict[str, str]
     """By `change_key`."""
     unsure: int
@@ -64,9 +66,9 @@ def unsure_changes(labels: pl.LazyFrame, below: float) -> pl.DataFrame:
 
 def _question(edit: dict[str, Any]) -> list[chat.Message]:
     context = read_context(edit["context"], edit["retrieved"])
-    case = Case(edit["changes"][edit["number"] - 1], edit["original"], context)
-    shown = {"request": context.request, "before": case.said, "after": case.written, "comment": edit["comment"]}
-    shown["reply"] = None if case.said and case.written else edit["original"]
+    isolated = IsolatedChange(edit["changes"][edit["number"] - 1], edit["original"], context)
+    shown = {"request": context.request, "before": isolated.said, "after": isolated.written, "comment": edit["comment"]}
+    shown["reply"] = None if isolated.said and isolated.written else edit["original"]
     data = {name: text[:_MAX_CHARS] for name, text in shown.items() if text is not None}
     return [
         {"role": "system", "content": _INSTRUCTIONS},
@@ -91,7 +93,8 @@ def opinions(
                 found = _ANSWER.findall(ask([question], _MAX_TOKENS)[0])
             except UserError as error:
                 return Opinions(kinds, unsure.height, asked, f"{error} The rest keep the classifier's labels for now.")
-            answers[key], asked = found[-1] if found and found[-1] in PHRASES else "", asked + 1
+            answers[key] = found[-1] if found and found[-1] in PHRASES else ""
+            asked += 1
         if answers[key]:
             kinds[edit["change_key"]] = answers[key]
     return Opinions(kinds, unsure.height, asked, None)
@@ -102,10 +105,15 @@ def judged(labelled_events: pl.LazyFrame, kinds: dict[str, str], settings: Setti
 
     def relabel(edit: dict[str, Any]) -> None:
         for at, change in enumerate(edit["changes"]):
-            if (kind := kinds.get(change["change_key"])) and change["labelled_by"] in ("model", "comment"):
+            if (kind := kinds.get(change["change_key"])) and change["labelled_by"] in (
+                LabelledBy.MODEL,
+                LabelledBy.COMMENT,
+            ):
                 why = f"{PHRASES[kind]} (model-labelled)"
-                change = labelled(change, kind, f"llm:{settings.judge.model}", _CONFIDENCE, why)
-                change["source_verdict"] = "open" if kind == "factual" and change["claim_key"] else None
+                change = labelled(change, ChangeKind(kind), f"llm:{settings.judge.model}", _CONFIDENCE, why)
+                change["source_verdict"] = (
+                    SourceVerdict.OPEN if kind == ChangeKind.FACTUAL and change["claim_key"] else None
+                )
                 edit["changes"][at] = change
         sum_up(edit, settings.reward)
 

@@ -11,6 +11,7 @@ from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.features import Reading
+from feedback_pipeline.edits.kinds import Owner, Signal
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.text.numerals import NUMERAL
 from feedback_pipeline.text.scripts import without_spaces, words_only
@@ -64,17 +65,17 @@ def _point_keys(original: str, fixes: list[Change], request: str) -> dict[str, s
         return {}
     added = " , ".join(change["added"][:_MAX_ANSWER_CHARS] for change in fixes)
     # People put one correction in many ways. Only their values, or a word or two, can be said to disagree.
-    answer = sorted({entity.value for entity in entities(f"x {added}")}) or words_only(added) * (
-        len(added.encode()) < 20
-    )
+    answer: list[str] | str = sorted({entity.value for entity in entities(f"x {added}")})
+    if not answer:
+        answer = words_only(added) if len(added.encode()) < 20 else ""
     return {"question_key": digest(request, holed), "answer_key": digest(answer)}
 
 
 def edit_keys(whole: Reading, original: str, changes: list[Change], request: str) -> dict[str, Any]:
     """From the team's changes alone, which `whole` has read."""
-    team = [change for change in changes if change["owner"] == "team"]
+    team = [change for change in changes if change["owner"] == Owner.TEAM]
     removed = (change["removed"].lower() for change in team)
-    fixes = [change for change in team if change["signal"] == "hard_error" or change["source_verdict"]]
+    fixes = [change for change in team if change["signal"] == Signal.HARD_ERROR or change["source_verdict"]]
     return {
         "sentence_keys": sentence_keys(whole.written),
         "removed_phrases": [phrase for phrase in dict.fromkeys(removed) if _is_phrase(phrase)],
@@ -94,12 +95,13 @@ def near_keys(events: pl.LazyFrame) -> pl.DataFrame:
     repeats = edits.select(columns).filter(pl.col("content_hash").is_in(repeated.implode())).collect()
     earlier: dict[tuple[str, ...], list[tuple[str, str, str]]] = {}
     found = []
-    for *own, context, retrieved, original in repeats.drop("content_hash").iter_rows():
+    for agent, user, change_key, context, retrieved, original in repeats.drop("content_hash").iter_rows():
         request, reply = words_only(read_context(context, retrieved).text[-2000:]), words_only(original[:2000])
-        seen = earlier.setdefault(tuple(own), [])
+        seen = earlier.setdefault((agent, user, change_key), [])
         key = next((key for asked, said, key in seen if _is_near(request, asked) and _is_near(reply, said)), None)
         if key is None:
-            seen.append((request, reply, key := digest(own[-1], request, reply)))
+            key = digest(change_key, request, reply)
+            seen.append((request, reply, key))
             del seen[:-_COMPARED]
         found.append(key)
     return repeats.select("content_hash", near_key=pl.Series(found, dtype=pl.String))

@@ -126,12 +126,15 @@ def _label_edits(classifier: Classifier, settings: Settings, edits: pl.DataFrame
     with threadpool_limits(1):  # the matrices are tiny, and more threads would only spin
         labels = read_edits(events, is_translated, classifier, settings)
     return pl.from_dicts(
-        [_plain_label(event, is_edit=True) | _under(event, label) for event, label in zip(events, labels, strict=True)],
+        [
+            _plain_label(event, is_edit=True) | _with_event_fault(event, label)
+            for event, label in zip(events, labels, strict=True)
+        ],
         schema=schema,
     )
 
 
-def _under(event: Event, label: Label) -> Label:
+def _with_event_fault(event: Event, label: Label) -> Label:
     """What is wrong with the event itself comes before what is wrong with its edit."""
-    own = "unsubmitted" if event["submitted"] is False else event["fault"]
-    return label | {"screen_reason": own or label["screen_reason"]}
+    event_fault = "unsubmitted" if event["submitted"] is False else event["fault"]
+    return label | {"screen_reason": event_fault or label["screen_reason"]}

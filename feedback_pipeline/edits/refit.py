@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from feedback_pipeline.edits import classifier, corrections, settle
+from feedback_pipeline.edits import classifier, corrections, cross_row
 from feedback_pipeline.edits.boosting import adapt
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import read_context
-from feedback_pipeline.edits.interpret import Case
-from feedback_pipeline.edits.kinds import CLASSES, PHRASES
+from feedback_pipeline.edits.interpret import IsolatedChange
+from feedback_pipeline.edits.kinds import CLASSES, PHRASES, LabelledBy
 from feedback_pipeline.edits.label import label_events
-from feedback_pipeline.edits.mining.desks import with_rulings
+from feedback_pipeline.edits.mining.desks import with_consensus_labels
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import fields
 from feedback_pipeline.events.readers import read_rows
@@ -51,7 +51,7 @@ class Refit:
 class _Labelled:
     content_hash: str
     fold: int
-    case: Case
+    isolated: IsolatedChange
     kind: str
 
 
@@ -98,9 +98,9 @@ def _fitted(shipped: Classifier, labels: list[_Labelled]) -> Classifier:
     votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     disputed = set()
     for label in labels:
-        for key in _keys(label.case.change):
+        for key in _keys(label.isolated.change):
             votes[key][label.kind] += 1
-            if label.kind != label.case.change["kind"]:
+            if label.kind != label.isolated.change["kind"]:
                 disputed.add(key)
     known = {}
     for key in sorted(disputed):
@@ -108,9 +108,9 @@ def _fitted(shipped: Classifier, labels: list[_Labelled]) -> Classifier:
         if count >= max(2, _AGREEMENT * votes[key].total()):
             known[key] = kind
     read = [
-        (label.case.reading, label.kind)
+        (label.isolated.reading, label.kind)
         for label in labels
-        if label.case.change["labelled_by"] in ("model", "comment") and label.kind in CLASSES
+        if label.isolated.change["labelled_by"] in (LabelledBy.MODEL, LabelledBy.COMMENT) and label.kind in CLASSES
     ]
     return replace(adapt(shipped, read), known=known)
 
@@ -118,11 +118,13 @@ def _fitted(shipped: Classifier, labels: list[_Labelled]) -> Classifier:
 def _kinds(every: pl.LazyFrame, labels: pl.DataFrame, settings: Settings) -> dict[tuple[str, int], str]:
     """What a run would call each change, given these rows' own labels and the rest of the desk. No review counts."""
     relabelled = labels.select(name for name in LABELS.columns if name in labels)
-    rows = settle.inputs(corrections.corrected(overlaid(every, relabelled), REVIEWS.empty(), settings.reward))
-    ruled = with_rulings(settle.standing(rows, settings), every, settings).join(relabelled, "content_hash", "semi")
+    rows = cross_row.inputs(corrections.corrected(overlaid(every, relabelled), REVIEWS.empty(), settings.reward))
+    agreed = with_consensus_labels(cross_row.with_row_drop_reasons(rows, settings), every, settings).join(
+        relabelled, "content_hash", "semi"
+    )
     return {
         (key, c["number"]): c["kind"]
-        for key, changes in ruled.select("content_hash", "changes").rows()
+        for key, changes in agreed.select("content_hash", "changes").rows()
         for c in changes
     }
 
@@ -150,7 +152,7 @@ def refit(every: pl.LazyFrame, reviewed: pl.LazyFrame, path: Path | None, settin
         _Labelled(
             row["content_hash"],
             row["fold"],
-            Case(c, row["original"], read_context(row["context"], row["retrieved"])),
+            IsolatedChange(c, row["original"], read_context(row["context"], row["retrieved"])),
             kind,
         )
         for row in events.with_columns(before["changes"]).iter_rows(named=True)
@@ -165,15 +167,15 @@ def refit(every: pl.LazyFrame, reviewed: pl.LazyFrame, path: Path | None, settin
     others = {fold: [label for label in labels if label.fold != fold] for fold in events["fold"].unique()}
     after = pl.concat(labelled_by(_fitted(shipped, rest), events.filter(fold=fold)) for fold, rest in others.items())
     kinds_before, kinds_after = _kinds(every, before, settings), _kinds(every, after, settings)
-    met = {fold: {key for label in rest for key in _keys(label.case.change)} for fold, rest in others.items()}
+    met = {fold: {key for label in rest for key in _keys(label.isolated.change)} for fold, rest in others.items()}
 
     def agreement(counts: Callable[[_Labelled], bool]) -> RefitAccuracy:
-        truth = {(label.content_hash, label.case.change["number"]): label.kind for label in labels if counts(label)}
+        truth = {(label.content_hash, label.isolated.change["number"]): label.kind for label in labels if counts(label)}
         return RefitAccuracy(
             changes=len(truth),
             before=sum(kinds_before[key] == kind for key, kind in truth.items()),
             after=sum(kinds_after[key] == kind for key, kind in truth.items()),
         )
 
-    unseen = agreement(lambda label: met[label.fold].isdisjoint(_keys(label.case.change)))
+    unseen = agreement(lambda label: met[label.fold].isdisjoint(_keys(label.isolated.change)))
     return Refit(_fitted(shipped, labels), agreement(lambda _: True), unseen)

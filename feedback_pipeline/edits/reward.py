@@ -30,7 +30,7 @@ _ACCEPTANCE = {
 _UNUSED = {"discarded": -0.5, "failed": -1.0}
 _EDITED, _FIX_CONFIRMED = -0.5, -1.0  # an edit is a bad vote, and a full one once others accept its fix
 _UNSCORED = ("spam", "truncated", "unsubmitted", "missing_original", "bad_edit_ops", "ambiguous_rating", "excluded")
-_TASTES = ["style", "personal_preference"]
+_STYLE_TYPES = ["style", "personal_preference"]
 _SURE_MS, _UNSURE_MS = 3_000, 30_000  # an editor who hesitates is less sure
 
 
@@ -39,7 +39,12 @@ def edit_value(edit_types: list[str], diff_ratio: float, values: EditValues) -> 
     worth = max((getattr(values, name) for name in edit_types), default=0.0)
     if "introduced_error" in edit_types:
         worth = values.introduced_error
-    cost = values.small_cost if diff_ratio >= 0.98 else values.medium_cost if diff_ratio >= 0.9 else values.large_cost
+    if diff_ratio >= 0.98:
+        cost = values.small_cost
+    elif diff_ratio >= 0.9:
+        cost = values.medium_cost
+    else:
+        cost = values.large_cost
     return round(worth + cost, 4)
 
 
@@ -87,7 +92,7 @@ def _acceptance(settings: Reward) -> pl.Expr:
 def _weight(settings: Reward) -> pl.Expr:
     is_entity_fix = (pl.col("signal") == "hard_error") & (pl.col("entity_changes").list.len() > 0)
     types = pl.col("edit_types")
-    is_style = (types.list.len() > 0) & types.list.eval(pl.element().is_in(_TASTES)).list.all()
+    is_style = (types.list.len() > 0) & types.list.eval(pl.element().is_in(_STYLE_TYPES)).list.all()
     # From 1 for an edit begun at once to 0.5 for one begun after long reading, on a log scale.
     hesitation = (pl.col("dwell_ms").clip(_SURE_MS, _UNSURE_MS) / _SURE_MS).log(_UNSURE_MS / _SURE_MS)
     of_edit = (
@@ -101,7 +106,7 @@ def _weight(settings: Reward) -> pl.Expr:
 
 
 def with_rewards(rows: pl.DataFrame, settings: Reward) -> pl.DataFrame:
-    """Add the reward, its parts and the weight to rows that `settle` has judged."""
+    """Add the reward, its parts and the weight to rows that the cross-row rules have judged."""
     scored = ~pl.col("screen_reason").is_in(_UNSCORED).fill_null(False)
     rows = rows.with_columns(
         reward_correction=pl.when(scored).then(_correction()).round(4),

@@ -1,4 +1,4 @@
-"""What a line or a clause does in a reply: answer, greet, sign, be polite, or carry the help desk's furniture.
+"""What a line or a clause does in a reply: answer, greet, sign, be polite, or be a help desk's footer.
 
 A linear model reads the sentence's meaning and its layout, so it needs no list of greetings in any language.
 """
@@ -6,6 +6,7 @@ A linear model reads the sentence's meaning and its layout, so it needs no list 
 import math
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 import rjieba
@@ -16,7 +17,25 @@ from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
 from feedback_pipeline.text.scripts import has_han
 from feedback_pipeline.text.words import CONTACT, TOKEN
 
-ROLES = ("content", "greeting", "signature", "courtesy", "footer")
+
+class LineRole(StrEnum):
+    CONTENT = "content"
+    GREETING = "greeting"
+    SIGNATURE = "signature"
+    COURTESY = "courtesy"
+    FOOTER = "footer"
+    RULE = "rule"  # a horizontal one, which the layout tells and the model doesn't
+
+
+class Edge(StrEnum):
+    """An end of a reply."""
+
+    HEAD = "head"
+    TAIL = "tail"
+
+
+ROLES = (LineRole.CONTENT, LineRole.GREETING, LineRole.SIGNATURE, LineRole.COURTESY, LineRole.FOOTER)
+"""Those that the model tells apart."""
 MAX_CHARS = 240
 
 Matrix = NDArray[np.float64]
@@ -55,7 +74,8 @@ def as_fitted(text: str) -> str:
 
 
 def is_short(text: str) -> bool:
-    return len(text) < 100 and len(TOKEN.findall(text)) <= _MAX_CLAUSE_WORDS * (1 + has_han(text))
+    max_tokens = 2 * _MAX_CLAUSE_WORDS if has_han(text) else _MAX_CLAUSE_WORDS  # two characters make a word
+    return len(text) < 100 and len(TOKEN.findall(text)) <= max_tokens
 
 
 def has_name(text: str) -> bool:
@@ -88,21 +108,25 @@ class Roles:
     weights: Matrix
     """For each feature: a weight for each of `ROLES`, and then the quick model's for not being content."""
 
-    def chances(self, text: str) -> dict[str, float]:
+    def probabilities(self, text: str) -> dict[LineRole, float]:
         text = as_fitted(text)
         # The encoder is slow, and most of all on a long sentence, which is nearly always content.
         least = _SURELY_CONTENT if is_short(text) else 0
         if len(text) > MAX_CHARS or quick_features([text])[0] @ self.weights[:, -1] < least:
-            return dict.fromkeys(ROLES, 0.0) | {"content": 1.0}
+            return dict.fromkeys(ROLES, 0.0) | {LineRole.CONTENT: 1.0}
         return dict(zip(ROLES, softmax(role_features([text])[0] @ self.weights[:, :-1]).tolist(), strict=True))
 
-    def of(self, text: str, edge: str | None) -> tuple[str, float]:
-        """The role and its probability. `edge` is head or tail: a name greets at one, and signs at the other."""
-        chance = self.chances(text)
-        if chance["content"] >= 0.5:
-            return "content", chance["content"]
-        is_footer = edge and chance["footer"] >= _SURE_FOOTER  # in doubt, it is a person's
-        options = {"courtesy": chance["courtesy"], "footer": chance["footer"] if is_footer else 0}
-        options["signature" if edge == "tail" else "greeting"] = (chance["greeting"] + chance["signature"]) * bool(edge)
+    def of(self, text: str, edge: Edge | None) -> tuple[LineRole, float]:
+        """The role and its probability. A name greets at the head of a reply, and signs at its tail."""
+        probability = self.probabilities(text)
+        content = probability[LineRole.CONTENT]
+        if content >= 0.5:
+            return LineRole.CONTENT, content
+        options = {LineRole.COURTESY: probability[LineRole.COURTESY]}
+        if edge:
+            if probability[LineRole.FOOTER] >= _SURE_FOOTER:  # in doubt, it is a person's
+                options[LineRole.FOOTER] = probability[LineRole.FOOTER]
+            naming = LineRole.SIGNATURE if edge == Edge.TAIL else LineRole.GREETING
+            options[naming] = probability[LineRole.GREETING] + probability[LineRole.SIGNATURE]
         role = max(options, key=options.__getitem__)
-        return (role, 1 - chance["content"]) if options[role] > chance["content"] else ("content", 0.5)
+        return (role, 1 - content) if options[role] > content else (LineRole.CONTENT, 0.5)

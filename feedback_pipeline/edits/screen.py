@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from feedback_pipeline.edits.context import Context
 from feedback_pipeline.edits.diff import Diff
-from feedback_pipeline.edits.entities import entities
+from feedback_pipeline.edits.entities import EntityKind, entities
 from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
 from feedback_pipeline.settings import Cleaning
 from feedback_pipeline.text.scripts import words_only
@@ -32,7 +32,8 @@ _PLEASANTRIES = (
 _VERDICT = re.compile(r"(?i)(?:yes|no)\b|不?(?:可以|支持|能|行)|是的|不是|没有")
 
 
-class Relevance(NamedTuple):
+@dataclass(frozen=True)
+class Relevance:
     """Cosines between whole texts."""
 
     original_to_request: float
@@ -108,7 +109,7 @@ def _still_answers(edit: Diff, context: Context, relevance: Relevance) -> bool:
     asked = {entity.value for entity in entities(context.request)}
 
     def news(text: str) -> set[str]:
-        return {entity.value for entity in entities(text) if entity.kind != "negation"} - asked
+        return {entity.value for entity in entities(text) if entity.kind != EntityKind.NEGATION} - asked
 
     if news(left) & news(original):
         return True
@@ -118,7 +119,9 @@ def _still_answers(edit: Diff, context: Context, relevance: Relevance) -> bool:
     had_figures, has_figures = (any(value[0].isdigit() for value in news(text)) for text in (original, left))
     lost_figures = had_figures and not has_figures
     on_topic = relevance.edited_to_request >= max(_UNRELATED, 0.7 * relevance.original_to_request)
-    return (on_topic and not lost_figures) or relevance.original_to_edited >= _SAME_GIST + 0.15 * lost_figures
+    if lost_figures:
+        return relevance.original_to_edited >= _SAME_GIST + 0.15
+    return on_topic or relevance.original_to_edited >= _SAME_GIST
 
 
 def screen(edit: Diff, context: Context, relevance: Relevance | None, settings: Cleaning) -> str | None:

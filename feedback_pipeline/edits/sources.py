@@ -2,13 +2,14 @@
 
 import math
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
 from feedback_pipeline.edits.changes import Change
-from feedback_pipeline.edits.context import Context, Source
+from feedback_pipeline.edits.context import Context, Source, SourceKind
 from feedback_pipeline.edits.entities import denies, entity_changes, figures
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.text.sentences import sentences
@@ -17,7 +18,7 @@ from feedback_pipeline.text.words import subjects
 MAX_LINE_CHARS = 600
 _MAX_SOURCE_CHARS = 40_000
 _FIELD = re.compile(r"(?<=[,{\[]) ?(?=[\"{])")
-_MOST = 0.6  # of a change's words, the share that a line must have to be what it speaks of
+_MIN_SHARED_WORDS = 0.6  # of a change's words, the share that a line must have to be what it speaks of
 
 
 class Line(NamedTuple):
@@ -30,7 +31,8 @@ class Line(NamedTuple):
         return (len(self.words & words) + len(self.figures & words)) / math.sqrt(len(self.words) + 4)
 
 
-class Against(NamedTuple):
+@dataclass(frozen=True)
+class Contradiction:
     source: Source
     says: str
     should_say: str
@@ -42,8 +44,8 @@ class Against(NamedTuple):
 def lines_of(text: str) -> list[Line]:
     text = text[:_MAX_SOURCE_CHARS]
     pieces = _FIELD.split(text) if text.lstrip()[:1] in ("{", "[") and '":' in text else sentences(text)
-    own = (piece.strip().removeprefix("- ")[:MAX_LINE_CHARS] for piece in dict.fromkeys(pieces))
-    return [Line(line, subjects(line), frozenset(figures(line))) for line in own if line]
+    lines = (piece.strip().removeprefix("- ")[:MAX_LINE_CHARS] for piece in dict.fromkeys(pieces))
+    return [Line(line, subjects(line), frozenset(figures(line))) for line in lines if line]
 
 
 def _share(words: frozenset[str], line: Line) -> float:
@@ -58,7 +60,7 @@ def with_swap(line: str, removed: str, added: str) -> str | None:
     return line[: found.start()] + added + line[found.end() :] if found and removed and added else None
 
 
-def against(change: Change, said: str, written: str, context: Context) -> Against | None:
+def contradicted_line(change: Change, said: str, written: str, context: Context) -> Contradiction | None:
     """`said` is the reply's sentence, and `written` is that sentence with this change alone."""
     if not context.sources or not said or not written or max(len(said), len(written)) > 2 * MAX_LINE_CHARS:
         return None
@@ -73,29 +75,30 @@ def against(change: Change, said: str, written: str, context: Context) -> Agains
     def backs_reply(line: Line, source: Source) -> bool:
         if is_figure:
             is_about = (
-                bool(line.words & (old_words or subjects(context.request[:200]))) or source.kind != "system_prompt"
+                bool(line.words & (old_words or subjects(context.request[:200])))
+                or source.kind != SourceKind.SYSTEM_PROMPT
             )
             return lost <= line.figures and not gained <= line.figures and is_about
         if flips:
-            return _share(setting, line) >= _MOST and denies(line.text) == denies(said)
+            return _share(setting, line) >= _MIN_SHARED_WORDS and denies(line.text) == denies(said)
         is_about = len(line.words & old_words) >= min(3, len(old_words))
-        return _share(cut, line) >= _MOST > _share(brought, line) and is_about
+        return _share(cut, line) >= _MIN_SHARED_WORDS > _share(brought, line) and is_about
 
     def backs_edit(line: Line) -> bool:
         if flips:
             return denies(line.text) == denies(written)
-        return gained <= line.figures if is_figure else _share(brought, line) >= _MOST
+        return gained <= line.figures if is_figure else _share(brought, line) >= _MIN_SHARED_WORDS
 
     lines = [(line, source) for source in context.sources for line in lines_of(source.text)]
     backing = [(line, source) for line, source in lines if backs_reply(line, source)]
     if not backing or (is_figure and gained <= set(figures(context.said[-2000:]))):
         return None
     line, source = max(backing, key=lambda pair: (pair[0].nearness(old_words), fuzz.partial_ratio(said, pair[0].text)))
-    shared = len(line.words & setting)
-    if any(len(other.words & setting) >= max(shared, not is_figure) and backs_edit(other) for other, _ in lines):
+    least_shared = max(len(line.words & setting), 0 if is_figure else 1)
+    if any(len(other.words & setting) >= least_shared and backs_edit(other) for other, _ in lines):
         return None  # the edit follows another line, which is as much to the point
     values = sorted(gained if is_figure else {entity.value for entity in entity_changes(said, written)[1]})
     # A tool answers each customer with other words around the same value.
-    claim = (source.name, sorted(lost or cut)) if source.kind == "tool" else line.text
+    claim = (source.name, sorted(lost or cut)) if source.kind == SourceKind.TOOL else line.text
     should_say = with_swap(line.text, change["removed"], change["added"]) or written
-    return Against(source, line.text, should_say, digest(claim, values), is_figure)
+    return Contradiction(source, line.text, should_say, digest(claim, values), is_figure)

@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.edits import classifier, judge, settle
+from feedback_pipeline.edits import classifier, cross_row, judge
 from feedback_pipeline.edits.changes import with_targets
 from feedback_pipeline.edits.corrections import corrected
 from feedback_pipeline.edits.label import label_events, with_near_keys
@@ -39,8 +39,10 @@ class Settled(Summary):
 
     def lines(self) -> Iterator[str]:
         yield f"{self.rows:,} events; {listed(self.by_signal) or 'no edits'}"
-        yield from [f"changes: {listed(self.by_owner)}"] * bool(self.by_owner)
-        yield from [f"dropped: {listed(self.by_drop_reason)}"] * bool(self.by_drop_reason)
+        if self.by_owner:
+            yield f"changes: {listed(self.by_owner)}"
+        if self.by_drop_reason:
+            yield f"dropped: {listed(self.by_drop_reason)}"
 
 
 def label_week(
@@ -69,15 +71,15 @@ def beside_labels(events: pl.LazyFrame, labels: pl.LazyFrame) -> pl.LazyFrame:
 
 def _revised(labelled: pl.LazyFrame, settled: pl.DataFrame) -> pl.DataFrame:
     """The labels and target of the settled rows that are marked `revised`."""
-    rows = settled.filter("revised").select("content_hash", *settle.RELABELLED)
+    rows = settled.filter("revised").select("content_hash", *cross_row.RELABELLED)
     texts = labelled.select("content_hash", "original").join(rows.lazy(), on="content_hash", how="semi").collect()
     return with_targets(rows.join(texts, on="content_hash", maintain_order="left")).drop("original")
 
 
 def _with_outcomes(labelled: pl.LazyFrame, settled: pl.DataFrame) -> pl.LazyFrame:
-    outcomes = settled.lazy().select("content_hash", *settle.OUTPUTS)
+    outcomes = settled.lazy().select("content_hash", *cross_row.OUTPUTS)
     joined = overlaid(labelled, _revised(labelled, settled))
-    is_unedited = settle.STANDS & (pl.col("edit_types").list.len() == 0)
+    is_unedited = cross_row.STANDS & (pl.col("edit_types").list.len() == 0)
     return (
         joined.join(outcomes, on="content_hash", how="left", maintain_order="left")
         .with_columns(
@@ -92,21 +94,22 @@ def _amendments(labelled: pl.LazyFrame, settled: pl.DataFrame, week: date) -> pl
     """What this week says of earlier weeks' rows. It speaks of every edit, and so takes back what no longer holds."""
     is_edit = pl.col("changes").is_not_null()
     earlier = settled.filter(pl.col("week") < week, pl.col("entangled") | is_edit).with_columns(revised=is_edit)
-    outcomes = earlier.select("content_hash", *settle.OUTPUTS, week=pl.lit(week))
+    outcomes = earlier.select("content_hash", *cross_row.OUTPUTS, week=pl.lit(week))
     return outcomes.join(_revised(labelled, earlier), on="content_hash", how="left", maintain_order="left")
 
 
 def settle_week(window: pl.LazyFrame, events: pl.LazyFrame, week: date, settings: Settings) -> Result:
     """Both frames have events beside their corrected labels: those of the window, and the week's own."""
-    settled = settle.settle(settle.inputs(window), window, settings)
-    edits = _with_outcomes(events, own := settled.filter(week=week))
-    rows, dropped = events.select(pl.len()).collect().item(), value_counts(own, "drop_reason")
+    settled = cross_row.apply_cross_row_rules(cross_row.inputs(window), window, settings)
+    this_week = settled.filter(week=week)
+    edits = _with_outcomes(events, this_week)
+    rows, dropped = events.select(pl.len()).collect().item(), value_counts(this_week, "drop_reason")
     summary = Settled(
         rows=rows,
         kept=rows - sum(dropped.values()),
         by_drop_reason=dropped,
-        by_signal=value_counts(own, "signal"),
-        by_owner=value_counts(own.select(pl.col("changes").explode().struct.field("owner")), "owner"),
+        by_signal=value_counts(this_week, "signal"),
+        by_owner=value_counts(this_week.select(pl.col("changes").explode().struct.field("owner")), "owner"),
     )
     frames = {AMENDMENTS: _amendments(window, settled, week).lazy(), EDITS: edits}
     return Result(summary, frames, [checks.schema(edits, EDITS), checks.events_conserved(events, edits)])
@@ -124,6 +127,6 @@ def label_alone(
     events = prepare(raw, RAW.empty().lazy(), settings, key).lazy()
     labels = with_near_keys(events, label_events(events, model, settings).lazy())
     labelled = pl.concat([events, labels.drop("content_hash")], how="horizontal").collect().lazy()
-    inputs = settle.inputs(corrected(labelled, REVIEWS.empty(), settings.reward))
-    edits = _with_outcomes(labelled, settle.settle(inputs, labelled, settings)).collect()
+    inputs = cross_row.inputs(corrected(labelled, REVIEWS.empty(), settings.reward))
+    edits = _with_outcomes(labelled, cross_row.apply_cross_row_rules(inputs, labelled, settings)).collect()
     return edits.with_columns(pattern_id=pl.lit(None, pl.String))

@@ -18,6 +18,7 @@ from feedback_pipeline.patterns.remarks import gist
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.fixes.wording import described
+from feedback_pipeline.rules.store import RuleStatus
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.schemas.erasing import Quoting
 from feedback_pipeline.sql.records import Alert
@@ -71,7 +72,7 @@ def _without_examples(row: dict[str, Any], ids: str, texts: str, plan: Plan) -> 
     return row | {ids: [event_id for event_id, _ in kept], texts: [text for _, text in kept]}
 
 
-def _wording(own: store.Record | store.Step, redact: Redactor) -> dict[str, Any]:
+def _wording(own: store.RuleRecord | store.HistoryEntry, redact: Redactor) -> dict[str, Any]:
     """A fix that quotes them goes whole: it mustn't write “[erased]” into replies."""
     return {"text": redact(own.text), "fixes": tuple(f for f in own.fixes if redact(described(f)) == described(f))}
 
@@ -148,7 +149,7 @@ def erase_from_rules(home: Home, plan: Plan) -> list[str]:
         if is_quoting and rule.rule_id in released:
             quoting.append(rule.rule_id)
         elif is_quoting:
-            status = "draft" if rule.status == "approved" else rule.status
+            status = RuleStatus.DRAFT if rule.status == RuleStatus.APPROVED else rule.status
             cleaned = cleaned.moved(status, "erasure", "It quoted someone who was forgotten.", **wording)
         store.save(home.decisions, cleaned)
     return quoting

@@ -1,14 +1,15 @@
 """Whether a gap's source has changed and its edits have stopped, by what the week's replies were given."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
 
 import polars as pl
 from rapidfuzz import fuzz
 
-from feedback_pipeline.edits.context import Context, Source, read_context
+from feedback_pipeline.edits.context import Context, Source, SourceKind, read_context
 from feedback_pipeline.edits.sources import lines_of
 from feedback_pipeline.gaps.statements import Lines
 
@@ -21,21 +22,28 @@ _COMPARED_CHARS = 5_000
 _BATCH = 2_000
 
 
-class Gap(NamedTuple):
+class GapStatus(StrEnum):
+    OPEN = "open"
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True)
+class Gap:
     source: str | None
     says: str | None
     should_say: str
     edited_at: list[datetime]
 
 
-class Verdict(NamedTuple):
-    status: str
+@dataclass(frozen=True)
+class GapVerdict:
+    status: GapStatus
     reason: str
     is_evidence: bool = True
     """False where the week showed nothing, so that a closed gap stays closed."""
 
 
-class Sightings:
+class SourceHistory:
     """When each version of each source was given to the assistant."""
 
     def __init__(self, replies: pl.LazyFrame) -> None:
@@ -48,14 +56,14 @@ class Sightings:
 
     @cached_property
     def _written(self) -> list[Source]:
-        return [source for source in self.times if source.kind != "tool"]
+        return [source for source in self.times if source.kind != SourceKind.TOOL]
 
     @cached_property
     def _lines(self) -> Lines:
         return Lines(source.text for source in self._written)
 
     def stating(self, gap: Gap, before: Context, encoder: str) -> list[Source]:
-        """A line that editors had, and found wanting, is no mend."""
+        """The sources that state the gap's fact. A line that editors already had `before` doesn't count."""
         lines = self._lines.stating(gap.should_say, encoder)
         lines -= {line.text for source in before.sources for line in lines_of(source.text)}
         return [
@@ -70,7 +78,7 @@ class Sightings:
 
 def _is_revision(source: Source, old: Source, gap: Gap) -> bool:
     """Not merely another part of the same article, nor a tool's answer to another customer."""
-    if source.kind != old.kind or source.kind == "tool":
+    if source.kind != old.kind or source.kind == SourceKind.TOOL:
         return source.name == old.name and gap.should_say in source.text
     least = _SAME_TEXT if source.name == old.name else _SAME_UNNAMED_TEXT
     is_unnamed = old.text.split()[:2] == old.name.split()[:2]  # its first words may be the ones that changed
@@ -80,7 +88,7 @@ def _is_revision(source: Source, old: Source, gap: Gap) -> bool:
     )
 
 
-def _versions(gap: Gap, context: Context, seen: Sightings, encoder: str) -> tuple[list[Source], list[Source]]:
+def _versions(gap: Gap, context: Context, seen: SourceHistory, encoder: str) -> tuple[list[Source], list[Source]]:
     """The sources that still have the fault, and those that are mended."""
     if gap.says is None:
         return [], seen.stating(gap, context, encoder)
@@ -92,7 +100,7 @@ def _versions(gap: Gap, context: Context, seen: Sightings, encoder: str) -> tupl
     return stale, revised + rewritten
 
 
-def judge(gap: Gap, context: Context, seen: Sightings, encoder: str) -> Verdict:
+def judge(gap: Gap, context: Context, seen: SourceHistory, encoder: str) -> GapVerdict:
     """`context` is that of the gap's first edit."""
     stale, mended = map(seen.when, _versions(gap, context, seen, encoder))
     changed = "The source has changed" if gap.says else "A source now says it"
@@ -101,12 +109,15 @@ def judge(gap: Gap, context: Context, seen: Sightings, encoder: str) -> Verdict:
     if not mended:
         unseen = "No reply this week used the source." if gap.says else "No source has it yet."
         reason = "The source still says it." if stale else unseen
-        return Verdict("open", reason, bool(stale))
+        return GapVerdict(GapStatus.OPEN, reason, bool(stale))
     quiet = sum(time > max(gap.edited_at) for time in mended)
     # Where the edits went on after the change, a lull must be long for how often they came.
     went_on = sum(time >= mended[0] for time in gap.edited_at)
-    if quiet >= QUIET_REPLIES * max(1, (len(mended) - quiet) / max(went_on, 1) if went_on else 1):
-        return Verdict("closed", f"{changed}, and {quiet:,} replies since have needed no such edit.")
+    replies_per_edit = (len(mended) - quiet) / went_on if went_on else 1
+    if quiet >= QUIET_REPLIES * max(1, replies_per_edit):
+        return GapVerdict(GapStatus.CLOSED, f"{changed}, and {quiet:,} replies since have needed no such edit.")
     if went_on:
-        return Verdict("open", f"{changed}, but editors still make the fix.")
-    return Verdict("open", f"{changed}. It closes after {QUIET_REPLIES} replies that need no such edit.", False)
+        return GapVerdict(GapStatus.OPEN, f"{changed}, but editors still make the fix.")
+    return GapVerdict(
+        GapStatus.OPEN, f"{changed}. It closes after {QUIET_REPLIES} replies that need no such edit.", False
+    )

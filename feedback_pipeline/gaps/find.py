@@ -12,6 +12,7 @@ from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.mining.quoting import words_and_figures
 from feedback_pipeline.edits.sources import MAX_LINE_CHARS
 from feedback_pipeline.gaps import closing
+from feedback_pipeline.gaps.closing import GapStatus
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
@@ -32,19 +33,19 @@ def _line(text: str) -> str | None:
 def _corrected_sentence(edit: Row) -> str | None:
     """The sentence that was corrected, or after which the fact was added."""
     change = edit["changes"][edit["change_numbers"][0] - 1]
-    own = edit["original"][change["sentence_start"] : change["sentence_end"]].strip()
-    return _line(own or "".join(sentences(edit["original"][: change["sentence_start"]].strip())[-1:]))
+    sentence = edit["original"][change["sentence_start"] : change["sentence_end"]].strip()
+    return _line(sentence or "".join(sentences(edit["original"][: change["sentence_start"]].strip())[-1:]))
 
 
 def _reply_said(edits: list[Row]) -> str | None:
     """The newest such sentence whose every word replies to another customer had too."""
-    said = [(edit["customer"], own) for edit in edits if (own := _corrected_sentence(edit))]
+    said = [(edit["customer"], corrected) for edit in edits if (corrected := _corrected_sentence(edit))]
     customers = defaultdict(set)
     for customer, sentence in said:
         for word in words_and_figures(sentence):
             customers[word].add(customer)
-    lone = {word for word, own in customers.items() if len(own) < 2}
-    anyones = (own for _, own in reversed(said) if lone.isdisjoint(words_and_figures(own)))
+    lone = {word for word, users in customers.items() if len(users) < 2}
+    anyones = (candidate for _, candidate in reversed(said) if lone.isdisjoint(words_and_figures(candidate)))
     return next((sentence for sentence in anyones if not PLACEHOLDER.search(sentence)), None)
 
 
@@ -63,8 +64,8 @@ def _counts(edits: pl.DataFrame, week: date, timezone: str) -> Row:
 def _times(edits: pl.DataFrame, replies: pl.LazyFrame) -> list[datetime]:
     """With the week's edits that make one of the same changes against a mended source, and so are another pattern's."""
     key = pl.element().struct.field("change_key")
-    own = [row["changes"][number - 1]["change_key"] for row in edits.to_dicts() for number in row["change_numbers"]]
-    same = replies.filter(pl.col("changes").list.eval(key.is_in(own)).list.any(), signal="hard_error")
+    keys = [row["changes"][number - 1]["change_key"] for row in edits.to_dicts() for number in row["change_numbers"]]
+    same = replies.filter(pl.col("changes").list.eval(key.is_in(keys)).list.any(), signal="hard_error")
     every = pl.concat(rows.select("reply_id", "timestamp") for rows in (edits.lazy(), same))
     return every.unique("reply_id", keep="last").collect()["timestamp"].to_list()
 
@@ -79,9 +80,9 @@ def _predecessor(gap: Row, earlier: list[Row]) -> Row | None:
     return max(filter(is_same, earlier), key=lambda row: fuzz.ratio(gap["should_say"], row["should_say"]), default=None)
 
 
-def _status(verdict: closing.Verdict, before: Row | None, is_edited: bool, week: date) -> Row:
-    stays_closed = not is_edited and (verdict.status == "closed" or not verdict.is_evidence)
-    if before and before["status"] == "closed" and stays_closed:
+def _status(verdict: closing.GapVerdict, before: Row | None, is_edited: bool, week: date) -> Row:
+    stays_closed = not is_edited and (verdict.status == GapStatus.CLOSED or not verdict.is_evidence)
+    if before and before["status"] == GapStatus.CLOSED and stays_closed:
         return {name: before[name] for name in ("status", "status_week", "reason")}
     since = before["status_week"] if before and before["status"] == verdict.status else week
     return {"status": verdict.status, "status_week": since, "reason": verdict.reason}
@@ -91,14 +92,18 @@ def find_gaps(
     patterns: pl.DataFrame, members: pl.DataFrame, replies: pl.LazyFrame, earlier: pl.DataFrame, settings: Settings
 ) -> pl.DataFrame:
     """`members` are the patterns' edits in time order, and `replies` the week's. `earlier` has the last week's gaps."""
-    seen, rows, unclaimed = closing.Sightings(replies), [], earlier.to_dicts()
+    seen, rows, unclaimed = closing.SourceHistory(replies), [], earlier.to_dicts()
     # Two patterns that correct one line are one gap.
-    for _, own in patterns.group_by(pl.coalesce(pl.concat_str("source", "says"), "pattern_id"), maintain_order=True):
-        pattern, edits = own.row(0, named=True), members.filter(pl.col("pattern_id").is_in(own["pattern_id"].implode()))
-        week, first = pattern["week"], read_context(edits["context"][0], edits["retrieved"][0])
+    for _, same_line in patterns.group_by(
+        pl.coalesce(pl.concat_str("source", "says"), "pattern_id"), maintain_order=True
+    ):
+        pattern = same_line.row(0, named=True)
+        edits = members.filter(pl.col("pattern_id").is_in(same_line["pattern_id"].implode()))
+        week = pattern["week"]
+        first = read_context(edits["context"][0], edits["retrieved"][0])
         gap: Row = pattern | _counts(edits, week, settings.timezone)
         gap["kind"] = "outdated" if pattern["says"] else "missing"
-        gap["users"] = pattern["editors"] if own.height == 1 else edits["user_id"].n_unique()
+        gap["users"] = pattern["editors"] if same_line.height == 1 else edits["user_id"].n_unique()
         if before := _predecessor(gap, unclaimed):
             unclaimed.remove(before)
         new_id = f"g{digest(gap['agent_id'], gap['source'], gap['says'] or gap['should_say'], length=8)}"

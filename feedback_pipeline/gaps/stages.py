@@ -31,15 +31,15 @@ class GapsFound(Summary):
     def lines(self) -> Iterator[str]:
         opened, closed = (self.this_week.get(status, 0) for status in ("open", "closed"))
         standing = f"{listed(self.open_by_kind)} in `gaps`; {opened} new" if self.open_by_kind else "none open"
-        yield standing + f"; {closed} closed" * bool(closed)
+        yield f"{standing}; {closed} closed" if closed else standing
 
 
 def announce_gaps(alerts: Alerts, gaps: pl.DataFrame) -> None:
     """A gap alerts once each time that it opens. A first import may find dozens, so the smaller ones share an alert."""
     keyed = gaps.filter(status="open").with_columns(key=pl.format("{}@{}", "gap_id", "status_week"))
-    for (agent,), own in keyed.group_by("agent_id", maintain_order=True):
+    for (agent,), agent_gaps in keyed.group_by("agent_id", maintain_order=True):
         told = {key for subject in alerts.subjects(ALERT, agent) for key in subject.split()}
-        new = own.filter(~pl.col("key").is_in(list(told)))
+        new = agent_gaps.filter(~pl.col("key").is_in(list(told)))
         for gap in new.head(_MAX_ALERTS).iter_rows(named=True):
             alerts.announce(ALERT, gap["key"], announcement(gap), agent)
         if rest := new["key"].to_list()[_MAX_ALERTS:]:
@@ -58,14 +58,14 @@ def gaps_week(
     """From the window's patterns, their members and edits, and the gaps of the weeks before."""
     edits = edits.filter(pl.col("fault").ne_missing("excluded"))
     standing = patterns.filter(pl.col("kind").is_in(GAP_KINDS), pl.col("edits") > 0, week=week).drop_nulls("should_say")
-    own = members.join(standing, on="pattern_id", how="semi").drop("week").collect()
-    made = edits.filter(pl.col("content_hash").is_in(own["content_hash"].implode())).select(_READ).collect()
-    made = made.join(own, on="content_hash", maintain_order="left")
+    gap_members = members.join(standing, on="pattern_id", how="semi").drop("week").collect()
+    made = edits.filter(pl.col("content_hash").is_in(gap_members["content_hash"].implode())).select(_READ).collect()
+    made = made.join(gap_members, on="content_hash", maintain_order="left")
     last = earlier.filter(pl.col("week") == pl.max("week")).collect()
     ranked = standing.sort("agent_id", "edits", descending=[False, True], maintain_order=True).collect()
     found = (
-        find_gaps(own, made, edits.filter(agent_id=agent, week=week), last.filter(agent_id=agent), settings)
-        for (agent,), own in ranked.group_by("agent_id", maintain_order=True)
+        find_gaps(agent_patterns, made, edits.filter(agent_id=agent, week=week), last.filter(agent_id=agent), settings)
+        for (agent,), agent_patterns in ranked.group_by("agent_id", maintain_order=True)
     )
     gaps = pl.concat([KNOWLEDGE_GAPS.empty(), *found])
     summary = GapsFound(

@@ -11,7 +11,7 @@ def _quoted(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def title(gap: Mapping[str, Any]) -> str:

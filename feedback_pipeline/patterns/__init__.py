@@ -1,1 +1,1 @@
-"""Recurring mistakes: embed each change, and cluster. Internal."""
+"""The weekly table of patterns: their ids, trends, wording and proposed fixes. Internal."""

@@ -25,7 +25,7 @@ from feedback_pipeline.contract.fix import (
     Style,
 )
 from feedback_pipeline.edits.mining.evidence import AND, Desk, support
-from feedback_pipeline.edits.mining.findings import Finding
+from feedback_pipeline.edits.mining.findings import Finding, FindingKind
 from feedback_pipeline.edits.mining.habits import MOST
 from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, mostly
@@ -42,7 +42,9 @@ def _shared(pattern: Pattern, found: Sequence[tuple[str, Member]]) -> list[str]:
     """The texts that enough editors and customers have, the commonest first, and of equals the longest."""
     counts = Counter(text for text, _ in set(found))
     ranked = sorted(counts, key=lambda text: (-counts[text], -len(text), text))
-    backed = (text for text in ranked if support(own.reply for same, own in found if same == text) >= pattern.least)
+    backed = (
+        text for text in ranked if support(member.reply for same, member in found if same == text) >= pattern.least
+    )
     return list(islice(backed, _TRIED))
 
 
@@ -51,9 +53,11 @@ def _starts_sentence(member: Member) -> bool:
 
 
 def _takes_out(fix: Fix, terms: Sequence[str], member: Member) -> bool:
-    """And puts in no mark that the editor didn't."""
+    """Whether the fix takes one of these marks out of the draft, and puts in none that the editor didn't."""
     before, after = terms_of(member.reply.draft), terms_of(Fixer([("", fix)], "").whole(member.reply.draft).text)
-    is_theirs = all(" " in term or term in "".join(own["added"] for own in member.changes) for term in after - before)
+    is_theirs = all(
+        " " in term or term in "".join(change["added"] for change in member.changes) for term in after - before
+    )
     return is_theirs and any(after[term] < before[term] and not says_something(term) for term in terms)
 
 
@@ -80,7 +84,9 @@ def _in_context(swap: Swap, pattern: Pattern) -> Iterator[Swap]:
             right = [after[:end] for _, end in word_spans(after)][:1]
             around += [(f"{text}\0", member) for text in left] + [(f"\0{text}", member) for text in right]
     slot = "{3}" if NUMBER_SLOT.search(swap.old) else "{1}"
-    for text in _shared(pattern, [(re.sub(NUMBER, slot, text), own) for text, own in around if "\n" not in text])[:2]:
+    for text in _shared(
+        pattern, [(re.sub(NUMBER, slot, text), found_in) for text, found_in in around if "\n" not in text]
+    )[:2]:
         yield Swap(text.replace("\0", swap.old), text.replace("\0", swap.new))
 
 
@@ -91,7 +97,7 @@ def _uncapitalised(text: str, old: str) -> str:
 
 
 def _replacements(finding: Finding, desk: Desk) -> Iterator[dict[str, object]]:
-    pattern, is_fact = finding.pattern, finding.kind != "wording"
+    pattern, is_fact = finding.pattern, finding.kind != FindingKind.WORDING
     about = statement_subjects(pattern, desk) if is_fact else []
     firsts = {swap.old.lower(): swap for swap in reversed(pattern.swaps) if swap.old}
     for swap in [swap for swap in pattern.swaps if firsts.get(swap.old.lower()) is swap][:_TRIED]:
@@ -103,9 +109,11 @@ def _replacements(finding: Finding, desk: Desk) -> Iterator[dict[str, object]]:
             old, new = (_uncapitalised(side, sides.old) if is_first else side for side in sides)
             for subjects in (about[:1], about) if is_bare else ([],):
                 fields: dict[str, object] = {"old": [old], "new": new, "about": subjects}
-                yield from [fields | {"plurals": True}] * (new[-1:].islower() and f"{old}s" in firsts)
+                if new[-1:].islower() and f"{old}s" in firsts:
+                    yield fields | {"plurals": True}
                 yield from (fields | {"where": place} for place in (["anywhere"] if new else get_args(Place)[::-1]))
-                yield from [fields | {"exact_case": True}] * old[0].islower()
+                if old[0].islower():
+                    yield fields | {"exact_case": True}
 
 
 def _cut_phrases(pattern: Pattern) -> Iterator[tuple[str, Member, bool]]:
@@ -113,7 +121,7 @@ def _cut_phrases(pattern: Pattern) -> Iterator[tuple[str, Member, bool]]:
     goes = set(pattern.habit.goes)
     for member in pattern.recent:
         cut = (PLACEHOLDER.split(change["removed"])[0] for change in member.changes)  # up to a masked detail
-        for text in (own.lstrip(",，;； ").lower() for own in cut if is_quotable(own, member.reply)):
+        for text in (removed.lstrip(",，;； ").lower() for removed in cut if is_quotable(removed, member.reply)):
             spans = [(start, end) for start, end in word_spans(text) if text[start].isalnum()]
             for at, (start, _) in enumerate(spans):
                 phrases = (text[start:end] for _, end in spans[at + 1 : at + _TRIED])  # one word is too little
@@ -124,10 +132,10 @@ def _cuts(pattern: Pattern) -> Iterator[Fix]:
     phrases = list(_cut_phrases(pattern))
     starts = _shared(pattern, [(text, member) for text, member, is_first in phrases if is_first])
     inside = _shared(pattern, [(text, member) for text, member, _ in phrases])
-    written = [(" ".join(own.written), own) for own in pattern.recent if own.written]
+    written = [(" ".join(member.written), member) for member in pattern.recent if member.written]
     stock = _shared(pattern, [pair for pair in written if is_quotable(pair[0], pair[1].reply)])[:1]
-    ways = [("sentence", text) for text in stock] if pattern.brings else [("sentence", ""), ("clause", "")]
-    for part, instead in ways:
+    variants = [("sentence", text) for text in stock] if pattern.brings else [("sentence", ""), ("clause", "")]
+    for part, instead in variants:
         for where in ("last_" + part, "first_" + part, "anywhere"):
             fields = {"part": part, "where": where, "instead": instead}
             yield from (Cut.model_validate(fields | {"starts": [text]}) for text in starts)
@@ -137,7 +145,11 @@ def _cuts(pattern: Pattern) -> Iterator[Fix]:
 def _additions(pattern: Pattern, desk: Desk) -> Iterator[dict[str, object]]:
     """Only a sentence that several editors add word for word, and with nothing taken out for it."""
     added = [
-        (text, own) for own in pattern.recent if not own.changed for text in own.written if is_quotable(text, own.reply)
+        (text, member)
+        for member in pattern.recent
+        if not member.changed
+        for text in member.written
+        if is_quotable(text, member.reply)
     ]
     if not (texts := _shared(pattern, added)) or not mostly(pattern.recent, lambda member: not member.changed, MOST):
         return
@@ -145,7 +157,7 @@ def _additions(pattern: Pattern, desk: Desk) -> Iterator[dict[str, object]]:
     spelled = {term.text: draft[term.start : term.end] for term in placed_terms(draft)}
     cues = [[spelled.get(term, "") for term in cue.split(AND)] for cue in pattern.habit.signs[0].cues] or [[]]
     words = [[word] for word in subjects_of(pattern, desk, [member.reply.draft for member in pattern.recent])]
-    for when in (own for own in [*words, *cues] if all(own)):
+    for when in (condition for condition in [*words, *cues] if all(condition)):
         for where in ("reply_end", "after_sentence", "reply_start"):
             yield {"text": texts[0], "when": when, "unless": texts[1:], "where": where}
 
@@ -157,13 +169,21 @@ def _cuts_words(member: Member) -> bool:
 def proposed(finding: Finding, desk: Desk) -> list[Fix]:
     """The narrower first, since of two that do as well that one is kept."""
     pattern, fixes = finding.pattern, list[Fix]()
-    if finding.kind == "wording":
+    if finding.kind == FindingKind.WORDING:
         fixes += _formats(pattern)
-        if mostly(pattern.recent, lambda own: own.cut if pattern.brings else _cuts_words(own)):
+        if mostly(pattern.recent, lambda member: member.cut if pattern.brings else _cuts_words(member)):
             fixes += _cuts(pattern)
-    is_swap = finding.kind in ("wording", "outdated", "wrong") and pattern.is_swap and not pattern.cuts_sentences
+    is_swap = (
+        finding.kind in (FindingKind.WORDING, FindingKind.OUTDATED, FindingKind.WRONG)
+        and pattern.is_swap
+        and not pattern.cuts_sentences
+    )
     replacing = _replacements(finding, desk) if is_swap else ()
-    adding = _additions(pattern, desk) if finding.kind in ("wording", "missing") and pattern.brings else ()
+    adding = (
+        _additions(pattern, desk)
+        if finding.kind in (FindingKind.WORDING, FindingKind.MISSING) and pattern.brings
+        else ()
+    )
     for kind, every in ((Replace, replacing), (Add, adding)):
         for fields in every:
             with suppress(ValidationError):  # too long to be a fix's phrase

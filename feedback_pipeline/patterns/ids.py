@@ -9,12 +9,12 @@ Changes = set[tuple[str, int]]
 """The `content_hash` and `number` of each change in a pattern. Feedback without changes has the number 0."""
 
 
-def _likeness(own: Changes, theirs: Changes) -> tuple[float, float] | None:
+def _likeness(ours: Changes, theirs: Changes) -> tuple[float, float] | None:
     """By their changes, and then by their edits, since another release may cut an edit otherwise."""
-    edits = [{content_hash for content_hash, _ in side} for side in (own, theirs)]
+    edits = [{content_hash for content_hash, _ in side} for side in (ours, theirs)]
     if 2 * len(edits[0] & edits[1]) <= min(map(len, edits)):
         return None
-    return len(own & theirs) / len(own | theirs), len(edits[0] & edits[1]) / len(edits[0] | edits[1])
+    return len(ours & theirs) / len(ours | theirs), len(edits[0] & edits[1]) / len(edits[0] | edits[1])
 
 
 class PatternIds:
@@ -28,14 +28,14 @@ class PatternIds:
         keyed = {row.key: f"p{row.number}" for row in self.rows.values() if row.agent_id == agent}
         likeness = {
             (at, name): alike
-            for at, (_, own) in enumerate(found)
+            for at, (_, changes) in enumerate(found)
             for name, theirs in known.items()
-            if (alike := _likeness(own, theirs))
+            if (alike := _likeness(changes, theirs))
         }
-        wishes = sorted(likeness, key=likeness.__getitem__, reverse=True)
-        wishes += [(at, keyed[digest(key)]) for at, (key, _) in enumerate(found) if digest(key) in keyed]
+        claims = sorted(likeness, key=likeness.__getitem__, reverse=True)
+        claims += [(at, keyed[digest(key)]) for at, (key, _) in enumerate(found) if digest(key) in keyed]
         names: dict[int, str] = {}
-        for at, name in wishes:
+        for at, name in claims:
             if at not in names and name not in names.values():
                 names[at] = name
         for at, (key, _) in enumerate(found):

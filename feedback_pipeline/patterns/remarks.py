@@ -4,8 +4,9 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -14,6 +15,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import calls_of
 from feedback_pipeline.edits.asking import asked_about
 from feedback_pipeline.encoders.running import Vectors, embed
+from feedback_pipeline.patterns.examples import ChangeExample
 from feedback_pipeline.patterns.writer import Wording, says
 from feedback_pipeline.text.scripts import has_han, words_only
 
@@ -32,8 +34,9 @@ _CAUSES |= dict.fromkeys(("omission", "wrong"), "retrieval")
 Row = Mapping[str, Any]
 
 
-class Remarks(NamedTuple):
-    """Some events that say the same."""
+@dataclass(frozen=True)
+class Remarks:
+    """A cluster of events that make the same complaint."""
 
     key: str
     events: list[Row]
@@ -46,8 +49,8 @@ class Remarks(NamedTuple):
 
 def gist(comment: str) -> str:
     """What a comment says, without what it quotes from the reply."""
-    own = " ".join(_QUOTED.sub(" ", comment).split())
-    return (own if words_only(own) else comment.strip())[:160]
+    unquoted = " ".join(_QUOTED.sub(" ", comment).split())
+    return (unquoted if words_only(unquoted) else comment.strip())[:160]
 
 
 def _language(texts: Sequence[str]) -> str:
@@ -76,11 +79,20 @@ def _of_tool_calls(events: Sequence[Row]) -> Iterator[Remarks]:
     alike = defaultdict(list)
     for event in events:
         alike[_wrong_call(event)[:2]].append(event)
-    for (old, new), own in (pair for pair in alike.items() if any(pair[0])):
-        key = "arguments" if old == new else "swapped" if old and new else "needless" if old else "missing"
-        wording = says(f"tool {key}", _language(_requests(own)), old=[old], new=[new])
-        step = f"step {_wrong_call(own[-1])[2]}: {old or 'nothing'}"
-        yield Remarks(f"tool {old} {new}", own, [f"“{old}” → “{new}”"] * len(own), wording, "tool_use", step)
+    for (old, new), group in alike.items():
+        if not (old or new):
+            continue
+        if old == new:
+            key = "arguments"
+        elif old and new:
+            key = "swapped"
+        else:
+            key = "needless" if old else "missing"
+        wording = says(f"tool {key}", _language(_requests(group)), old=[old], new=[new])
+        step = f"step {_wrong_call(group[-1])[2]}: {old or 'nothing'}"
+        yield Remarks(
+            f"tool {old} {new}", group, [str(ChangeExample(old, new))] * len(group), wording, "tool_use", step
+        )
 
 
 def _unit(vectors: Vectors) -> Vectors:
@@ -104,12 +116,16 @@ def _of_comments(events: Sequence[Row], encoder: str) -> Iterator[Remarks]:
     clustering = AgglomerativeClustering(None, metric="cosine", linkage="average", distance_threshold=_REACH)
     labels = clustering.fit_predict(vectors) if len(texts) > 1 else np.zeros(1)
     for rows in (np.flatnonzero(labels == label) for label in np.unique(labels)):
-        own = [(texts[row], event) for row in rows for event in saying[texts[row]]]
+        cluster = [(texts[row], event) for row in rows for event in saying[texts[row]]]
         complaint = list(COMPLAINTS)[int(shares[rows].mean(axis=0).argmax())]
-        name, *rule = COMPLAINTS[complaint][_language([text for text, _ in own])]
+        name, *rule = COMPLAINTS[complaint][_language([text for text, _ in cluster])]
         cause = _CAUSES.get(complaint, "system_prompt")
         yield Remarks(
-            complaint, [event for _, event in own], [text for text, _ in own], Wording(name, "".join(rule)), cause
+            complaint,
+            [event for _, event in cluster],
+            [text for text, _ in cluster],
+            Wording(name, "".join(rule)),
+            cause,
         )
 
 

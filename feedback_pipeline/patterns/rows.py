@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import scipy
 
 from feedback_pipeline.edits.mining.desks import Mined
 from feedback_pipeline.edits.mining.evidence import Seen, support
-from feedback_pipeline.edits.mining.findings import Finding, Kind
+from feedback_pipeline.edits.mining.findings import Finding, FindingKind
 from feedback_pipeline.edits.mining.members import Member
+from feedback_pipeline.patterns.examples import ChangeExample
 from feedback_pipeline.patterns.fixes import proposed
 from feedback_pipeline.patterns.remarks import Remarks
 from feedback_pipeline.patterns.writer import Wording, worded
@@ -18,8 +20,15 @@ from feedback_pipeline.text.scripts import has_han
 
 Cause = Literal["system_prompt", "tool_use", "retrieval", "reasoning", "misread_context"]
 
-_CAUSES: dict[Kind, Cause] = {"wording": "system_prompt", "judgement": "system_prompt", "invented": "system_prompt"}
-_CAUSES |= {"missing": "retrieval", "wrong": "retrieval", "outdated": "retrieval", "misread": "misread_context"}
+_CAUSES: dict[FindingKind, Cause] = {
+    FindingKind.WORDING: "system_prompt",
+    FindingKind.JUDGEMENT: "system_prompt",
+    FindingKind.INVENTED: "system_prompt",
+    FindingKind.MISSING: "retrieval",
+    FindingKind.WRONG: "retrieval",
+    FindingKind.OUTDATED: "retrieval",
+    FindingKind.MISREAD: "misread_context",
+}
 _CURES = {
     "system_prompt": "A rule: nothing in the prompt asks for this.",
     "tool_use": "The tools' descriptions, or a rule.",
@@ -30,7 +39,8 @@ _CURES = {
 _EXAMPLES, _EXAMPLE_CHARS = 5, 240
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class PatternRow:
     key: str
     """What it is known by once its edits have left the window."""
     members: dict[str, list[int]]
@@ -57,17 +67,17 @@ def _columns(wording: Wording, cause: str, edits: int, settings: Patterns) -> di
 
 
 def _example(member: Member) -> str:
-    sides = (
-        member.swaps[0]
-        if member.swaps
-        else (" ".join(own.text for own in member.said or member.changed), " ".join(member.carrying or member.written))
-    )
-    return " → ".join(f"“{side[:_EXAMPLE_CHARS]}”" for side in sides)
+    if member.swaps:
+        old, new = member.swaps[0]
+    else:
+        old = " ".join(sentence.text for sentence in member.said or member.changed)
+        new = " ".join(member.carrying or member.written)
+    return str(ChangeExample(old[:_EXAMPLE_CHARS], new[:_EXAMPLE_CHARS]))
 
 
-def of_finding(finding: Finding, mined: Mined, settings: Patterns) -> Found:
+def of_finding(finding: Finding, mined: Mined, settings: Patterns) -> PatternRow:
     pattern, habit = finding.pattern, finding.pattern.habit
-    members = {own.content_hash: own.numbers for own in mined.members if own.finding is finding}
+    members = {member.content_hash: member.numbers for member in mined.members if member.finding is finding}
     fixes = proposed(finding, mined.desk)
     columns = _columns(worded(finding, mined.desk, fixes), _CAUSES[finding.kind], len(members), settings)
     if finding.source == "system_prompt":
@@ -83,29 +93,35 @@ def of_finding(finding: Finding, mined: Mined, settings: Patterns) -> Found:
     columns |= {"kind": finding.kind, "source": finding.source, "says": finding.says, "should_say": finding.should_say}
     columns |= {"occasions": occasions, "share_low": round(interval.low, 3), "share_high": round(interval.high, 3)}
     columns |= {
-        "editors": len({own.reply.editor for own in pattern.members if not pattern.is_dissent(own)}),
+        "editors": len({member.reply.editor for member in pattern.members if not pattern.is_dissent(member)}),
         "customers": len({reply.customer for reply in made}),
         "goes": habit.goes,
         "comes": habit.comes,
-        "signs": json.dumps([sign[:3] for sign in habit.signs], ensure_ascii=False),
+        "signs": json.dumps([(sign.term, sign.goes, sign.cues) for sign in habit.signs], ensure_ascii=False),
         "proposed_fixes": [fix.model_dump_json(exclude_defaults=False) for fix in fixes],
     }
     # The plainest edits first, and one of each editor's.
-    plainest = sorted(pattern.agreeing, key=lambda own: set(own.swaps).isdisjoint(pattern.swaps[:1]))
-    shown = sorted({own.reply.editor: own for own in reversed(plainest)}.values(), key=plainest.index)
-    examples = {own.reply.content_hash: _example(own) for own in shown[:_EXAMPLES]}
-    key = f"{habit.signs[0][:2]} {has_han(pattern.members[-1].reply.draft)}"
-    return Found(key, members, examples, columns)
+    plainest = sorted(pattern.agreeing, key=lambda member: set(member.swaps).isdisjoint(pattern.swaps[:1]))
+    shown = sorted({member.reply.editor: member for member in reversed(plainest)}.values(), key=plainest.index)
+    examples = {member.reply.content_hash: _example(member) for member in shown[:_EXAMPLES]}
+    lead = habit.signs[0]
+    key = f"{(lead.term, lead.goes)} {has_han(pattern.members[-1].reply.draft)}"
+    return PatternRow(key, members, examples, columns)
 
 
-def of_remarks(groups: Sequence[Remarks], settings: Patterns) -> list[Found]:
+def of_remarks(groups: Sequence[Remarks], settings: Patterns) -> list[PatternRow]:
     found = []
-    for key, events, examples, wording, cause, tool_step in groups:
+    for group in groups:
+        events = group.events
         seen = [Seen(event["user_id"], event["customer"], trust=event["trust"]) for event in events]
         if support(seen) >= settings.min_users:
             hashes = [event["content_hash"] for event in events]
-            columns = _columns(wording, cause, len(events), settings) | {"kind": "remark", "tool_step": tool_step}
-            columns |= {"editors": len({own.editor for own in seen}), "customers": len({own.customer for own in seen})}
-            shown = dict(zip(hashes[-_EXAMPLES:], examples[-_EXAMPLES:], strict=True))
-            found.append(Found(key, {content_hash: [] for content_hash in hashes}, shown, columns))
+            columns = _columns(group.wording, group.cause, len(events), settings)
+            columns |= {"kind": "remark", "tool_step": group.tool_step}
+            columns |= {
+                "editors": len({reply.editor for reply in seen}),
+                "customers": len({reply.customer for reply in seen}),
+            }
+            shown = dict(zip(hashes[-_EXAMPLES:], group.examples[-_EXAMPLES:], strict=True))
+            found.append(PatternRow(group.key, {content_hash: [] for content_hash in hashes}, shown, columns))
     return found

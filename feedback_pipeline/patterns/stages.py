@@ -2,19 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple, get_args
+from typing import Any
 
 import polars as pl
 
-from feedback_pipeline.edits import settle
+from feedback_pipeline.edits import cross_row
 from feedback_pipeline.edits.mining.desks import Mined, mine
-from feedback_pipeline.edits.mining.findings import GAP_KINDS, Kind
+from feedback_pipeline.edits.mining.findings import GAP_KINDS, FindingKind
 from feedback_pipeline.frames import collect_column, overlaid, value_counts
 from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.patterns.ids import Changes, PatternIds
 from feedback_pipeline.patterns.remarks import remarks_of
-from feedback_pipeline.patterns.rows import Found, of_finding, of_remarks
+from feedback_pipeline.patterns.rows import PatternRow, of_finding, of_remarks
 from feedback_pipeline.patterns.trend import Tally, trend
 from feedback_pipeline.schemas import PATTERN_MEMBERS, PATTERNS, checks
 from feedback_pipeline.settings import Settings
@@ -22,7 +23,7 @@ from feedback_pipeline.stage import Counts, Result, Summary
 
 Row = dict[str, Any]
 
-_ABSENT: Row = {"size": 0, "own": 0, "users": 0, "edits": 0, "proposed_fixes": []}
+_ABSENT: Row = {"size": 0, "this_week": 0, "users": 0, "edits": 0, "proposed_fixes": []}
 _MAX_REMARKS = 20_000  # the newest of a window
 _IS_REMARK = (
     pl.col("off_topic")
@@ -39,7 +40,8 @@ _REMARK = (
 )
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
     """The labelled events, edits and amendments through `week`, and the patterns and their members before it."""
 
     week: date
@@ -65,15 +67,15 @@ class Clustered(Summary):
             yield f"{self.without_editors:,} records have no user_id, and count as one editor's"
 
 
-def _found(window: Window, agent: str, mined: Mined | None, settings: Settings) -> list[Found]:
-    """The gravest first."""
-    kept = window.edits.filter(settle.KEPT | (pl.col("drop_reason") == "off_topic"), _IS_REMARK, agent_id=agent)
+def _found(window: Window, agent: str, mined: Mined | None, settings: Settings) -> list[PatternRow]:
+    """The most severe first."""
+    kept = window.edits.filter(cross_row.KEPT | (pl.col("drop_reason") == "off_topic"), _IS_REMARK, agent_id=agent)
     remarks = kept.select(_REMARK).tail(_MAX_REMARKS).collect().to_dicts()
-    findings = sorted(mined.findings, key=lambda own: -get_args(Kind).index(own.kind)) if mined else []
+    findings = sorted(mined.findings, key=lambda finding: -list(FindingKind).index(finding.kind)) if mined else []
     found = [of_finding(finding, mined, settings.patterns) for finding in findings if mined]
     found += of_remarks(list(remarks_of(remarks, settings.patterns.encoder)), settings.patterns)
     return [
-        own for own in found if len(own.members) >= settings.patterns.min_records or own.columns["kind"] in GAP_KINDS
+        row for row in found if len(row.members) >= settings.patterns.min_records or row.columns["kind"] in GAP_KINDS
     ]
 
 
@@ -83,46 +85,49 @@ def _changes(members: dict[str, list[int]]) -> Changes:
 
 def _by_pattern(members: pl.LazyFrame) -> defaultdict[str, dict[str, list[int]]]:
     found: defaultdict[str, dict[str, list[int]]] = defaultdict(dict)
-    for pattern_id, content_hash, numbers in (
-        members.select("pattern_id", "content_hash", "change_numbers").collect().rows()
-    ):
+    rows = members.select("pattern_id", "content_hash", "change_numbers").collect().rows()
+    for pattern_id, content_hash, numbers in rows:
         found[pattern_id][content_hash] = numbers
     return found
 
 
-def _counts(found: Found, joined: pl.DataFrame, edits: pl.DataFrame, week: date) -> Row:
+def _counts(found: PatternRow, joined: pl.DataFrame, edits: pl.DataFrame, week: date) -> Row:
     """`joined` are its members that no earlier week lists, and `edits` are all of them."""
     # An edit's reward is for all that it changed, so a pattern is judged by the edits that are mainly about it.
     reward = (edits.filter("is_main") if edits["is_main"].any() else edits).select(pl.mean("reward")).item()
-    ids, talks = dict(edits.select("content_hash", "event_id").rows()), Counter(edits["customer"])
+    ids = dict(edits.select("content_hash", "event_id").rows())
+    per_customer = Counter(edits["customer"])
     return {
         "size": joined.height,
-        "own": edits.filter(week=week).height,
+        "this_week": edits.filter(week=week).height,
         "users": joined["user_id"].n_unique(),
         "mean_reward": reward,
         "severity": round((1 - (reward or 0)) / 2, 3),
-        "bunching": sum(count**2 for count in talks.values()) / edits.height,
+        "bunching": sum(count**2 for count in per_customer.values()) / edits.height,
         "examples": list(found.examples.values()),
         "example_event_ids": [ids[content_hash] for content_hash in found.examples],
     }
 
 
-def _described(window: Window, named: dict[str, Found]) -> tuple[pl.DataFrame, dict[str, Row]]:
+def _described(window: Window, named: dict[str, PatternRow]) -> tuple[pl.DataFrame, dict[str, Row]]:
     """The week's `pattern_members`, and what is to be said of each pattern."""
-    places = [(name, *member) for name, own in named.items() for member in own.members.items()]
+    places = [(name, *member) for name, pattern in named.items() for member in pattern.members.items()]
     every = pl.DataFrame(
         places, PATTERN_MEMBERS.empty().select("pattern_id", "content_hash", "change_numbers").schema, orient="row"
     )
     amended = window.amendments.unique("content_hash", keep="last").select("content_hash", "reward").collect()
-    own = window.edits.filter(pl.col("content_hash").is_in(every["content_hash"].implode()))
-    edits = overlaid(own.select("content_hash", "event_id", "week", "user_id", "reward", CUSTOMER), amended).collect()
+    their_edits = window.edits.filter(pl.col("content_hash").is_in(every["content_hash"].implode()))
+    edits = overlaid(
+        their_edits.select("content_hash", "event_id", "week", "user_id", "reward", CUSTOMER), amended
+    ).collect()
     every = every.with_columns(is_main=pl.col("content_hash").is_first_distinct())
     every = every.join(edits, on="content_hash", maintain_order="right_left")
     listed = window.members.select("pattern_id", "content_hash", "is_main").collect()
     joined = every.join(listed, on=["pattern_id", "content_hash"], how="anti", maintain_order="left")
     described = {
-        name: own.columns | _counts(own, joined.filter(pattern_id=name), every.filter(pattern_id=name), window.week)
-        for name, own in named.items()
+        name: pattern.columns
+        | _counts(pattern, joined.filter(pattern_id=name), every.filter(pattern_id=name), window.week)
+        for name, pattern in named.items()
     }
     is_main = pl.col("is_main") & ~pl.col("content_hash").is_in(listed.filter("is_main")["content_hash"].implode())
     return joined.with_columns(is_main, week=pl.lit(window.week)).select(*PATTERN_MEMBERS.columns), described
@@ -151,25 +156,26 @@ def _rows(window: Window, agent: str, described: dict[str, Row], replies: int, s
         past = history[pattern_id]
         row = described.get(pattern_id) or past[-1] | _ABSENT
         tallies = [Tally(round(then["rate"] * then["replies"]), then["replies"]) for then in past]
-        now, was = Tally(row["own"], max(settled, row["own"], 1)), past[-1]["status"] if past else None
+        now = Tally(row["this_week"], max(settled, row["this_week"], 1))
+        was = past[-1]["status"] if past else None
         status = trend(tallies, now, least, was, row.get("bunching", 1))
-        counts = {"status": status, "replies": replies, "rate": row["own"] / replies}
+        counts = {"status": status, "replies": replies, "rate": row["this_week"] / replies}
         rows.append(row | counts | {"week": window.week, "agent_id": agent, "pattern_id": pattern_id})
     return sorted(rows, key=lambda row: -row["size"] * row["severity"])
 
 
 def patterns_week(window: Window, last_build: pl.LazyFrame, ids: PatternIds, settings: Settings) -> Result:
     """`last_build` has the members that this week had before, if it is being rebuilt."""
-    own = window.edits.filter(pl.col("drop_reason").ne_missing("excluded"), week=window.week)
+    week_edits = window.edits.filter(pl.col("drop_reason").ne_missing("excluded"), week=window.week)
     settled = pl.col("reply_id").filter(pl.col("drop_reason").ne_missing("unsettled")).n_unique()
-    replies = own.group_by("agent_id").agg(pl.n_unique("reply_id"), settled=settled).sort("agent_id").collect()
-    standing = settle.standing(settle.inputs(window.labelled), settings)
+    replies = week_edits.group_by("agent_id").agg(pl.n_unique("reply_id"), settled=settled).sort("agent_id").collect()
+    standing = cross_row.with_row_drop_reasons(cross_row.inputs(window.labelled), settings)
     known = {name: _changes(members) for name, members in _by_pattern(pl.concat([window.members, last_build])).items()}
     frames, rows = [PATTERN_MEMBERS.empty()], []
     for agent, count, settled_count in replies.iter_rows():
         mined = dict(mine(standing.filter(agent_id=agent), window.labelled, settings)).get(agent)
         found = _found(window, agent, mined, settings)
-        names = ids.assign(agent, [(own.key, _changes(own.members)) for own in found], known)
+        names = ids.assign(agent, [(row.key, _changes(row.members)) for row in found], known)
         members, described = _described(window, dict(zip(names, found, strict=True)))
         frames.append(members)
         rows += _rows(window, agent, described, count, settled_count, settings.patterns.min_records)
@@ -177,7 +183,7 @@ def patterns_week(window: Window, last_build: pl.LazyFrame, ids: PatternIds, set
     is_record = (
         pl.col("signal").is_not_null() | _IS_REMARK | pl.col("content_hash").is_in(members["content_hash"].implode())
     )
-    records = own.filter(is_record).select("content_hash", "user_id").collect()
+    records = week_edits.filter(is_record).select("content_hash", "user_id").collect()
     summary = Clustered(
         records=records.height,
         records_in_patterns=records.join(members, on="content_hash", how="semi").height,

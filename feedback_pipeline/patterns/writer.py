@@ -6,15 +6,16 @@ Where there is no such sentence there is no instruction, since saying nothing be
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import rjieba
 
 from feedback_pipeline.contract.fix import NUMBER_SLOT, Cut, Fix, Format, ListMarks
 from feedback_pipeline.edits.entities import denies
 from feedback_pipeline.edits.mining.evidence import USUAL, Desk
-from feedback_pipeline.edits.mining.findings import Finding
+from feedback_pipeline.edits.mining.findings import Finding, FindingKind
 from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.patterns import Pattern, mostly
 from feedback_pipeline.edits.mining.quoting import is_quotable
@@ -25,10 +26,11 @@ from feedback_pipeline.text.words import stem, subject_words
 PHRASES: dict[str, Any] = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text(encoding="utf-8"))
 MAX_CHARS = 600
 
-_WAYS = 3  # the most wordings of one thing that a draft lists
+_MAX_VARIANTS = 3  # the most wordings of one thing that a draft lists
 
 
-class Wording(NamedTuple):
+@dataclass(frozen=True)
+class Wording:
     name: str
     instruction: str
     """Empty where none can be made."""
@@ -70,7 +72,8 @@ def subjects_of(pattern: Pattern, desk: Desk, texts: Sequence[str] | None = None
     texts = texts or [f"{member.reply.request}\n{member.reply.draft}" for member in members]
     used = set[tuple[str, str]]()
     for member, text in zip(members, texts, strict=True):
-        spellings.update(words := subject_words(text))
+        words = subject_words(text)
+        spellings.update(words)
         used |= {(member.reply.customer, stem(word)) for word in words if len(word) > 1}
     counts, scale = Counter(word for _, word in used), len(pattern.members) / len(members)
     changed = {*pattern.habit.comes, *(stem(word) for swap in pattern.swaps for word in subject_words(swap.old))}
@@ -84,12 +87,12 @@ def subjects_of(pattern: Pattern, desk: Desk, texts: Sequence[str] | None = None
     shared = (word for word in usual if counts[word] >= pattern.least and word not in changed)
     best = sorted(shared, key=merit, reverse=True)[:2]
     chosen = [word for word in best if 2 * merit(word) >= merit(best[0])]
-    return [min((word for word in sorted(spellings) if stem(word) == own), key=len) for own in chosen]
+    return [min((word for word in sorted(spellings) if stem(word) == chosen_stem), key=len) for chosen_stem in chosen]
 
 
 def statement_subjects(pattern: Pattern, desk: Desk) -> list[str]:
     """What the corrected sentences are about, or their replies where those don't say."""
-    sentences = [" ".join(own.text for own in member.changed) for member in pattern.recent]
+    sentences = [" ".join(sentence.text for sentence in member.changed) for member in pattern.recent]
     return subjects_of(pattern, desk, sentences) or subjects_of(pattern, desk)
 
 
@@ -97,10 +100,14 @@ def _of_swaps(swaps: Sequence[Swap], language: str, subjects: Sequence[str]) -> 
     old, new = swaps[0]
     if not new:
         cut = {swap.old.lower().strip(",，"): swap.old for swap in reversed(swaps) if not swap.new}
-        return says("cut words", language, old=list(reversed(cut.values()))[:_WAYS])
+        return says("cut words", language, old=list(reversed(cut.values()))[:_MAX_VARIANTS])
     news = [swap.new for swap in swaps if swap.new and swap.old.lower().startswith(old.lower())]
-    news = [own for own in dict.fromkeys(news) if own == new or not terms_of(new).keys() <= terms_of(own).keys()]
-    return says("swap", language, subjects, old=[old], new=news[:_WAYS])
+    news = [
+        variant
+        for variant in dict.fromkeys(news)
+        if variant == new or not terms_of(new).keys() <= terms_of(variant).keys()
+    ]
+    return says("swap", language, subjects, old=[old], new=news[:_MAX_VARIANTS])
 
 
 def _cuts_clause(member: Member) -> bool:
@@ -112,7 +119,7 @@ def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wordin
         if isinstance(fix, Format) and fix.style in PHRASES["says"]:
             return says(fix.style, language)
         if isinstance(fix, ListMarks) and fix.new:
-            news = dict.fromkeys(own.new for own in fixes if isinstance(own, ListMarks) and own.new)
+            news = dict.fromkeys(other.new for other in fixes if isinstance(other, ListMarks) and other.new)
             return says(fix.old, language, old=[pattern.swaps[0].old], new=list(news))
         if isinstance(fix, Cut) and fix.part == "brackets":
             return says("brackets", language)
@@ -138,8 +145,10 @@ def _of_wording(pattern: Pattern, language: str, fixes: Sequence[Fix]) -> Wordin
 def _by_example(pattern: Pattern, language: str) -> Wording | None:
     """For a notation, such as that of dates, where no two edits swap the same words."""
     lead = pattern.habit.signs[0].term
-    alike = {own: swap for own in pattern.recent for swap in own.swaps if swap.new and lead in terms_of(swap.old)}
-    fit = [swap for own, swap in reversed(alike.items()) if all(is_quotable(side, own.reply) for side in swap)]
+    alike = {
+        member: swap for member in pattern.recent for swap in member.swaps if swap.new and lead in terms_of(swap.old)
+    }
+    fit = [swap for member, swap in reversed(alike.items()) if all(is_quotable(side, member.reply) for side in swap)]
     if FIGURE not in lead or not fit or not mostly(pattern.recent, alike.get):
         return None
     old, new = min(fit, key=lambda swap: len(swap.old))
@@ -154,24 +163,30 @@ def _of_fact(finding: Finding, desk: Desk, language: str) -> Wording | None:
         return whole
     if not (subjects := statement_subjects(pattern, desk)):
         return whole
-    name, instruction = _of_swaps(pattern.swaps, language, subjects)
-    return Wording(name, instruction + _join("overrules", language) * bool(instruction and finding.says))
+    wording = _of_swaps(pattern.swaps, language, subjects)
+    if wording.instruction and finding.says:
+        return Wording(wording.name, wording.instruction + _join("overrules", language))
+    return wording
 
 
 def worded(finding: Finding, desk: Desk, fixes: Sequence[Fix]) -> Wording:
     """`fixes` are those proposed for it, which know a change of format by its name."""
     pattern, kind = finding.pattern, finding.kind
     language = "en" if mostly(pattern.recent, lambda member: not has_han(member.reply.draft)) else "zh"
-    subjects = subjects_of(pattern, desk) if kind != "wording" else []
+    subjects = subjects_of(pattern, desk) if kind != FindingKind.WORDING else []
     wording = None
-    if kind == "wording":
+    if kind == FindingKind.WORDING:
         wording = _of_wording(pattern, language, fixes)
-    elif kind == "misread":
+    elif kind == FindingKind.MISREAD:
         wording = says(kind, language)
-    elif kind == "invented" and pattern.unwanted:
+    elif kind == FindingKind.INVENTED and pattern.unwanted:
         wording = says(kind, language, old=[pattern.unwanted])
-    elif kind in ("outdated", "wrong"):
+    elif kind in (FindingKind.OUTDATED, FindingKind.WRONG):
         wording = _of_fact(finding, desk, language)
-    if not wording and kind in ("missing", "judgement", "wrong") and (new := finding.should_say or pattern.sentence):
-        wording = says("judgement" if kind == "judgement" else "missing", language, subjects, new=[new])
+    if (
+        not wording
+        and kind in (FindingKind.MISSING, FindingKind.JUDGEMENT, FindingKind.WRONG)
+        and (new := finding.should_say or pattern.sentence)
+    ):
+        wording = says("judgement" if kind == FindingKind.JUDGEMENT else "missing", language, subjects, new=[new])
     return wording or says("unworded", language, subjects)

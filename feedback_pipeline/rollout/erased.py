@@ -4,7 +4,7 @@ from feedback_pipeline.contract.release import Release
 from feedback_pipeline.rollout import log, rule_sets
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rules import store
-from feedback_pipeline.rules.store import Record
+from feedback_pipeline.rules.store import RuleRecord
 from feedback_pipeline.storage import receipts
 
 ALERT = "erased_person_live"
@@ -17,13 +17,13 @@ def _has_adapter(live: Release, state: log.State, model_versions: set[str]) -> b
     return live.adapter is not None and live.adapter.sha256 in weights
 
 
-def _inherits(rule: Record, older: Record) -> bool:
+def _inherits(rule: RuleRecord, older: RuleRecord) -> bool:
     """A merge takes over its rules' scopes, fixes and wording. A rule that only replaces another has its own."""
     is_shared = set(older.scopes) & set(rule.scopes) or set(older.fixes) & set(rule.fixes) or older.text in rule.text
     return older.rule_id in rule.replaces and bool(is_shared)
 
 
-def _with_heirs(rules: list[Record], rule_ids: set[str]) -> set[str]:
+def _with_heirs(rules: list[RuleRecord], rule_ids: set[str]) -> set[str]:
     learned = [rule for rule in rules if rule.rule_id in rule_ids]
     return rule_ids | {rule.rule_id for rule in rules if any(_inherits(rule, older) for older in learned)}
 

@@ -13,6 +13,7 @@ from feedback_pipeline.rollout.log import Candidate, Change, Decision, State
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.rollout.power import Forecast
 from feedback_pipeline.rules import review, store
+from feedback_pipeline.rules.store import RuleStatus
 
 
 class Rollback(NamedTuple):
@@ -237,8 +238,10 @@ def retire_rule(deployment: Deployment, rule_id: str, person: str, reason: str |
             _commit(deployment, rule.agent_id, [Change(stage="rule_retired", candidate=state.live, **why)])
         elif was == "in_test" and (test := state.testing):
             reason = f"Its test ended, because {rule_id} was retired."
-            others = (other for other in store.read(deployment.decisions, rule.agent_id) if other.status == "in_test")
-            store.save(deployment.decisions, *(other.moved("approved", log.GATE, reason) for other in others))
+            others = (
+                other for other in store.read(deployment.decisions, rule.agent_id) if other.status == RuleStatus.IN_TEST
+            )
+            store.save(deployment.decisions, *(other.moved(RuleStatus.APPROVED, log.GATE, reason) for other in others))
             ended = Change(stage="ended", candidate=test.candidate, experiment=test.experiment, **why)
             _commit(deployment, rule.agent_id, [ended])
         else:

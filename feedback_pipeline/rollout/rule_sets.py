@@ -6,7 +6,7 @@ from feedback_pipeline.rollout import log
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.log import Candidate, Change, State
 from feedback_pipeline.rules import store
-from feedback_pipeline.rules.store import IN_FORCE, Record
+from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
 
 _RULES = "rules-"
 
@@ -15,7 +15,7 @@ def _ids(candidate: Candidate | None) -> set[str]:
     return {rule.rule_id for rule in candidate.release.rules} if candidate else set()
 
 
-def _ready(deployment: Deployment, agent: str) -> list[Record]:
+def _ready(deployment: Deployment, agent: str) -> list[RuleRecord]:
     ready = [rule for rule in store.read(deployment.decisions, agent) if rule.status in IN_FORCE and rule.replay]
     replaced = {rule_id for rule in ready for rule_id in rule.replaces}
     # Vectors of another encoder can't be matched, so such a rule waits to be drafted again.
@@ -49,7 +49,9 @@ def untested(deployment: Deployment, agent: str, release: Release) -> list[str]:
     """Its new rules whose replay showed nothing either way."""
     own = {rule.rule_id for rule in release.rules}
     rules = (
-        rule for rule in store.read(deployment.decisions, agent) if rule.rule_id in own and rule.status == "approved"
+        rule
+        for rule in store.read(deployment.decisions, agent)
+        if rule.rule_id in own and rule.status == RuleStatus.APPROVED
     )
     return [rule.rule_id for rule in rules if rule.replay and not rule.replay.passed]
 
@@ -59,7 +61,7 @@ def withdrawn(deployment: Deployment, agent: str) -> set[str]:
     return {
         rule.rule_id
         for rule in store.read(deployment.decisions, agent)
-        if rule.status in ("retired", "rejected") and rule.history[-1].actor != log.GATE
+        if rule.status in (RuleStatus.RETIRED, RuleStatus.REJECTED) and rule.history[-1].actor != log.GATE
     }
 
 
@@ -67,7 +69,7 @@ def served(release: Release, withdrawn_ids: set[str]) -> Release:
     return release.model_copy(update={"rules": tuple(r for r in release.rules if r.rule_id not in withdrawn_ids)})
 
 
-def _last_move(state: State, rule: Record) -> Change:
+def _last_move(state: State, rule: RuleRecord) -> Change:
     """The newest change that moved a release with this rule. Its actor is the rule's."""
     moves = (change for change in reversed(state.changes) if change.stage not in ("waiting", "rule_retired"))
     served = {candidate.release.release_id for candidate in state.served}
@@ -81,21 +83,25 @@ def follow_log(deployment: Deployment, agent: str, state: State) -> None:
     successors = {old: rule.rule_id for rule in rules if rule.rule_id in live for old in rule.replaces}
     for rule in (rule for rule in rules if rule.rule_id not in gone):
         if rule.rule_id in live:
-            if rule.status != "active":
+            if rule.status != RuleStatus.ACTIVE:
                 cause, week = _last_move(state, rule), max(deployment.calendar().begun, default=None)
                 why = f"By override: {cause.reasons[0]}" if cause.verdict == log.OVERRIDE else None
-                moved.append(rule.moved("active", cause.actor, why, live_after=week))
+                moved.append(rule.moved(RuleStatus.ACTIVE, cause.actor, why, live_after=week))
         elif rule.rule_id in successors:
-            if rule.status != "retired":
-                moved.append(rule.moved("retired", log.GATE, f"Replaced by {successors[rule.rule_id]}."))
+            if rule.status != RuleStatus.RETIRED:
+                moved.append(rule.moved(RuleStatus.RETIRED, log.GATE, f"Replaced by {successors[rule.rule_id]}."))
         elif rule.rule_id in testing:
-            if rule.status != "in_test" or experiment not in rule.experiments:
-                own = rule if rule.status == "in_test" else rule.moved("in_test", _last_move(state, rule).actor)
+            if rule.status != RuleStatus.IN_TEST or experiment not in rule.experiments:
+                own = (
+                    rule
+                    if rule.status == RuleStatus.IN_TEST
+                    else rule.moved(RuleStatus.IN_TEST, _last_move(state, rule).actor)
+                )
                 moved.append(own.model_copy(update={"experiments": [*rule.experiments, experiment]}))
-        elif rule.status in ("in_test", "active"):
+        elif rule.status in (RuleStatus.IN_TEST, RuleStatus.ACTIVE):
             # Otherwise it would go out again with the next rule or adapter.
             last = _last_move(state, rule)
             reason = f"Its release was {last.stage.replace('_', ' ')}: {' '.join(last.reasons[:1])}"
-            moved.append(rule.moved("draft", last.actor, reason, live_after=None))
+            moved.append(rule.moved(RuleStatus.DRAFT, last.actor, reason, live_after=None))
     if moved:
         store.save(deployment.decisions, *moved)

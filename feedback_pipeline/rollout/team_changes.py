@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from feedback_pipeline import __version__
-from feedback_pipeline.edits import classifier, settle
+from feedback_pipeline.edits import classifier, cross_row
 from feedback_pipeline.edits.corrections import corrected
 from feedback_pipeline.edits.label import label_events
-from feedback_pipeline.edits.mining.desks import MAX_REPLIES, with_rulings
+from feedback_pipeline.edits.mining.desks import MAX_REPLIES, with_consensus_labels
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.frames import CHUNK_ROWS
 from feedback_pipeline.hashing import digest
@@ -65,7 +65,7 @@ def team_changes(events: pl.DataFrame, label: Label, settings: Settings) -> pl.D
     is_mined = pl.int_range(pl.len()).reverse().over("agent_id") < MAX_REPLIES
     outcomes = events.filter(_IS_EDIT | (pl.col("feedback_type") == "accepted")).filter(_IS_EDIT | is_mined)
     rows = corrected(label(outcomes).lazy(), REVIEWS.empty(), settings.reward)
-    ruled = with_rulings(settle.standing(settle.inputs(rows), settings), rows, settings)
-    return ruled.select("content_hash", "changes").join(
+    agreed = with_consensus_labels(cross_row.with_row_drop_reasons(cross_row.inputs(rows), settings), rows, settings)
+    return agreed.select("content_hash", "changes").join(
         rows.select("content_hash", "kept_share").collect(), on="content_hash"
     )

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from feedback_pipeline.contract.event import DEFAULT_AGENT
-from feedback_pipeline.edits.settle import settling_time
+from feedback_pipeline.edits.cross_row import settling_time
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.events.store import scan_raw
 from feedback_pipeline.rollout import clock, outcomes

@@ -3,12 +3,12 @@
 from feedback_pipeline.rollout import log, promotion
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rules import store
-from feedback_pipeline.rules.store import IN_FORCE, Record
+from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
 
 
-def waits_for(deployment: Deployment, rule: Record) -> str | None:
+def waits_for(deployment: Deployment, rule: RuleRecord) -> str | None:
     """None for a rule that isn't approved."""
-    if rule.status != "approved":
+    if rule.status != RuleStatus.APPROVED:
         return None
     again = f"`feedback-pipeline rules approve {rule.rule_id}"
     if rule.scopes and rule.encoder != deployment.settings.patterns.encoder:

@@ -1,25 +1,28 @@
 """What became of a rule's mistake once the rule was served: in its test, since it went live, and reply by reply."""
 
+from dataclasses import dataclass
 from math import hypot
-from typing import NamedTuple
 
 import polars as pl
 import scipy
 
 from feedback_pipeline.client.fixing import Fixer
-from feedback_pipeline.rules.store import Record
+from feedback_pipeline.patterns.examples import ChangeExample
+from feedback_pipeline.rules.store import RuleRecord
 
 _WEEKS_BEFORE = 4
 
 
-class Rate(NamedTuple):
+@dataclass(frozen=True)
+class Rate:
     value: float
     low: float
     high: float
     replies: int
 
 
-class Contrast(NamedTuple):
+@dataclass(frozen=True)
+class Contrast:
     """Rates per reply. The interval is of `with_it` less `without`, at 95%."""
 
     without: Rate
@@ -29,7 +32,9 @@ class Contrast(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        return "faded" if self.high < 0 else "grew" if self.low > 0 else "shows no clear change"
+        if self.high < 0:
+            return "faded"
+        return "grew" if self.low > 0 else "shows no clear change"
 
     def said(self, without: str, with_it: str) -> str:
         before, after = self.without, self.with_it
@@ -39,7 +44,8 @@ class Contrast(NamedTuple):
         )
 
 
-class Served(NamedTuple):
+@dataclass(frozen=True)
+class Served:
     """The replies that had the rule in their prompt, or that its fixes changed."""
 
     replies: int
@@ -51,12 +57,13 @@ class Served(NamedTuple):
 
 
 def rate_of(replies: pl.DataFrame) -> Rate:
-    """Wilson's interval, on as many replies as these are worth: one editor's are alike."""
+    """Wilson's interval on the effective sample size, since one editor's replies are correlated."""
     count, value = replies.height, int(replies["has_mistake"].sum()) / replies.height
     by_editor = replies.group_by("voter").agg(off=pl.sum("has_mistake") - value * pl.len())
     spread = float(by_editor.select((pl.col("off") ** 2).sum()).item())
-    worth = max(1, round(count / max(1.0, spread / (count * value * (1 - value)) if 0 < value < 1 else 1)))
-    interval = scipy.stats.binomtest(round(value * worth), worth).proportion_ci(method="wilson")
+    design_effect = spread / (count * value * (1 - value)) if 0 < value < 1 else 1
+    effective_size = max(1, round(count / max(1.0, design_effect)))
+    interval = scipy.stats.binomtest(round(value * effective_size), effective_size).proportion_ci(method="wilson")
     return Rate(value, min(value, interval.low), max(value, interval.high), count)
 
 
@@ -70,26 +77,29 @@ def contrast(without: pl.DataFrame, with_it: pl.DataFrame) -> Contrast | None:
     return Contrast(before, after, low, difference + hypot(after.high - after.value, before.value - before.low))
 
 
-def _was_undone(rule: Record, original: str, edited: str) -> bool:
+def _was_undone(rule: RuleRecord, original: str, edited: str) -> bool:
     if rule.fixes:
         fixes = [("", fix) for fix in rule.fixes]
         return not Fixer(fixes, "").whole(original).rule_ids and bool(Fixer(fixes, "").whole(edited).rule_ids)
-    pairs = [[side.strip("“” ") for side in change.split(" → ", 1)] for change in rule.changes if " → " in change]
-    return any(
-        (not new or original.count(new) > edited.count(new)) and (not old or edited.count(old) > original.count(old))
-        for old, new in pairs
-        if old or new
-    )
+    for example in filter(None, map(ChangeExample.from_stored, rule.changes)):
+        old, new = example.old, example.new
+        has_lost_new = not new or original.count(new) > edited.count(new)
+        has_old_again = not old or edited.count(old) > original.count(old)
+        if (old or new) and has_lost_new and has_old_again:
+            return True
+    return False
 
 
-def served_by(rule: Record, replies: pl.DataFrame) -> Served:
-    own = replies.filter("had_rule")
-    undone = [bool(edited) and _was_undone(rule, was or "", edited) for was, edited in own["original", "edited"].rows()]
-    missed = own.filter(~pl.Series(undone, dtype=pl.Boolean), "has_mistake").height
-    return Served(own.height, own.height - missed - sum(undone), missed, sum(undone))
+def served_by(rule: RuleRecord, replies: pl.DataFrame) -> Served:
+    served = replies.filter("had_rule")
+    undone = [
+        bool(edited) and _was_undone(rule, was or "", edited) for was, edited in served["original", "edited"].rows()
+    ]
+    missed = served.filter(~pl.Series(undone, dtype=pl.Boolean), "has_mistake").height
+    return Served(served.height, served.height - missed - sum(undone), missed, sum(undone))
 
 
-def effect_lines(rule: Record, replies: pl.DataFrame) -> list[str]:
+def effect_lines(rule: RuleRecord, replies: pl.DataFrame) -> list[str]:
     """`replies` has a row for each: see `evidence.outcomes`."""
     lines, subject = [], "Its pattern" if rule.pattern_id else "Editing"
     tested = replies.filter(pl.col("experiment").is_in(rule.experiments))

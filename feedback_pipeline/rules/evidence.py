@@ -1,8 +1,8 @@
 """Reading the feedback behind a pattern, and what became of the pattern."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
 
 import polars as pl
 from pydantic import TypeAdapter
@@ -10,14 +10,14 @@ from pydantic import TypeAdapter
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import Event
 from feedback_pipeline.contract.fix import Fix
-from feedback_pipeline.edits.settle import VOTER
+from feedback_pipeline.edits.cross_row import VOTER
 from feedback_pipeline.frames import collect_column, events_of
 from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.rules.effect import effect_lines
 from feedback_pipeline.rules.fix_drafts import Proposal
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
 from feedback_pipeline.rules.fixes.replies import sent_replies
-from feedback_pipeline.rules.store import Backtest, Record
+from feedback_pipeline.rules.store import Backtest, RuleRecord, RuleStatus
 
 FIX_WEEKS = 6
 _FIX = TypeAdapter[Fix](Fix)
@@ -31,7 +31,8 @@ def request_of(event: Event) -> str:
     return chat.request_of(chat.messages_of(event["context"]))
 
 
-class Feedback(NamedTuple):
+@dataclass(frozen=True)
+class Feedback:
     """The tables of some weeks."""
 
     edits: pl.LazyFrame
@@ -88,21 +89,21 @@ def backtest_of(feedback: Feedback, agent: str, fixes: Sequence[Fix]) -> Backtes
 def proposals(feedback: Feedback, patterns: pl.DataFrame) -> dict[str, Proposal]:
     members = feedback.members.group_by("pattern_id").agg("content_hash").collect()
     found = patterns.select("pattern_id", pl.col("proposed_fixes").fill_null([])).join(members, on="pattern_id")
-    return {name: Proposal(list(map(_FIX.validate_json, fixes)), frozenset(own)) for name, fixes, own in found.rows()}
+    return {
+        name: Proposal(list(map(_FIX.validate_json, fixes)), frozenset(hashes)) for name, fixes, hashes in found.rows()
+    }
 
 
-def outcomes(feedback: Feedback, rule: Record) -> pl.DataFrame:
+def outcomes(feedback: Feedback, rule: RuleRecord) -> pl.DataFrame:
     """A row for each of the agent's replies, with the texts of those that had the rule and were edited.
 
     `has_mistake` is whether it was corrected for the rule's pattern or, for a rule without one, at all.
     """
     is_edit, had_rule = pl.col("signal").is_not_null(), pl.col("rule_ids").list.contains(rule.rule_id).fill_null(False)
-    has_mistake, is_clustered = (
-        _is_member(feedback, rule.pattern_id),
-        collect_column(feedback.patterns, "week").implode(),
-    )
+    has_mistake = _is_member(feedback, rule.pattern_id)
+    mined_weeks = collect_column(feedback.patterns, "week").implode()
     edits = feedback.edits.filter(pl.col("drop_reason").ne_missing("excluded"), agent_id=rule.agent_id)
-    edits = edits.filter(pl.col("week").is_in(is_clustered)) if rule.pattern_id else edits
+    edits = edits.filter(pl.col("week").is_in(mined_weeks)) if rule.pattern_id else edits
     replies = edits.group_by("reply_id").agg(
         pl.min("week"),
         pl.col("experiment", "arm").drop_nulls().first(),
@@ -114,6 +115,6 @@ def outcomes(feedback: Feedback, rule: Record) -> pl.DataFrame:
     return replies.join(texts, on="reply_id", how="left").collect()
 
 
-def effect(feedback: Feedback, rule: Record) -> list[str]:
-    was_served = any(step.status in ("in_test", "active") for step in rule.history)
+def effect(feedback: Feedback, rule: RuleRecord) -> list[str]:
+    was_served = any(step.status in (RuleStatus.IN_TEST, RuleStatus.ACTIVE) for step in rule.history)
     return effect_lines(rule, outcomes(feedback, rule)) if was_served else []

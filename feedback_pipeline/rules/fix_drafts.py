@@ -1,34 +1,37 @@
 """Putting each pattern's fixes on its draft. Only drafts that no person has touched are changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from feedback_pipeline.contract.fix import Fix
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
 from feedback_pipeline.rules.fixes.judging import chosen
-from feedback_pipeline.rules.store import EVIDENCE, Backtest, Record
+from feedback_pipeline.rules.store import EVIDENCE, Backtest, RuleRecord, RuleStatus
 
 
-class Proposal(NamedTuple):
+@dataclass(frozen=True)
+class Proposal:
     fixes: list[Fix]
     members: frozenset[str]
     """The `content_hash` of each of the pattern's edits."""
 
 
 def with_fixes(
-    rules: Sequence[Record], proposals: Mapping[str, Proposal], replies: Sequence[SentReply], least: int
-) -> Iterator[Record]:
+    rules: Sequence[RuleRecord], proposals: Mapping[str, Proposal], replies: Sequence[SentReply], least: int
+) -> Iterator[RuleRecord]:
     """The drafts that change. A fix that a person has turned down isn't drafted again."""
     refused = {fix for rule in rules for fixes in rule.refused_fixes for fix in fixes}
     for draft in (rule for rule in rules if rule.is_untouched):
         proposal = proposals.get(draft.pattern_id or "", Proposal([], frozenset()))
         fixes, agreement = chosen(proposal.fixes, replies, proposal.members, least)
         fixes = fixes if refused.isdisjoint(fixes) else ()
-        figure = Backtest(saving=backtest(fixes, replies), **agreement._asdict()) if fixes else None
+        figure = (
+            Backtest(saving=backtest(fixes, replies), fired=agreement.fired, agreed=agreement.agreed) if fixes else None
+        )
         if not draft.in_prompt:
-            yield draft.moved("retired", EVIDENCE, "Fixes now go on the draft of their pattern.")
+            yield draft.moved(RuleStatus.RETIRED, EVIDENCE, "Fixes now go on the draft of their pattern.")
         elif set(fixes) == set(draft.fixes):
             yield draft.model_copy(update={"backtest": figure})
         else:
             reason = "Newer edits changed its fixes." if draft.fixes else "Fixes were found for it."
-            yield draft.moved("draft", EVIDENCE, reason, fixes=fixes, backtest=figure)
+            yield draft.moved(RuleStatus.DRAFT, EVIDENCE, reason, fixes=fixes, backtest=figure)

@@ -3,7 +3,7 @@
 import re
 
 from feedback_pipeline.rules.fixes.wording import described
-from feedback_pipeline.rules.store import Record
+from feedback_pipeline.rules.store import RuleRecord
 
 
 def _plain(text: str) -> str:
@@ -11,7 +11,7 @@ def _plain(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>#|!&~])", r"\\\1", " ".join(text.split()))
 
 
-def markdown(rules: list[Record]) -> str:
+def markdown(rules: list[RuleRecord]) -> str:
     lines = []
     for agent in sorted({rule.agent_id for rule in rules}):
         lines += [f"# Rules of {_plain(agent)}", ""]

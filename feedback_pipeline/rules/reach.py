@@ -6,18 +6,20 @@ from feedback_pipeline.client.injection import Selector
 from feedback_pipeline.client.vectors import MAX_TOKENS
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.encoders.running import embed
-from feedback_pipeline.rules.store import IN_FORCE, Reach, Record
+from feedback_pipeline.rules.store import IN_FORCE, Reach, RuleRecord
 from feedback_pipeline.settings import Rules
 
 
-def reach_of(rule: Record, rules: Sequence[Record], requests: Sequence[str], settings: Rules) -> Reach:
+def reach_of(rule: RuleRecord, rules: Sequence[RuleRecord], requests: Sequence[str], settings: Rules) -> Reach:
     """As the client would choose, among this rule and those in force."""
 
-    def picks(among: Sequence[Record]) -> int:
+    def picks(among: Sequence[RuleRecord]) -> int:
         limits = {"max_rules": settings.max_injected, "rule_tokens": settings.token_budget}
-        release = Release.model_validate({"release_id": "", "rules": [own.released() for own in among]} | limits)
+        release = Release.model_validate({"release_id": "", "rules": [record.released() for record in among]} | limits)
         selector = Selector(release, lambda text: embed(rule.encoder, [text], MAX_TOKENS)[0])
-        return sum(any(own.rule_id == rule.rule_id for own in selector.select(request)) for request in requests)
+        return sum(
+            any(selected.rule_id == rule.rule_id for selected in selector.select(request)) for request in requests
+        )
 
     rivals = [
         other

@@ -9,11 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 from feedback_pipeline.client.injection import tokens_in
 from feedback_pipeline.client.sentences import split
 from feedback_pipeline.contract.fix import NUMBER_SLOT, Fix, written_by
+from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.rules import evidence, store
-from feedback_pipeline.rules.conflicts import conflicts, text_relation
+from feedback_pipeline.rules.conflicts import Relation, conflicts, text_relation
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.store import IN_FORCE, MAX_RULE_CHARS, Record, Step
+from feedback_pipeline.rules.store import IN_FORCE, MAX_RULE_CHARS, HistoryEntry, RuleRecord, RuleStatus
 from feedback_pipeline.settings import Rules, Settings
 from feedback_pipeline.sql.decisions import Decisions
 
@@ -44,13 +45,13 @@ def _checked(settings: Rules, text: str, in_prompt: bool = True) -> str:
     return text
 
 
-def _in_state(decisions: Decisions, rule_id: str, allowed: tuple[str, ...], verb: str) -> Record:
+def _in_state(decisions: Decisions, rule_id: str, allowed: tuple[RuleStatus, ...], verb: str) -> RuleRecord:
     if (rule := store.get(decisions, rule_id)).status not in allowed:
         raise UserError(f"{rule_id} is {rule.status}. Only a rule that is {' or '.join(allowed)} can be {verb}.")
     return rule
 
 
-def require_seen(rule: Record, seen: str) -> None:
+def require_seen(rule: RuleRecord, seen: str) -> None:
     """`seen` is its revision when the person read it. Hold the lock from here until their decision is saved."""
     if seen != rule.revision and (seen or not rule.is_untouched):
         step = rule.history[-1]
@@ -68,17 +69,19 @@ def add(
     requests: list[str],
     priority: int = 0,
     fixes: Sequence[Fix] = (),
-) -> Record:
+) -> RuleRecord:
     """A person's own draft. Without example requests it applies to all."""
-    scopes, described = (), "every request"
+    scopes: tuple[Scope, ...] = ()
+    described = "every request"
     if requests:
         from feedback_pipeline.masking.mask import Masker
         from feedback_pipeline.rules.scope import calibrate
 
         masked = [Masker(settings.masking).mask_one(request) for request in requests]
-        found, described = calibrate(settings.patterns.encoder, masked, [], settings.rules.threshold)
-        scopes = (found,) if found else ()  # type: ignore[assignment]
-    rule = Record(
+        found = calibrate(settings.patterns.encoder, masked, [], settings.rules.threshold)
+        scopes = (found.scope,) if found.scope else ()
+        described = found.description
+    rule = RuleRecord(
         agent_id=agent,
         text=_checked(settings.rules, text),
         author=person,
@@ -88,7 +91,7 @@ def add(
         encoder=settings.patterns.encoder,
         fixes=tuple(fixes),
         backtest=evidence.backtest_of(feedback, agent, fixes),
-        history=[Step(status="draft", actor=person)],
+        history=[HistoryEntry(status=RuleStatus.DRAFT, actor=person)],
     )
     return store.save(decisions, rule)[0]
 
@@ -97,7 +100,7 @@ def _still_meant(fixes: Sequence[Fix], before: str, after: str) -> tuple[Fix, ..
     """Without those that write a number which a rewording took out. The rule would say one thing and do another."""
     lost = set(re.findall(r"\d+", before)) - set(re.findall(r"\d+", after))
     numbers = (set(re.findall(r"\d+", NUMBER_SLOT.sub("", written_by(fix)))) for fix in fixes)
-    return tuple(fix for fix, own in zip(fixes, numbers, strict=True) if not own & lost)
+    return tuple(fix for fix, written in zip(fixes, numbers, strict=True) if not written & lost)
 
 
 def approve(
@@ -113,10 +116,10 @@ def approve(
     fixes: Sequence[Fix] = (),
     only: Only | None = None,
     everywhere: bool = False,
-) -> Record:
+) -> RuleRecord:
     """`fixes` take the place of its own."""
     with decisions.lock:
-        rule = _in_state(decisions, rule_id, ("draft", "rejected", "approved"), "approved")
+        rule = _in_state(decisions, rule_id, (RuleStatus.DRAFT, RuleStatus.REJECTED, RuleStatus.APPROVED), "approved")
         for other in replaces or []:
             if other == rule_id or store.get(decisions, other).agent_id != rule.agent_id:
                 raise UserError(f"{rule_id} can only replace another rule of the same agent.")
@@ -135,7 +138,7 @@ def approve(
             "It applies to every request.": everywhere,
         }
         approved = rule.moved(
-            "approved",
+            RuleStatus.APPROVED,
             person,
             " ".join(note for note, holds in notes.items() if holds) or None,
             text=wording,
@@ -151,43 +154,49 @@ def approve(
         return store.save(decisions, approved)[0]
 
 
-def reject(decisions: Decisions, rule_id: str, person: str, reason: str | None) -> Record:
+def reject(decisions: Decisions, rule_id: str, person: str, reason: str | None) -> RuleRecord:
     """Rejecting a merge brings back the drafts that went into it."""
     with decisions.lock:
-        rule = _in_state(decisions, rule_id, ("draft", "approved"), "rejected")
+        rule = _in_state(decisions, rule_id, (RuleStatus.DRAFT, RuleStatus.APPROVED), "rejected")
         parts = [part for part in store.read(decisions) if part.history[-1].reason == _MERGED.format(rule_id)]
-        back = [part.moved("draft", person, f"{rule_id}, which it was merged into, was rejected.") for part in parts]
-        return store.save(decisions, rule.moved("rejected", person, reason, reviewer=person), *back)[0]
+        back = [
+            part.moved(RuleStatus.DRAFT, person, f"{rule_id}, which it was merged into, was rejected.")
+            for part in parts
+        ]
+        return store.save(decisions, rule.moved(RuleStatus.REJECTED, person, reason, reviewer=person), *back)[0]
 
 
-def retire(decisions: Decisions, rule_id: str, person: str, reason: str | None) -> Record:
+def retire(decisions: Decisions, rule_id: str, person: str, reason: str | None) -> RuleRecord:
     with decisions.lock:
         rule = _in_state(decisions, rule_id, IN_FORCE, "retired")
-        return store.save(decisions, rule.moved("retired", person, reason, reviewer=person))[0]
+        return store.save(decisions, rule.moved(RuleStatus.RETIRED, person, reason, reviewer=person))[0]
 
 
-def _approved_first(rule: Record) -> tuple[bool, bool]:
-    return rule.status == "draft", rule.is_untouched
+def _approved_first(rule: RuleRecord) -> tuple[bool, bool]:
+    return rule.status == RuleStatus.DRAFT, rule.is_untouched
 
 
-def merged_text(rules: Sequence[Record]) -> str:
+def merged_text(rules: Sequence[RuleRecord]) -> str:
     """Each sentence that no earlier one says already."""
     kept: list[str] = []
     for rule in sorted(rules, key=_approved_first):
-        own = [str(sentence).strip() for sentence in split(rule.text)[0]]
-        kept += [new for new in own if not any(text_relation(new, old) == "overlaps" for old in kept)]
+        sentences = [str(sentence).strip() for sentence in split(rule.text)[0]]
+        kept += [new for new in sentences if not any(text_relation(new, old) == Relation.OVERLAPS for old in kept)]
     return " ".join(kept)
 
 
 def merge(
     decisions: Decisions, feedback: Feedback, settings: Rules, rule_ids: list[str], person: str, text: str | None
-) -> Record:
+) -> RuleRecord:
     """A draft with the scopes, fixes and evidence of all, and approved wording before any other.
 
     The drafts among them close at once. Those in force go on until it is live.
     """
     with decisions.lock:
-        rules = [_in_state(decisions, rule_id, ("draft", *IN_FORCE), "merged") for rule_id in dict.fromkeys(rule_ids)]
+        rules = [
+            _in_state(decisions, rule_id, (RuleStatus.DRAFT, *IN_FORCE), "merged")
+            for rule_id in dict.fromkeys(rule_ids)
+        ]
         if len(rules) < 2 or len({(rule.agent_id, rule.encoder) for rule in rules}) > 1:
             raise UserError("Merging takes two or more rules of one agent.")
         replaces = [*(rule.rule_id for rule in rules), *(old for rule in rules for old in rule.replaces)]
@@ -212,10 +221,12 @@ def merge(
             "held_out": list(dict.fromkeys(event for rule in rules for event in rule.held_out)),
             "replaces": list(dict.fromkeys(replaces)),
             "experiments": [],
-            "history": [Step(status="draft", actor=person, reason=f"Merges {', '.join(rule_ids)}.")],
+            "history": [HistoryEntry(status=RuleStatus.DRAFT, actor=person, reason=f"Merges {', '.join(rule_ids)}.")],
         }
         unset = dict.fromkeys(("reviewer", "replay", "obstacle", "reach", "resolved_until", "live_after"))
         [merged] = store.save(decisions, rules[0].model_copy(update=fields | unset))
-        drafts = (rule for rule in rules if rule.status == "draft")
-        store.save(decisions, *(rule.moved("retired", person, _MERGED.format(merged.rule_id)) for rule in drafts))
+        drafts = (rule for rule in rules if rule.status == RuleStatus.DRAFT)
+        store.save(
+            decisions, *(rule.moved(RuleStatus.RETIRED, person, _MERGED.format(merged.rule_id)) for rule in drafts)
+        )
         return merged

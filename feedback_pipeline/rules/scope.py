@@ -6,7 +6,7 @@ ignores what all requests vary in.
 """
 
 import warnings
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,7 +28,8 @@ _SHRINKAGE = 1.0
 _CUT = 0.52  # past halfway: a rule where it doesn't belong does more harm than one that is missing
 
 
-class Calibration(NamedTuple):
+@dataclass(frozen=True)
+class Calibration:
     scope: Scope | None
     """None for a mistake that is made on every kind of request."""
     description: str

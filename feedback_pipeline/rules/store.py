@@ -1,8 +1,9 @@
 """Rules and their review state. No rerun overwrites what a person decided."""
 
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel, Field
@@ -21,14 +22,28 @@ EVIDENCE = "evidence"
 """The author of a draft that no LLM wrote."""
 MAX_RULE_CHARS = 600
 
-Status = Literal["draft", "approved", "rejected", "in_test", "active", "retired"]
-Outcome = Literal["passed", "failed", "not tested"]
-IN_FORCE = ("approved", "in_test", "active")
+
+class RuleStatus(StrEnum):
+    DRAFT = "draft"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    IN_TEST = "in_test"
+    ACTIVE = "active"
+    RETIRED = "retired"
 
 
-class Step(BaseModel, frozen=True):
+class ReplayOutcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_TESTED = "not tested"
+
+
+IN_FORCE = (RuleStatus.APPROVED, RuleStatus.IN_TEST, RuleStatus.ACTIVE)
+
+
+class HistoryEntry(BaseModel, frozen=True):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    status: Status
+    status: RuleStatus
     actor: str
     reason: str | None = None
     text: str | None = None
@@ -42,13 +57,13 @@ class Step(BaseModel, frozen=True):
 
 class Replay(BaseModel, frozen=True):
     model: str
-    outcome: Outcome
+    outcome: ReplayOutcome
     findings: list[str]
     of_fixes: str | None = None
 
     @property
     def passed(self) -> bool:
-        return self.outcome == "passed"
+        return self.outcome == ReplayOutcome.PASSED
 
     @property
     def lines(self) -> list[str]:
@@ -64,8 +79,10 @@ class Backtest(BaseModel, frozen=True):
     """Of the newest replies that a mined fix changes, those whose editors made the same change."""
 
     def __str__(self) -> str:
-        agreement = f"Editors made the same change in {self.agreed} of the {self.fired} replies where it fires. "
-        return f"{agreement * bool(self.fired)}It {self.saving}."
+        saving = f"It {self.saving}."
+        if not self.fired:
+            return saving
+        return f"Editors made the same change in {self.agreed} of the {self.fired} replies where it fires. {saving}"
 
 
 class Reach(BaseModel, frozen=True):
@@ -78,15 +95,17 @@ class Reach(BaseModel, frozen=True):
 
     def __str__(self) -> str:
         missed = self.requests - self.reached - self.crowded_out
-        return (
-            f"{self.reached} of the {self.requests} recent requests that it is for."
-            + f" {missed} are outside its scope." * bool(missed)
-            + " `rules approve --everywhere` would lift that." * (2 * missed > self.requests)
-            + f" {self.crowded_out} have no room: see its priority, and rules.max_injected." * bool(self.crowded_out)
-        )
+        sentences = [f"{self.reached} of the {self.requests} recent requests that it is for."]
+        if missed:
+            sentences.append(f"{missed} are outside its scope.")
+        if 2 * missed > self.requests:
+            sentences.append("`rules approve --everywhere` would lift that.")
+        if self.crowded_out:
+            sentences.append(f"{self.crowded_out} have no room: see its priority, and rules.max_injected.")
+        return " ".join(sentences)
 
 
-class Record(BaseModel, frozen=True):
+class RuleRecord(BaseModel, frozen=True):
     rule_id: str = ""
     agent_id: str
     pattern_id: str | None = None
@@ -104,7 +123,7 @@ class Record(BaseModel, frozen=True):
     encoder: str
     evidence: list[str] = []
     changes: list[str] = []
-    """Its pattern's typical changes, as “removed” → “added”."""
+    """Its pattern's examples, as stored. Those of changes are `ChangeExample`s."""
     held_out: list[str] = []
     """Events of its pattern that neither its text nor its scope was made from."""
     replaces: list[str] = []
@@ -121,10 +140,10 @@ class Record(BaseModel, frozen=True):
     resolved_until: datetime | None = None
     live_after: date | None = None
     """The newest week with events when it went live."""
-    history: list[Step]
+    history: list[HistoryEntry]
 
     @property
-    def status(self) -> Status:
+    def status(self) -> RuleStatus:
         return self.history[-1].status
 
     @property
@@ -135,12 +154,14 @@ class Record(BaseModel, frozen=True):
     @property
     def is_untouched(self) -> bool:
         """A draft that no person has acted on, and that a run may therefore improve."""
-        return self.status == "draft" and all(step.is_drafting for step in self.history)
+        return self.status == RuleStatus.DRAFT and all(step.is_drafting for step in self.history)
 
     @property
     def _is_closed_for_good(self) -> bool:
         """A draft that is retired went into a merge, which has its fixes."""
-        return self.status == "rejected" or (self.status == "retired" and self.history[-2].status != "draft")
+        return self.status == RuleStatus.REJECTED or (
+            self.status == RuleStatus.RETIRED and self.history[-2].status != RuleStatus.DRAFT
+        )
 
     @property
     def refused_fixes(self) -> list[tuple[Fix, ...]]:
@@ -152,18 +173,22 @@ class Record(BaseModel, frozen=True):
             if step.fixes != before.fixes or (step is self.history[-1] and self._is_closed_for_good)
         ]
 
-    def with_wording_recorded(self) -> "Record":
+    def with_wording_recorded(self) -> "RuleRecord":
         *earlier, last = self.history
         last = last if last.text else last.model_copy(update={"text": self.text, "fixes": self.fixes})
         return self.model_copy(update={"history": [*earlier, last]})
 
     @property
-    def reviews(self) -> list[Step]:
+    def reviews(self) -> list[HistoryEntry]:
         """Its reviewer's steps, without those in which they moved its release."""
-        return [s for s in self.history if s.actor == self.reviewer and s.status not in ("in_test", "active")]
+        return [
+            s
+            for s in self.history
+            if s.actor == self.reviewer and s.status not in (RuleStatus.IN_TEST, RuleStatus.ACTIVE)
+        ]
 
-    def moved(self, status: Status, actor: str, reason: str | None = None, **changes: Any) -> "Record":
-        history = [*self.with_wording_recorded().history, Step(status=status, actor=actor, reason=reason)]
+    def moved(self, status: RuleStatus, actor: str, reason: str | None = None, **changes: Any) -> "RuleRecord":
+        history = [*self.with_wording_recorded().history, HistoryEntry(status=status, actor=actor, reason=reason)]
         return self.model_copy(update=changes | {"history": history}).with_wording_recorded()
 
     def released(self) -> Rule:
@@ -172,20 +197,22 @@ class Record(BaseModel, frozen=True):
         return Rule(rule_id=self.rule_id, text=self.text, priority=self.priority, scopes=self.scopes, fixes=self.fixes)
 
 
-def read(decisions: Decisions, agent: str | None = None) -> list[Record]:
+def read(decisions: Decisions, agent: str | None = None) -> list[RuleRecord]:
     rows = decisions.read(StoredRule)
-    records = (Record.model_validate_json(row.rule).model_copy(update={"rule_id": f"r{row.number}"}) for row in rows)
+    records = (
+        RuleRecord.model_validate_json(row.rule).model_copy(update={"rule_id": f"r{row.number}"}) for row in rows
+    )
     return [record for record in records if agent in (None, record.agent_id)]
 
 
-def get(decisions: Decisions, rule_id: str) -> Record:
+def get(decisions: Decisions, rule_id: str) -> RuleRecord:
     for record in read(decisions):
         if record.rule_id == rule_id:
             return record
     raise UserError(f"There is no rule {rule_id}. `feedback-pipeline rules list` has their ids.")
 
 
-def _row(record: Record) -> dict[str, Any]:
+def _row(record: RuleRecord) -> dict[str, Any]:
     replay, saving, reach = record.replay, record.backtest and record.backtest.saving, record.reach
     return dict(record) | {
         "status": record.status,
@@ -199,9 +226,9 @@ def _row(record: Record) -> dict[str, Any]:
     }
 
 
-def save(decisions: Decisions, *records: Record) -> list[Record]:
+def save(decisions: Decisions, *records: RuleRecord) -> list[RuleRecord]:
     """Add or replace. Hold the lock from reading a rule until saving it."""
-    records = tuple(map(Record.with_wording_recorded, records))
+    records = tuple(map(RuleRecord.with_wording_recorded, records))
     rows = [StoredRule(record.model_dump_json()) for record in records]
     for row, record in zip(rows, records, strict=True):
         if record.rule_id.startswith("r"):
@@ -213,7 +240,7 @@ def save(decisions: Decisions, *records: Record) -> list[Record]:
     return [record.model_copy(update={"rule_id": f"r{row.number}"}) for row, record in zip(rows, records, strict=True)]
 
 
-def save_unless_changed(decisions: Decisions, before: list[Record], after: list[Record]) -> list[Record]:
+def save_unless_changed(decisions: Decisions, before: list[RuleRecord], after: list[RuleRecord]) -> list[RuleRecord]:
     """A person may have acted on a rule while a run worked on it. Theirs stands."""
     with decisions.lock:
         now = {rule.rule_id: rule for rule in read(decisions)}
@@ -222,5 +249,5 @@ def save_unless_changed(decisions: Decisions, before: list[Record], after: list[
         return save(decisions, *changed) if changed else []
 
 
-def awaiting_replay(decisions: Decisions) -> list[Record]:
-    return [rule for rule in read(decisions) if rule.status == "approved" and rule.replay is None]
+def awaiting_replay(decisions: Decisions) -> list[RuleRecord]:
+    return [rule for rule in read(decisions) if rule.status == RuleStatus.APPROVED and rule.replay is None]

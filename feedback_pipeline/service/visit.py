@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.datastructures import FormData
 from fastapi.responses import RedirectResponse
 
-from feedback_pipeline.audit.standing import Standing
+from feedback_pipeline.audit.standing import AuditStatus
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.home.folder import Home, open_home
@@ -36,7 +36,7 @@ class Visit:
     home: Home
     reviewer: Reviewer
 
-    def blocks(self) -> list[Standing]:
+    def blocks(self) -> list[AuditStatus]:
         return audit_of(self.home).blocks(self.home.calendar(), self.home.settings.datasets.window_weeks)
 
     def page(self, template: str, refusal: UserError | None = None, /, **values: Any) -> Response:

@@ -14,7 +14,7 @@ from feedback_pipeline.edits import classifier
 from feedback_pipeline.edits.entities import entities, figures, mentions
 from feedback_pipeline.edits.language import language
 from feedback_pipeline.edits.lexicon import sentence_vectors
-from feedback_pipeline.edits.roles import Roles
+from feedback_pipeline.edits.roles import LineRole, Roles
 from feedback_pipeline.text.sentences import sentences
 from feedback_pipeline.text.words import TOKEN
 from feedback_pipeline.training.team_changes import TeamChanges, request_in
@@ -70,7 +70,7 @@ def _roles() -> Roles:
 
 def _is_signed(reply: str) -> bool:
     *before, last = sentences(reply) or [""]
-    return bool(before) and _roles().chances(last.strip())["signature"] >= _SURE_SIGNATURE
+    return bool(before) and _roles().probabilities(last.strip())[LineRole.SIGNATURE] >= _SURE_SIGNATURE
 
 
 def _varieties(replies: Sequence[str]) -> list[float]:

@@ -4,7 +4,7 @@ import pytest
 
 from feedback_pipeline.contract.fix import Replace
 from feedback_pipeline.rules.effect import Served, contrast, served_by
-from feedback_pipeline.rules.store import Record, Step
+from feedback_pipeline.rules.store import HistoryEntry, RuleRecord
 
 
 def arm(rng, name):
@@ -22,8 +22,8 @@ def test_the_interval_holds_no_effect_as_often_as_it_says_though_editors_differ(
 
 @pytest.mark.parametrize("known", [{"changes": ["“30” → “14”"]}, {"fixes": [Replace(old=["30 days"], new="14 days")]}])
 def test_a_rule_harms_where_an_editor_undoes_it(known):
-    history = [Step(status="active", actor="gate")]
-    rule = Record(agent_id="a", text="14 days.", author="ana", scope="", encoder="", history=history, **known)
+    history = [HistoryEntry(status="active", actor="gate")]
+    rule = RuleRecord(agent_id="a", text="14 days.", author="ana", scope="", encoder="", history=history, **known)
     rows = [
         (True, False, None, None),
         (True, False, "It is 14 days.", "It is 14 days, Ann."),

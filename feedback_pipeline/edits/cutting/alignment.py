@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -25,7 +26,8 @@ class Sentence(NamedTuple):
     text: str
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class SentenceGroup:
     """Sentences of the reply and what they became. Unless they `match`, the old were cut and the new added."""
 
     old: list[Sentence]
@@ -38,8 +40,8 @@ def sentences_of(text: str, start: int, end: int) -> list[Sentence]:
     for line in _LINE.finditer(text[start:end]):
         at, lead = start + line.start("text"), start + line.start("mark" if line["mark"] else "text")
         for piece in sentences(line["text"]):
-            if own := piece.strip():
-                found.append(Sentence(lead, at, at + len(piece.rstrip()), own))
+            if stripped := piece.strip():
+                found.append(Sentence(lead, at, at + len(piece.rstrip()), stripped))
             lead = at = at + len(piece)
     return found
 
@@ -82,21 +84,21 @@ def _paired(old: list[Sentence], new: list[Sentence]) -> list[tuple[range, range
     return best[0, 0][1]
 
 
-def _changed(old: list[Sentence], new: list[Sentence]) -> Iterator[Step]:
+def _changed(old: list[Sentence], new: list[Sentence]) -> Iterator[SentenceGroup]:
     i = j = 0
     for these, those in _paired(old, new) if 0 < len(old) * len(new) <= _MAX_COMPARED else []:
         if (i, j) != (these.start, those.start):
-            yield Step(old[i : these.start], new[j : those.start], False)
+            yield SentenceGroup(old[i : these.start], new[j : those.start], False)
         i, j = these.stop, those.stop
-        yield Step(old[these.start : i], new[those.start : j], True)
+        yield SentenceGroup(old[these.start : i], new[those.start : j], True)
     if old[i:] or new[j:]:
         # Too many to pair are compared word by word, as one.
-        yield Step(old[i:], new[j:], len(old) * len(new) > _MAX_COMPARED)
+        yield SentenceGroup(old[i:], new[j:], len(old) * len(new) > _MAX_COMPARED)
 
 
-def steps(old: list[Sentence], new: list[Sentence]) -> Iterator[Step]:
+def aligned_groups(old: list[Sentence], new: list[Sentence]) -> Iterator[SentenceGroup]:
     """Every sentence of both texts, once and in order."""
     blocks = align([sentence.text for sentence in old], [sentence.text for sentence in new])
     for (i, j, size), (next_i, next_j, next_size) in pairwise([(0, 0, 0), *blocks]):
         yield from _changed(old[i + size : next_i], new[j + size : next_j])
-        yield from (Step([old[next_i + n]], [new[next_j + n]], True) for n in range(next_size))
+        yield from (SentenceGroup([old[next_i + n]], [new[next_j + n]], True) for n in range(next_size))

@@ -8,14 +8,15 @@ from itertools import permutations
 
 from rapidfuzz.distance import OSA
 
-from feedback_pipeline.edits.cutting.alignment import Step
+from feedback_pipeline.edits.cutting.alignment import SentenceGroup
 from feedback_pipeline.edits.cutting.frames import ONLY_EMOJI, URL, apart_from_name, role_of_clause, with_greeting_apart
 from feedback_pipeline.edits.cutting.hunks import Place, has_words, hunks
 from feedback_pipeline.edits.cutting.sending import VARIABLE
 from feedback_pipeline.edits.cutting.sides import MAX_SCATTERED, Part, Sides
 from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.kinds import Shape
 from feedback_pipeline.edits.lexicon import lexicon
-from feedback_pipeline.edits.roles import Roles, has_name
+from feedback_pipeline.edits.roles import LineRole, Roles, has_name
 from feedback_pipeline.text.numerals import is_only_figures
 from feedback_pipeline.text.scripts import has_han, words_only
 from feedback_pipeline.text.words import TOKEN
@@ -34,13 +35,13 @@ def _has_digits(text: str) -> bool:
 @dataclass(frozen=True)
 class _Pair:
     sides: Sides
-    step: Step
+    aligned: SentenceGroup
     roles: Roles
     customer_said: str
 
     @cached_property
     def within(self) -> Place:
-        old, new = self.step.old, self.step.new
+        old, new = self.aligned.old, self.aligned.new
         return Place(old[0].start, old[-1].end, new[0].start, new[-1].end)
 
     @cached_property
@@ -48,7 +49,7 @@ class _Pair:
         old, new = self.sides.at(self.within)
         return _has_digits(old) and figures(old) == figures(new)
 
-    def part(self, shape: str, *places: Place, certainty: float = 1.0) -> Part:
+    def part(self, shape: Shape, *places: Place, certainty: float = 1.0) -> Part:
         return Part(shape, list(places), (self.within.a, self.within.b), certainty)
 
     def is_link_markup(self, removed: str, added: str) -> bool:
@@ -84,47 +85,49 @@ class _Pair:
     def parts_at(self, place: Place) -> Iterator[Part]:
         removed, added = self.sides.at(place)
         if VARIABLE.search(removed) and not has_words(VARIABLE.sub("", removed)):
-            yield self.part("variable", place)
+            yield self.part(Shape.VARIABLE, place)
         elif self.is_link_markup(removed, added):
-            yield self.part("link_markup", place)
+            yield self.part(Shape.LINK_MARKUP, place)
         elif ONLY_EMOJI.fullmatch(added) and not has_words(removed):
-            yield self.part("courtesy", place)
+            yield self.part(Shape.COURTESY, place)
         elif not has_words(removed + added) or (
             "" != words_only(added) == words_only(removed) and not _has_digits(added)
         ):
-            is_opening = self.step.old[0] is self.sides.old.sentences[0] and place.b == self.within.b
-            is_greeting = is_opening and role_of_clause(self.sides, self.step, place, self.roles).name == "greeting"
-            yield self.part("greeting" if is_greeting else "format", place)
+            is_opening = self.aligned.old[0] is self.sides.old.sentences[0] and place.b == self.within.b
+            is_greeting = (
+                is_opening and role_of_clause(self.sides, self.aligned, place, self.roles).name == LineRole.GREETING
+            )
+            yield self.part(Shape.GREETING if is_greeting else Shape.FORMAT, place)
         elif _BLANK.fullmatch(removed) or (not removed and self.names_customer(added)):
-            yield self.part("name", place)
+            yield self.part(Shape.NAME, place)
         elif self.is_respelled(place):
             # To the classifier, a misspelt first word looks like a name.
             old, new = (lexicon().word(word) for word in (removed, added))
             is_mended = removed.istitle() and len(new.ids) == 1 < len(old.ids) and not figures(added)
-            yield self.part("spelling" if is_mended else "words", place)
-        elif (role := role_of_clause(self.sides, self.step, place, self.roles)).name == "signature":
-            yield self.part("signature", place, certainty=role.certainty)
+            yield self.part(Shape.SPELLING if is_mended else Shape.WORDS, place)
+        elif (role := role_of_clause(self.sides, self.aligned, place, self.roles)).name == LineRole.SIGNATURE:
+            yield self.part(Shape.SIGNATURE, place, certainty=role.certainty)
         elif self.swaps_value(place):
-            yield self.part("link" if URL.fullmatch(removed) and URL.fullmatch(added) else "value", place)
+            yield self.part(Shape.LINK if URL.fullmatch(removed) and URL.fullmatch(added) else Shape.VALUE, place)
         elif is_only_figures(removed) and is_only_figures(added) and figures(removed) == figures(added) != ():
-            yield self.part("notation", place)
-        elif role.name == "greeting":
-            yield from apart_from_name(self.sides, self.part("greeting", place, certainty=role.certainty))
-        elif role.name == "courtesy" and not _has_digits(removed + added):
+            yield self.part(Shape.NOTATION, place)
+        elif role.name == LineRole.GREETING:
+            yield from apart_from_name(self.sides, self.part(Shape.GREETING, place, certainty=role.certainty))
+        elif role.name == LineRole.COURTESY and not _has_digits(removed + added):
             is_named = has_name(f"x {added}") and (
                 not removed or (has_name(f"x {removed}") and place.c > self.within.c)
             )
-            yield self.part("name" if is_named else "courtesy", place, certainty=role.certainty)
+            yield self.part(Shape.NAME if is_named else Shape.COURTESY, place, certainty=role.certainty)
         else:
-            yield self.part("words", place)
+            yield self.part(Shape.WORDS, place)
 
     def with_greeting_apart(self, places: list[Place]) -> list[Place]:
         """A greeting that is put before reworded first words is a change of its own."""
         new, (a, b, c, d) = self.sides.new, places[0] if places else self.within
-        if not places or self.step.new[0] is not new.sentences[0] or (a, c) != self.within[::2] or a == b:
+        if not places or self.aligned.new[0] is not new.sentences[0] or (a, c) != self.within[::2] or a == b:
             return places
-        rest = with_greeting_apart(new, self.step.new[:1], self.roles)[1:]
-        is_greeted = len(with_greeting_apart(self.sides.old, self.step.old[:1], self.roles)) > 1 if rest else False
+        rest = with_greeting_apart(new, self.aligned.new[:1], self.roles)[1:]
+        is_greeted = len(with_greeting_apart(self.sides.old, self.aligned.old[:1], self.roles)) > 1 if rest else False
         if (
             not rest
             or is_greeted
@@ -141,16 +144,16 @@ class _Pair:
         )
 
 
-def matched_parts(sides: Sides, step: Step, roles: Roles, customer_said: str) -> list[Part]:
-    pair, old, new = _Pair(sides, step, roles, customer_said), step.old[0], step.new[0]
+def matched_parts(sides: Sides, aligned: SentenceGroup, roles: Roles, customer_said: str) -> list[Part]:
+    pair, old, new = _Pair(sides, aligned, roles, customer_said), aligned.old[0], aligned.new[0]
     marks, parts = Place(old.lead, old.start, new.lead, new.start), []
     if len(set(sides.at(marks))) > 1:
-        parts.append(Part("format", [marks], (old.lead, pair.within.b)))
+        parts.append(Part(Shape.FORMAT, [marks], (old.lead, pair.within.b)))
     if len(set(sides.at(pair.within))) == 1:
         return parts
     places = pair.with_greeting_apart(hunks(sides.old.text, sides.new.text, pair.within))
     parts += [part for place in places[:_MAX_READ] for part in pair.parts_at(place)]
-    worded = [part.places[0] for part in parts if part.shape == "words"] + places[_MAX_READ:]
+    worded = [part.places[0] for part in parts if part.shape == Shape.WORDS] + places[_MAX_READ:]
     if places[_MAX_READ:] or pair.is_rewritten(worded):
-        return [part for part in parts if part.shape != "words"] + [pair.part("rewrite", *worded)]
+        return [part for part in parts if part.shape != Shape.WORDS] + [pair.part(Shape.REWRITE, *worded)]
     return parts

@@ -1,16 +1,17 @@
 """The two texts of an edit, and the parts that they are cut into."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from feedback_pipeline.edits.cutting.alignment import Sentence
 from feedback_pipeline.edits.cutting.hunks import Place
+from feedback_pipeline.edits.kinds import Shape
 
 MAX_SCATTERED = 3
 """More changes than this to one sentence's words, or more sentences in a row, count as one."""
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True)
+class Side:
     text: str
     sentences: list[Sentence]
 
@@ -22,7 +23,8 @@ class Side(NamedTuple):
         return self.text[max(0, sentence.lead - 8) : sentence.lead].rstrip(" ")[-1:] == "\n"
 
 
-class Sides(NamedTuple):
+@dataclass(frozen=True)
+class Sides:
     old: Side
     new: Side
 
@@ -32,7 +34,7 @@ class Sides(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    shape: str
+    shape: Shape
     places: list[Place]
     sentence: tuple[int, int]
     """The stretch of the reply that it is read in."""

@@ -13,26 +13,27 @@ from feedback_pipeline.edits.cutting.parts import Identity, identity_of, parts_o
 from feedback_pipeline.edits.cutting.sides import Part
 from feedback_pipeline.edits.diff import Span
 from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.kinds import ChangeKind, LabelledBy, Owner, Shape
 from feedback_pipeline.edits.roles import Roles, is_short
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.text.scripts import has_han, without_spaces
 
 _SOFTWARE = {
-    "form": "Only the form of characters or spaces differs",
-    "reasoning": "A reasoning block that the editor never saw",
-    "thread": "The earlier mail, quoted on sending",
-    "footer": "Added by the help desk on sending",
-    "link_markup": "A link written another way",
-    "variable": "A variable filled in on sending",
-    "redaction": "Blacked out by the help desk",
-    "translation": "Translated on sending",
-    "length": "Cut at a length limit",
+    Shape.FORM: "Only the form of characters or spaces differs",
+    Shape.REASONING: "A reasoning block that the editor never saw",
+    Shape.THREAD: "The earlier mail, quoted on sending",
+    Shape.FOOTER: "Added by the help desk on sending",
+    Shape.LINK_MARKUP: "A link written another way",
+    Shape.VARIABLE: "A variable filled in on sending",
+    Shape.REDACTION: "Blacked out by the help desk",
+    Shape.TRANSLATION: "Translated on sending",
+    Shape.LENGTH: "Cut at a length limit",
 }
 _PERSONAL = {
-    "greeting": "A greeting",
-    "signature": "A sign-off or signature",
-    "name": "A person's name",
-    "courtesy": "A courtesy of this editor's",
+    Shape.GREETING: "A greeting",
+    Shape.SIGNATURE: "A sign-off or signature",
+    Shape.NAME: "A person's name",
+    Shape.COURTESY: "A courtesy of this editor's",
 }
 _DESK_STYLE = re.compile(r"[!！~～*_`#•\U0001f000-\U0001faff\u2600-\u27bf]")
 _STRAIGHT = str.maketrans("‘’“”", "''\"\"")
@@ -40,18 +41,18 @@ _NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*")
 
 
 def _stripped(text: str, start: int, end: int) -> tuple[int, int]:
-    own = text[start:end]
-    if not own.strip():
+    stretch = text[start:end]
+    if not stretch.strip():
         return start, end
-    return start + len(own) - len(own.lstrip()), start + len(own.rstrip())
+    return start + len(stretch) - len(stretch.lstrip()), start + len(stretch.rstrip())
 
 
-def _change(original: str, edited: str, shape: str, place: Place) -> Change:
+def _change(original: str, edited: str, shape: Shape, place: Place) -> Change:
     """Not yet labelled. The place is in the raw texts."""
     (a, b), (c, d) = _stripped(original, place.a, place.b), _stripped(edited, place.c, place.d)
     return Change(
         number=0,
-        owner="team",
+        owner=Owner.TEAM,
         kind=None,
         signal=None,
         edit_type=None,
@@ -83,30 +84,41 @@ def _by_rule(change: Change, certainty: float) -> Change:
     shape, removed, added = change["shape"], change["removed"], change["added"]
     is_cut = not has_words(added) and (has_words(removed) or not added)
     if sending.BLACKED_OUT.search(added) and not sending.BLACKED_OUT.search(removed):
-        change, shape = change | {"shape": "redaction"}, "redaction"
-    if shape in _SOFTWARE and not (shape == "footer" and is_cut):
-        return labelled(change, "software", "rule", certainty, _SOFTWARE[shape])
-    if shape == "greeting" or (shape in _PERSONAL and not is_cut and not (shape == "courtesy" and has_words(removed))):
-        return labelled(change, "personal", "rule", certainty, _PERSONAL[shape])
-    if shape in _PERSONAL or shape == "footer":
-        return labelled(change, "wording", "rule", certainty, f"{'Cuts' if is_cut else 'Rewords'} a courtesy")
-    if shape in ("value", "link"):
-        return labelled(change, "factual", "rule", 0.97, f"Corrects a {'figure' if shape == 'value' else 'link'}")
-    if shape == "notation":
-        return labelled(change, "grammar", "rule", why="Writes the same figure another way")
-    if shape == "move":
-        return labelled(change, "wording", "rule", why="Moves a sentence")
+        shape = Shape.REDACTION
+        change = change | {"shape": shape}
+    if shape in _SOFTWARE and not (shape == Shape.FOOTER and is_cut):
+        return labelled(change, ChangeKind.SOFTWARE, LabelledBy.RULE, certainty, _SOFTWARE[shape])
+    if shape == Shape.GREETING or (
+        shape in _PERSONAL and not is_cut and not (shape == Shape.COURTESY and has_words(removed))
+    ):
+        return labelled(change, ChangeKind.PERSONAL, LabelledBy.RULE, certainty, _PERSONAL[shape])
+    if shape in _PERSONAL or shape == Shape.FOOTER:
+        return labelled(
+            change, ChangeKind.WORDING, LabelledBy.RULE, certainty, f"{'Cuts' if is_cut else 'Rewords'} a courtesy"
+        )
+    if shape in (Shape.VALUE, Shape.LINK):
+        return labelled(
+            change,
+            ChangeKind.FACTUAL,
+            LabelledBy.RULE,
+            0.97,
+            f"Corrects a {'figure' if shape == Shape.VALUE else 'link'}",
+        )
+    if shape == Shape.NOTATION:
+        return labelled(change, ChangeKind.GRAMMAR, LabelledBy.RULE, why="Writes the same figure another way")
+    if shape == Shape.MOVE:
+        return labelled(change, ChangeKind.WORDING, LabelledBy.RULE, why="Moves a sentence")
     is_layout = change["original_start"] == change["sentence_start"] and not re.search(r"[^\W\d]", removed + added)
-    if shape == "line_break" or (shape == "format" and (is_layout or _DESK_STYLE.search(removed + added))):
-        return labelled(change | {"shape": "format"}, "wording", "rule", why="Changes the format")
-    return labelled(change, "grammar", "rule") if shape in ("format", "spelling") else change
+    if shape == Shape.LINE_BREAK or (shape == Shape.FORMAT and (is_layout or _DESK_STYLE.search(removed + added))):
+        return labelled(change | {"shape": Shape.FORMAT}, ChangeKind.WORDING, LabelledBy.RULE, why="Changes the format")
+    return labelled(change, ChangeKind.GRAMMAR, LabelledBy.RULE) if shape in (Shape.FORMAT, Shape.SPELLING) else change
 
 
 def _of_part(original: str, edited: str, old: Plain, new: Plain, key: Identity, part: Part) -> Change:
     first, last = part.places[0], part.places[-1]
-    if part.shape == "move":
+    if part.shape == Shape.MOVE:
         first = Place(first.a, first.b, last.c, last.d)
-    elif part.shape == "rewrite" and first.a <= last.a and first.c <= last.c:
+    elif part.shape == Shape.REWRITE and first.a <= last.a and first.c <= last.c:
         first = Place(first.a, last.b, first.c, last.d)
     raw = Place(old.raw(first.a), old.raw(first.b), new.raw(first.c), new.raw(first.d))
     change = _change(original, edited, part.shape, raw)
@@ -131,31 +143,37 @@ def _translated(old: Plain, new: Plain, within: Place) -> Iterator[Part]:
         [m for m in sides[n] if re.sub(r"\D", "", m[0]) not in digits[1 - n] | values[1 - n]] for n in (0, 1)
     )
     if len(lost) == len(gained) == 1 and values[0] - values[1] and values[1] - values[0]:
-        yield Part("value", [Place(*lost[0].span(), *gained[0].span())], (within.a, within.b))
-    yield Part("translation", [within], (within.a, within.b))
+        yield Part(Shape.VALUE, [Place(*lost[0].span(), *gained[0].span())], (within.a, within.b))
+    yield Part(Shape.TRANSLATION, [within], (within.a, within.b))
 
 
 def _as_greeting(change: Change, original: str, roles: Roles) -> Change:
     """Whatever few words take the place of the draft's greeting are one, even if the model doesn't know them."""
     is_swap = has_words(change["removed"]) and has_words(change["added"]) and len(change["patches"]) == 1
-    is_open = is_swap and change["owner"] == "team" and change["original_start"] == 0
+    is_open = is_swap and change["owner"] == Owner.TEAM and change["original_start"] == 0
     if is_open and is_short(change["added"]) and change["original_end"] <= greeting_end(original[:80], roles):
-        return _by_rule(change | {"shape": "greeting"}, 0.8)
+        return _by_rule(change | {"shape": Shape.GREETING}, 0.8)
     return change
 
 
 def _owned_together(changes: list[Change]) -> Iterator[Change]:
     """A sign-off that makes way for another is personal, and a line break matters only beside a team change."""
-    is_signed = any(change["owner"] == "personal" and change["shape"] == "signature" for change in changes)
-    has_team = any(c["owner"] == "team" and (c["removed"] + c["added"]).strip() for c in changes)
+    is_signed = any(change["owner"] == Owner.PERSONAL and change["shape"] == Shape.SIGNATURE for change in changes)
+    has_team = any(c["owner"] == Owner.TEAM and (c["removed"] + c["added"]).strip() for c in changes)
     reworded = {change["sentence_start"] for change in changes if not change["labelled_by"]}
     for change in changes:
-        if change["kind"] == "grammar" and change["shape"] == "format" and change["sentence_start"] in reworded:
-            yield labelled(change, "wording", "rule", 0.8, "Follows from the sentence's new words")
-        elif is_signed and change["shape"] == "signature":
-            yield labelled(change, "personal", "rule", change["confidence"], _PERSONAL[change["shape"]])
+        if (
+            change["kind"] == ChangeKind.GRAMMAR
+            and change["shape"] == Shape.FORMAT
+            and change["sentence_start"] in reworded
+        ):
+            yield labelled(change, ChangeKind.WORDING, LabelledBy.RULE, 0.8, "Follows from the sentence's new words")
+        elif is_signed and change["shape"] == Shape.SIGNATURE:
+            yield labelled(
+                change, ChangeKind.PERSONAL, LabelledBy.RULE, change["confidence"], _PERSONAL[change["shape"]]
+            )
         elif not has_team and not (change["removed"] + change["added"]).strip():
-            yield _by_rule(change | {"shape": "form"}, 1.0)
+            yield _by_rule(change | {"shape": Shape.FORM}, 1.0)
         else:
             yield change
 
@@ -169,12 +187,12 @@ def changes_of(original: str, edited: str, spans: list[Span], context: Context, 
     """In the reply's order, and never none. One that needs the classifier has no `labelled_by` yet."""
     old, new = plain(original), plain(edited)
     a, b, c, d = sending.unseen_reasoning(old.text, new.text), len(old.text), 0, len(new.text)
-    trims = [Part("reasoning", [Place(0, a, 0, 0)], (0, a))] if a else []
+    trims = [Part(Shape.REASONING, [Place(0, a, 0, 0)], (0, a))] if a else []
     if (end := sending.quoted_thread(old.text, new.text, context.said)) < d:
-        trims.append(Part("thread", [Place(b, b, end, d)], (b, b)))
+        trims.append(Part(Shape.THREAD, [Place(b, b, end, d)], (b, b)))
         d = end
     if cut := sending.length_cut(old.compared[a:], new.compared[:d]):
-        trims.append(Part("length", [Place(a + cut[0], b, cut[1], d)], (a + cut[0], b)))
+        trims.append(Part(Shape.LENGTH, [Place(a + cut[0], b, cut[1], d)], (a + cut[0], b)))
         b, d = a + cut[0], cut[1]
     within, found = Place(a, b, c, d), []
     if sending.is_translation(old.text[a:b], new.text[c:d]):
@@ -182,13 +200,13 @@ def changes_of(original: str, edited: str, spans: list[Span], context: Context, 
     elif without_spaces(old.compared[a:b]) != without_spaces(new.compared[c:d]):
         found = parts_of(old.compared, new.compared, within, roles, context.said)
     for part in trims:
-        found.append((identity_of(part, old.text, new.text) if part.shape == "value" else (part.shape,), part))
+        found.append((identity_of(part, old.text, new.text) if part.shape == Shape.VALUE else (part.shape,), part))
     made = [_of_part(original, edited, old, new, *pair) for pair in found]
     changes = list(_owned_together([_as_greeting(change, original, roles) for change in made]))
 
     # One change stands for all the differences of form.
     rest = next((span for span in spans[:200] if not changes or _is_form(span) or span.added == "\\"), None)
-    if rest and all(change["shape"] != "form" for change in changes):
-        changes.append(_by_rule(_change(original, edited, "form", Place(*rest[1:5])), 1.0))
+    if rest and all(change["shape"] != Shape.FORM for change in changes):
+        changes.append(_by_rule(_change(original, edited, Shape.FORM, Place(*rest[1:5])), 1.0))
     changes.sort(key=lambda change: (change["original_start"], change["edited_start"]))
     return [change | {"number": number} for number, change in enumerate(changes, start=1)]

@@ -8,9 +8,8 @@ the share of false finds down, however much the terms depend on each other.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +23,8 @@ NEARLY_ALL = 0.9
 
 AND = " && "
 
-_FOLLOWED = np.array([0.25, 0.5, 0.9])  # how often a habit shows in one term. The evidence is the mean over these.
-_FALSE_FINDS = 0.1  # a bound, which e-values seldom come near
+_HABIT_RATES = np.array([0.25, 0.5, 0.9])  # how often a habit shows in one term. The evidence is the mean over these.
+_FALSE_DISCOVERY_RATE = 0.1  # a bound, which e-values seldom come near
 _PRIOR_TERMS, _PRIOR = 2000, 30  # a desk's, and a draft's or a term's, so that a few cases aren't the norm
 _UNTOUCHED = 0.25  # what a reply counts for against a habit if nothing in it was changed: it may not have been read
 _TRIED_CUES = 24  # for each term, those that overlap its edits most
@@ -33,7 +32,7 @@ _READ_HITS = 100  # the newest edits of a term, in which its cues are looked for
 
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-Chances = NDArray[np.float64]
+Probabilities = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class Seen:
 
     @cached_property
     def _losses(self) -> list[int]:
-        return [len(own.intersection(self.lost)) for own in self.sentences]
+        return [len(terms.intersection(self.lost)) for terms in self.sentences]
 
     def chance_of_losing(self, term: str, usual: float, experience: float) -> float:
         """By how much of the draft went. Its own sentence counts at that rate, so that a habit doesn't hide itself.
@@ -67,14 +66,16 @@ class Seen:
         A short draft may be all habit, so its rate is drawn to the `usual` one. So may a small desk's few replies be:
         its `experience`, from 0 to 1, is how far the rate is believed.
         """
-        sizes, places = list(map(len, self.sentences)), [n for n, own in enumerate(self.sentences) if term in own]
+        sizes = list(map(len, self.sentences))
+        places = [n for n, terms in enumerate(self.sentences) if term in terms]
         rate = (max(sum(self._losses), 1) + _PRIOR * usual) / (sum(sizes) + _PRIOR)
         lost = sum(self._losses) + sum(sizes[n] * rate * experience - self._losses[n] for n in places)
         return float(1 - (1 - lost / (sum(sizes) + 1)) ** len(places))
 
 
-class Effect(NamedTuple):
-    """One term that goes or comes."""
+@dataclass(frozen=True)
+class Effect:
+    """One term that editors take out (`goes`) or bring in."""
 
     term: str
     goes: bool
@@ -84,14 +85,16 @@ class Effect(NamedTuple):
     """The logarithm of the e-value, less the cost of having searched for the term and its cues."""
 
     @property
-    def is_telling(self) -> bool:
+    def is_informative(self) -> bool:
         return says_something(self.term, comes=not self.goes)
 
     def changes_in(self, reply: Seen) -> frozenset[int]:
         return (reply.lost if self.goes else reply.gained).get(self.term, frozenset())
 
     def is_due(self, had: frozenset[str], asked: frozenset[str]) -> bool:
-        is_cued = not self.cues or any(all(own in had or own in asked for own in cue.split(AND)) for cue in self.cues)
+        is_cued = not self.cues or any(
+            all(term in had or term in asked for term in cue.split(AND)) for cue in self.cues
+        )
         return is_cued and (self.term in had) == self.goes
 
 
@@ -102,35 +105,35 @@ def support(replies: Iterable[Seen]) -> float:
     return min(sum(editors.values()), len({reply.customer for reply in replies}))
 
 
-def _log_evidence(occasions: NDArray[np.bool_], hits: Rows, chances: Chances) -> Chances:
+def _log_evidence(occasions: NDArray[np.bool_], hits: Rows, chances: Probabilities) -> Probabilities:
     """For each row of `occasions`, which marks some replies. `chances` are those of the `hits` without a habit."""
     made = occasions[:, hits]
     misses = np.count_nonzero(occasions, axis=1) - np.count_nonzero(made, axis=1)
-    ratios = made @ np.log1p(np.outer(1 / chances - 1, _FOLLOWED)) + np.outer(misses, np.log1p(-_FOLLOWED))
-    return np.asarray(np.logaddexp.reduce(ratios, axis=1) - math.log(len(_FOLLOWED))).round(6)
+    ratios = made @ np.log1p(np.outer(1 / chances - 1, _HABIT_RATES)) + np.outer(misses, np.log1p(-_HABIT_RATES))
+    return np.asarray(np.logaddexp.reduce(ratios, axis=1) - math.log(len(_HABIT_RATES))).round(6)
 
 
 def _costs(terms: Iterable[str]) -> dict[str, float]:
-    """What picking each from among the rest costs. One of a dozen sources costs less than one of a thousand words."""
+    """The multiple-testing penalty of each term, in nats: it grows with the number of terms in its family."""
     sizes = Counter(map(family, terms := list(terms)))
     return {term: math.log(len(sizes) * sizes[family(term)]) for term in terms}
 
 
 def _ranked(effects: Iterable[Effect]) -> list[Effect]:
-    return sorted(effects, key=lambda own: (-round(own.evidence, 6), not own.is_telling, own.term))
+    return sorted(effects, key=lambda effect: (-round(effect.evidence, 6), not effect.is_informative, effect.term))
 
 
-def _shown(effects: Iterable[Effect]) -> list[Effect]:
-    """The strongest first, as far as e-BH goes."""
+def _significant(effects: Iterable[Effect]) -> list[Effect]:
+    """Those that e-BH accepts, strongest first."""
     ranked = _ranked(effects)
-    passing = (n for n, own in enumerate(ranked, start=1) if own.evidence >= -math.log(_FALSE_FINDS * n))
+    passing = (n for n, effect in enumerate(ranked, start=1) if effect.evidence >= -math.log(_FALSE_DISCOVERY_RATE * n))
     return ranked[: max(passing, default=0)]
 
 
 def _rows_of(terms: Iterable[Iterable[str]], least: int) -> dict[str, Rows]:
     rows = defaultdict(list)
-    for number, own in enumerate(terms):
-        for term in own:
+    for number, row_terms in enumerate(terms):
+        for term in row_terms:
             rows[term].append(number)
     return {term: np.array(rows[term]) for term in sorted(rows) if len(rows[term]) >= least}
 
@@ -176,7 +179,7 @@ class Desk:
         return max(1, len({row for term in terms for row in self._cues.get(term, ())}))
 
     def _rows(self, cue: str) -> Rows:
-        return reduce(np.intersect1d, (self._cues[own] for own in cue.split(AND)))
+        return reduce(np.intersect1d, (self._cues[term] for term in cue.split(AND)))
 
     def hits(self, effect: Effect) -> Rows:
         """The replies where its term went or came, on any occasion."""
@@ -198,7 +201,7 @@ class Desk:
         """Those who let a reply stand in the weeks before a change got going may have been right at the time."""
         return self._weeks >= (self._weeks[hits[len(hits) // 4]] if len(hits) else 0)
 
-    def _chances(self, effect: Effect, hits: Rows) -> Chances:
+    def _chances(self, effect: Effect, hits: Rows) -> Probabilities:
         if effect.goes:
             return np.array([self.replies[row].chance_of_losing(effect.term, *self._rewriting) for row in hits])
         return np.asarray(-np.expm1(-self._gains[hits] * len(hits) / self._all_gains))
@@ -210,15 +213,16 @@ class Desk:
         # Of equals, one that says something makes the plainer occasion.
         return sorted((cue for cue in likely if cue != term), key=lambda cue: not says_something(cue))
 
-    def _cued(self, effect: Effect, hits: Rows, could: Mask, chances: Chances) -> Effect:
+    def _cued(self, effect: Effect, hits: Rows, could: Mask, chances: Probabilities) -> Effect:
         """With the cues that explain its hits best, chosen one by one while each pays for having been searched for."""
         likely, left = self._likely_cues(effect.term, hits), could.copy()
         having = np.array([self.mask(self._cues[cue]) for cue in likely])
         costs = [self._cue_costs[cue] for cue in likely]
 
-        def gains(occasions: NDArray[np.bool_]) -> Chances:
+        def gains(occasions: NDArray[np.bool_]) -> Probabilities:
             made = np.count_nonzero(occasions[:, hits], axis=1)
-            is_fit = made >= np.maximum(2, effect.goes * USUAL * np.count_nonzero(occasions, axis=1))
+            least_share = USUAL if effect.goes else 0
+            is_fit = made >= np.maximum(2, least_share * np.count_nonzero(occasions, axis=1))
             return np.where(is_fit, _log_evidence(occasions, hits, chances) - costs, -np.inf)
 
         while likely and (alone := gains(having & left)).max() > -np.inf:
@@ -229,7 +233,7 @@ class Desk:
                 options[likely[first] + AND + likely[both.argmax()]] = both.max()
             if options[best := max(options, key=options.__getitem__)] <= 0:
                 break
-            effect = effect._replace(cues=(*effect.cues, best), evidence=effect.evidence + options[best])
+            effect = replace(effect, cues=(*effect.cues, best), evidence=effect.evidence + options[best])
             left[self._rows(best)] = False
         return effect
 
@@ -242,13 +246,13 @@ class Desk:
         made, chances, could = self.mask(hits), self._chances(effect, hits), could & self._since(hits)
         if self.rate(made, could) < USUAL:
             return self._on_occasion(effect, hits, could, chances)
-        always = effect._replace(evidence=effect.evidence + _log_evidence(could[None], hits, chances)[0])
+        always = replace(effect, evidence=effect.evidence + _log_evidence(could[None], hits, chances)[0])
         cued = None if goes else self._on_occasion(effect, hits, could, chances)
-        if cued and self.would_be_shown(cued) and self.occasions(cued)[could].mean() < USUAL:
-            return cued._replace(evidence=max(cued.evidence, always.evidence))
+        if cued and self.passes_unpenalised(cued) and self.occasions(cued)[could].mean() < USUAL:
+            return replace(cued, evidence=max(cued.evidence, always.evidence))
         return always
 
-    def _on_occasion(self, effect: Effect, hits: Rows, could: Mask, chances: Chances) -> Effect | None:
+    def _on_occasion(self, effect: Effect, hits: Rows, could: Mask, chances: Probabilities) -> Effect | None:
         made = self.mask(hits)
         chances = chances.clip(len(hits) / (could.sum() + _PRIOR))  # a cue must beat the term's own rate too
         if _log_evidence(made[None], hits, chances)[0] + effect.evidence <= 0:  # not even a perfect cue would show it
@@ -256,18 +260,18 @@ class Desk:
         effect = self._cued(effect, hits, could, chances)
         could = could & self.occasions(effect)
         # What goes is in the draft's words. What comes may be said in several ways, each of them less than usual.
-        is_usual = effect.cues and self.rate(made, could) >= (USUAL if effect.goes else _FOLLOWED[0] / 2)
+        is_usual = effect.cues and self.rate(made, could) >= (USUAL if effect.goes else _HABIT_RATES[0] / 2)
         return effect if is_usual and self.is_supported(np.flatnonzero(made & could)) else None
 
-    def would_be_shown(self, effect: Effect) -> bool:
-        """If its term hadn't been searched for, but suggested by a habit that is shown already."""
-        return effect.evidence + self._costs[effect.term] >= -math.log(_FALSE_FINDS)
+    def passes_unpenalised(self, effect: Effect) -> bool:
+        """Whether it passes without its term's multiple-testing penalty, as when a known habit suggested the term."""
+        return effect.evidence + self._costs[effect.term] >= -math.log(_FALSE_DISCOVERY_RATE)
 
     def effects(self) -> tuple[list[Effect], list[Effect]]:
-        """What the team is shown to do, strongest first, and then what `would_be_shown`."""
+        """The significant effects, strongest first, and the others for which `passes_unpenalised` holds."""
         every = list(filter(None, (self.tested(*key) for key in self._tested)))
-        shown = _shown(every)
-        return shown, [own for own in _ranked(every)[len(shown) :] if self.would_be_shown(own)]
+        shown = _significant(every)
+        return shown, [effect for effect in _ranked(every)[len(shown) :] if self.passes_unpenalised(effect)]
 
     def quirks(self) -> list[Effect]:
         """What a few editors keep doing and the rest don't. It is the same test, and its cues are those editors."""
@@ -277,11 +281,11 @@ class Desk:
                 continue
             could = self.occasions(Effect(term, goes))
             met = np.bincount(self._editors[could])
-            editors = np.flatnonzero(times >= np.maximum(2, _FOLLOWED[0] * met[: len(times)]))
-            if 2 * times[editors].sum() <= len(hits) or len(editors) > _FOLLOWED[0] * np.count_nonzero(met):
+            editors = np.flatnonzero(times >= np.maximum(2, _HABIT_RATES[0] * met[: len(times)]))
+            if 2 * times[editors].sum() <= len(hits) or len(editors) > _HABIT_RATES[0] * np.count_nonzero(met):
                 continue
             could &= np.isin(self._editors, editors)
             if None not in (names := dict.fromkeys(self.replies[row].editor for row in hits[could[hits]])):
                 evidence = _log_evidence(could[None], hits, self._chances(Effect(term, goes), hits))[0]
                 found.append(Effect(term, goes, tuple(map(str, names)), evidence - costs[term]))
-        return _shown(found)
+        return _significant(found)

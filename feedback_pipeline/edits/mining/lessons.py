@@ -7,8 +7,8 @@ from feedback_pipeline.contract.fix import MAX_PHRASE_CHARS, Replace
 from feedback_pipeline.edits.changes import Change, Patch
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.edits.entities import figures
-from feedback_pipeline.edits.mining.findings import Finding
-from feedback_pipeline.edits.mining.members import Member, Sentence
+from feedback_pipeline.edits.mining.findings import Finding, FindingKind
+from feedback_pipeline.edits.mining.members import Member, PlacedSentence
 from feedback_pipeline.edits.support import states_more
 from feedback_pipeline.text.scripts import has_han
 
@@ -38,7 +38,7 @@ def _swapped(finding: Finding, member: Member, change: Change) -> Iterator[Patch
             yield _patch(sentence.start + span.original_start, sentence.start + span.original_end, span.added, change)
 
 
-def _without(sentence: Sentence, draft: str, change: Change) -> Patch:
+def _without(sentence: PlacedSentence, draft: str, change: Change) -> Patch:
     """With the space after it, or before it where that keeps a paragraph's break."""
     start, end = sentence.start, sentence.start + len(draft[sentence.start : sentence.end].rstrip())
     if draft[:start][-1:] not in ("\n", "") and draft[end : sentence.end] != " ":
@@ -49,15 +49,25 @@ def _without(sentence: Sentence, draft: str, change: Change) -> Patch:
 def lesson_of(finding: Finding, member: Member, change: Change) -> list[Patch]:
     """None where the draft can't be put right, as when it works out another figure from the one that changed."""
     pattern, draft, context = finding.pattern, member.reply.draft, member.reply.context
-    if pattern.figures and set(figures(" ".join(own.text for own in member.changed))) - context.values and finding.says:
+    if (
+        pattern.figures
+        and set(figures(" ".join(sentence.text for sentence in member.changed))) - context.values
+        and finding.says
+    ):
         return []
     if not pattern.cuts_sentences and (patches := list(_swapped(finding, member, change))):
         return patches
-    wrong = member.said if pattern.cuts_sentences or finding.kind in ("wrong", "outdated") else []
+    wrong = member.said if pattern.cuts_sentences or finding.kind in (FindingKind.WRONG, FindingKind.OUTDATED) else []
     if pattern.cuts_sentences:
-        return [_without(own, draft, change) for own in wrong] if len(wrong) < len(member.reply.sentences) else []
-    own = [text for text in member.carrying if _is_supported(text, finding, member) and not text[-1].isalnum()]
-    if finding.kind == "wording" or not (text := own[0] if own and not finding.says else pattern.sentence):
+        return (
+            [_without(supported, draft, change) for supported in wrong]
+            if len(wrong) < len(member.reply.sentences)
+            else []
+        )
+    sentence = [text for text in member.carrying if _is_supported(text, finding, member) and not text[-1].isalnum()]
+    if finding.kind == FindingKind.WORDING or not (
+        text := sentence[0] if sentence and not finding.says else pattern.sentence
+    ):
         return []
     if wrong:
         end = wrong[0].start + len(draft[wrong[0].start : wrong[0].end].rstrip())

@@ -10,8 +10,9 @@ from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.context import Source
 from feedback_pipeline.edits.cutting.hunks import has_words
 from feedback_pipeline.edits.entities import denies, figures
+from feedback_pipeline.edits.kinds import Owner
 from feedback_pipeline.edits.mining.habits import MOST, Habit
-from feedback_pipeline.edits.mining.replies import Reply, are_one, replacements_of
+from feedback_pipeline.edits.mining.replies import MinedReply, are_one, replacements_of
 from feedback_pipeline.edits.mining.terms import Parts, Stretch, is_figure, made_with, says_something, terms_of
 from feedback_pipeline.edits.sources import Line, lines_of
 from feedback_pipeline.edits.support import WHOLE_SENTENCES, unsupported_figures
@@ -24,7 +25,7 @@ _CURRENCY = re.compile(r"[$€£¥]$")
 _NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*")
 
 
-class Sentence(NamedTuple):
+class PlacedSentence(NamedTuple):
     text: str
     start: int
     end: int
@@ -38,24 +39,25 @@ class Swap(NamedTuple):
     new: str
 
 
-def sentences_at(text: str, stretches: Iterable[Stretch]) -> list[Sentence]:
+def sentences_at(text: str, stretches: Iterable[Stretch]) -> list[PlacedSentence]:
     """Those that the stretches lie in or cover, the space at their ends aside."""
-    places = [
-        (start + len(own) - len(own.lstrip()), start + len(own.rstrip()))
-        for start, end, _ in stretches
-        for own in [text[start:end]]
-    ]
+    places = []
+    for start, end, _ in stretches:
+        stretch = text[start:end]
+        places.append((start + len(stretch) - len(stretch.lstrip()), start + len(stretch.rstrip())))
     found = []
     for start, end in sentence_spans(text):
-        own = text[start:end].rstrip()
-        if any(a < start + len(own) and start < b if a < b else start < a < start + len(own) for a, b in places):
-            found.append(Sentence(_LIST_MARK.sub("", own.strip()), start, end))
+        sentence = text[start:end].rstrip()
+        if any(
+            a < start + len(sentence) and start < b if a < b else start < a < start + len(sentence) for a, b in places
+        ):
+            found.append(PlacedSentence(_LIST_MARK.sub("", sentence.strip()), start, end))
     return found
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    reply: Reply
+    reply: MinedReply
     habit: Habit
     numbers: frozenset[int]
 
@@ -64,25 +66,29 @@ class Member:
         return [change for change in self.reply.changes if change["number"] in self.numbers]
 
     @cached_property
-    def changed(self) -> list[Sentence]:
+    def changed(self) -> list[PlacedSentence]:
         """The draft's sentences that its changes touch."""
         return sentences_at(self.reply.draft, ((a, b, n) for a, b, _, n in replacements_of(self.changes)))
 
     @cached_property
-    def said(self) -> list[Sentence]:
+    def said(self) -> list[PlacedSentence]:
         """Those of them with a term that the habit takes out."""
         gone = {term for term in self.habit.goes if term in self.reply.lost}
-        telling = {term for term in gone if says_something(term)} or gone
-        return [sentence for sentence in self.changed if not telling.isdisjoint(terms_of(sentence.text))]
+        informative = {term for term in gone if says_something(term)} or gone
+        return [sentence for sentence in self.changed if not informative.isdisjoint(terms_of(sentence.text))]
 
     @cached_property
     def written(self) -> list[str]:
         """The editor's sentences that have these changes, without what is personal or the software's."""
-        own = (c for c in self.reply.changes if c["owner"] in ("team", "case") or c["number"] in self.numbers)
-        made, stretches = made_with(self.reply.draft, replacements_of(own))
+        counted = (
+            c for c in self.reply.changes if c["owner"] in (Owner.TEAM, Owner.CASE) or c["number"] in self.numbers
+        )
+        made, stretches = made_with(self.reply.draft, replacements_of(counted))
         found = sentences_at(made, (stretch for stretch in stretches if stretch[2] in self.numbers))
         greeting, _, _ = self.reply.draft.partition("，")  # which in Chinese is part of the first sentence
-        return [own.text if subjects(greeting) else own.text.removeprefix(f"{greeting}，") for own in found]
+        return [
+            sentence.text if subjects(greeting) else sentence.text.removeprefix(f"{greeting}，") for sentence in found
+        ]
 
     @cached_property
     def carrying(self) -> list[str]:
@@ -94,28 +100,28 @@ class Member:
     def new_figures(self) -> set[str]:
         return unsupported_figures(" ".join(self.carrying or self.written), self.reply.draft, self.reply.context)
 
-    def _own(self, terms: Parts, comes: bool) -> frozenset[str]:
+    def _terms_among(self, terms: Parts, comes: bool) -> frozenset[str]:
         return frozenset(term for term in terms if terms[term] & self.numbers and says_something(term, comes))
 
     @cached_property
     def lost(self) -> frozenset[str]:
         """The terms that these changes take out, if they say something."""
-        return self._own(self.reply.lost, comes=False)
+        return self._terms_among(self.reply.lost, comes=False)
 
     @cached_property
     def gained(self) -> frozenset[str]:
-        return self._own(self.reply.gained, comes=True)
+        return self._terms_among(self.reply.gained, comes=True)
 
     @cached_property
     def figures(self) -> frozenset[str]:
         return frozenset(filter(is_figure, self.gained))
 
-    def _is_gone(self, sentence: Sentence) -> bool:
+    def _is_gone(self, sentence: PlacedSentence) -> bool:
         terms = terms_of(sentence.text).keys()
         return len(terms & self.reply.lost.keys()) >= MOST * len(terms)
 
     @cached_property
-    def cut(self) -> list[Sentence]:
+    def cut(self) -> list[PlacedSentence]:
         """Those of `said` of which little is left. A translation that is written anew isn't cut."""
         return [] if self.reply.is_task and self.written else list(filter(self._is_gone, self.said))
 
@@ -127,19 +133,19 @@ class Member:
     def lines(self) -> list[tuple[Source, Line]]:
         return [(source, line) for source in self.reply.context.sources for line in lines_of(source.text)]
 
-    def contradicts(self, sentence: Sentence, line: Line) -> bool:
+    def contradicts(self, sentence: PlacedSentence, line: Line) -> bool:
         """Whether the sentence restates the line, and in a part of it that the habit takes out."""
         if len((subjects(sentence.text) | set(figures(sentence.text))) & (line.words | line.figures)) < 2:
             return False
-        own, theirs = self.lost.intersection(self.habit.goes, terms_of(sentence.text)), terms_of(line.text)
+        taken_out, theirs = self.lost.intersection(self.habit.goes, terms_of(sentence.text)), terms_of(line.text)
         # A draft's “isn't available” is its source's “is not available”.
-        denied = (subjects(term) for term in own if DENIAL.search(term) and denies(line.text))
-        return not own.isdisjoint(theirs) or any(words and words <= line.words for words in denied)
+        denied = (subjects(term) for term in taken_out if DENIAL.search(term) and denies(line.text))
+        return not taken_out.isdisjoint(theirs) or any(words and words <= line.words for words in denied)
 
     @cached_property
     def swaps(self) -> list[Swap]:
         draft, runs = self.reply.draft, list[list[Change]]()
-        for change in (own for own in self.changes if own["shape"] not in WHOLE_SENTENCES):
+        for change in (part for part in self.changes if part["shape"] not in WHOLE_SENTENCES):
             if not runs or not are_one(draft, runs[-1][-1], change):
                 runs.append([])
             runs[-1].append(change)
@@ -148,11 +154,16 @@ class Member:
 
 def _swap(draft: str, run: Sequence[Change]) -> Swap:
     start, end = run[0]["patches"][0]["start"], run[-1]["patches"][0]["end"]
-    inside = (own for own in replacements_of(run) if start <= own.start and own.end <= end)
+    inside = (
+        replacement for replacement in replacements_of(run) if start <= replacement.start and replacement.end <= end
+    )
     old, new = draft[start:end], made_with(draft[:end], inside)[0][start:]
     if figures(old) and figures(new):  # a figure says little without its unit
         before, unit = _CURRENCY.search(draft, max(0, start - 1), start), UNIT.match(draft, end)
-        old, new = (f"{before[0]}{side}" if before else f"{side}{unit[0]}" if unit else side for side in (old, new))
+        if before:
+            old, new = before[0] + old, before[0] + new
+        elif unit:
+            old, new = old + unit[0], new + unit[0]
     if DENIAL.fullmatch((old + new).strip()):  # nor does a denial without its verb
         verb = next((draft[end : end + last] for _, last in word_spans(draft[end : end + 30])), "")
         old, new = old + verb, new + verb

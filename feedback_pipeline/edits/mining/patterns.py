@@ -11,7 +11,7 @@ from feedback_pipeline.edits.mining.evidence import USUAL, support
 from feedback_pipeline.edits.mining.habits import MOST, Habit
 from feedback_pipeline.edits.mining.members import Member, Swap
 from feedback_pipeline.edits.mining.quoting import Quoted, breadth, is_quotable, shared_words, typical
-from feedback_pipeline.edits.mining.replies import Reply
+from feedback_pipeline.edits.mining.replies import MinedReply
 from feedback_pipeline.edits.mining.terms import terms_of
 from feedback_pipeline.edits.sources import Line, lines_of
 from feedback_pipeline.text.numerals import UNIT, is_only_figures
@@ -27,7 +27,10 @@ def mostly(members: Sequence[Member], holds: Callable[[Member], object], share: 
 def _votes(members: Sequence[Member]) -> dict[Member, float]:
     """Each editor's trust, shared among their edits. A vote halves each week, since a fact can change twice."""
     edits, last = Counter(member.reply.editor for member in members), members[-1].reply.week
-    return {own: own.reply.trust * 2 ** ((own.reply.week - last) / 7) / edits[own.reply.editor] for own in members}
+    return {
+        member: member.reply.trust * 2 ** ((member.reply.week - last) / 7) / edits[member.reply.editor]
+        for member in members
+    }
 
 
 @dataclass(eq=False)
@@ -51,9 +54,9 @@ class Pattern:
         votes = _votes(stating)
 
         def is_agreed(term: str) -> bool:
-            own = [member for member in stating if term in member.figures]
-            is_usual = sum(map(votes.__getitem__, own)) > USUAL * sum(votes.values())
-            return is_usual and support(member.reply for member in own) >= self.least
+            giving = [member for member in stating if term in member.figures]
+            is_usual = sum(map(votes.__getitem__, giving)) > USUAL * sum(votes.values())
+            return is_usual and support(member.reply for member in giving) >= self.least
 
         return frozenset(filter(is_agreed, {term for member in stating for term in member.figures}))
 
@@ -78,20 +81,20 @@ class Pattern:
                 if any(swap) and all(is_quotable(side, member.reply) for side in swap):
                     made[swap.old.lower(), swap.new.lower()].append((swap, member))
 
-        def is_shared(own: list[tuple[Swap, Member]]) -> bool:
-            swap, member = own[0]
+        def is_shared(uses: list[tuple[Swap, Member]]) -> bool:
+            swap, member = uses[0]
             is_figure = all(figures(side) and is_only_figures(UNIT.sub("", side).lstrip("$€£¥")) for side in swap)
             is_agreed = is_figure and self.has_its_figures(member)
-            return is_agreed or support(member.reply for _, member in own) >= min(2, self.least)
+            return is_agreed or support(member.reply for _, member in uses) >= min(2, self.least)
 
         shared = sorted(filter(is_shared, made.values()), key=len, reverse=True)
-        return [Counter(swap for swap, _ in own).most_common(1)[0][0] for own in shared]
+        return [Counter(swap for swap, _ in uses).most_common(1)[0][0] for uses in shared]
 
     @cached_property
     def is_swap(self) -> bool:
         """Whether editors often change the same few words, and no more."""
         olds = {swap.old.lower() for swap in self.swaps}
-        return mostly(self.recent, lambda own: any(swap.old.lower() in olds for swap in own.swaps), 1 - MOST)
+        return mostly(self.recent, lambda member: any(swap.old.lower() in olds for swap in member.swaps), 1 - MOST)
 
     @cached_property
     def brings(self) -> bool:
@@ -103,7 +106,7 @@ class Pattern:
         return not is_replaced and mostly(self.recent, lambda member: member.cut)
 
     def _usual(self, terms: Iterable[Iterable[str]]) -> list[str]:
-        counts = Counter(term for own in terms for term in own if " " not in term)
+        counts = Counter(term for member_terms in terms for term in member_terms if " " not in term)
         return [term for term, count in counts.items() if count >= USUAL * len(self.recent)]
 
     @cached_property
@@ -118,7 +121,9 @@ class Pattern:
     def lines_with(self, terms: Iterable[str]) -> int:
         """How many lines of its replies' sources have all of these."""
         wanted = set(terms)
-        return len({line.text for own in self.recent for _, line in own.lines if wanted <= terms_of(line.text).keys()})
+        return len(
+            {line.text for member in self.recent for _, line in member.lines if wanted <= terms_of(line.text).keys()}
+        )
 
     @cached_property
     def line(self) -> tuple[Source, Line] | None:
@@ -127,12 +132,12 @@ class Pattern:
         for member in self.recent:
             claimed = {change["source_says"] for change in member.changes if change["source_verdict"]}
             for source, line in dict.fromkeys(member.lines):
-                own = [
+                contradicting = [
                     sentence for sentence in member.said if line.text in claimed or member.contradicts(sentence, line)
                 ]
-                if own:
+                if contradicting:
                     against[line.text] += 1
-                    nearness[line.text] += round(100 * line.nearness(subjects(own[0].text)))
+                    nearness[line.text] += round(100 * line.nearness(subjects(contradicting[0].text)))
                     pairs[line.text] = source, line
         fit = [text for text, count in against.items() if count >= MOST * len(self.recent)]
         if not self.brings:  # then a line without what goes only speaks of the same subject
@@ -143,7 +148,9 @@ class Pattern:
     @cached_property
     def subjects(self) -> frozenset[str]:
         """The stems that `least` editors' changed sentences have."""
-        shared = shared_words([(own.reply, [sentence.text for sentence in own.changed]) for own in self.recent])
+        shared = shared_words(
+            [(member.reply, [sentence.text for sentence in member.changed]) for member in self.recent]
+        )
         return frozenset(word for word, count in shared.items() if count >= self.least and not figures(word))
 
     @cached_property
@@ -162,10 +169,10 @@ class Pattern:
             return typical(quoted, frozenset(self.habit.comes), self.topic)
         source, line = self.line
         # What the source's other lines say needs no saying again.
-        others = frozenset().union(*(own.words | own.figures for own in lines_of(source.text))) - line.words
+        others = frozenset().union(*(other.words | other.figures for other in lines_of(source.text))) - line.words
         quoted = [
-            (own.reply, [text for text in own.written if text in own.carrying or subjects(text) & line.words])
-            for own in self.agreeing
+            (member.reply, [text for text in member.written if text in member.carrying or subjects(text) & line.words])
+            for member in self.agreeing
         ]
         return typical(quoted, line.words.union(self.habit.comes), self.topic - line.words, others)
 
@@ -187,5 +194,5 @@ class Pattern:
         return frozenset(word for word, count in shared.items() if count >= (self.least if figures(word) else 2))
 
 
-def members_of(habit: Habit, replies: Iterable[Reply]) -> list[Member]:
+def members_of(habit: Habit, replies: Iterable[MinedReply]) -> list[Member]:
     return [Member(reply, habit, numbers) for reply in replies if (numbers := habit.changes_in(reply))]

@@ -9,9 +9,10 @@ from typing import Any
 
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.edits.changes import Change, is_taught
-from feedback_pipeline.edits.context import Context, read_context
+from feedback_pipeline.edits.context import Context, SourceKind, read_context
 from feedback_pipeline.edits.cutting.hunks import has_words
 from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.kinds import LabelledBy, Owner, Shape
 from feedback_pipeline.edits.mining.evidence import Seen
 from feedback_pipeline.edits.mining.terms import (
     DIGITS,
@@ -35,7 +36,7 @@ TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", "cust
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reply(Seen):
+class MinedReply(Seen):
     content_hash: str
     draft: str
     changes: list[Change]
@@ -68,24 +69,26 @@ def replacements_of(changes: Iterable[Change]) -> list[Replacement]:
 def _is_courtesy(change: Change) -> bool:
     """With a greeting that is cut for what it says beside the name."""
     said = len(subjects(change["removed"])) + bool(PLACEHOLDER.search(change["removed"]))
-    is_cut = change["shape"] == "greeting" and not change["added"] and said > 1
-    return is_cut or change["shape"] == "courtesy"
+    is_cut = change["shape"] == Shape.GREETING and not change["added"] and said > 1
+    return is_cut or change["shape"] == Shape.COURTESY
 
 
 def _is_evidence(change: Change) -> bool:
     """A person's word is final, so what they set aside is none."""
-    if change["labelled_by"] in ("reviewer", "refit"):
+    if change["labelled_by"] in (LabelledBy.REVIEWER, LabelledBy.REFIT):
         return is_taught(change)
-    return change["owner"] in ("team", "case") or (change["owner"] == "personal" and _is_courtesy(change))
+    return change["owner"] in (Owner.TEAM, Owner.CASE) or (change["owner"] == Owner.PERSONAL and _is_courtesy(change))
 
 
 def _as_one_term(change: Change, context: Context) -> str | None:
     """The words of a greeting or a looked-up figure vary for reasons of their own, so those aren't counted."""
-    if change["shape"] == "value" and not change["claim_key"]:
+    if change["shape"] == Shape.VALUE and not change["claim_key"]:
         old, new = set(figures(change["removed"])), set(figures(change["added"]))
         return MISREAD if new and new <= context.values and not old <= context.values else None
     # Once masked, every name is the same, and a greeting with one would pass for the desk's way.
-    is_greeting = change["shape"] == "greeting" and change["labelled_by"] == "rule" and not _is_courtesy(change)
+    is_greeting = (
+        change["shape"] == Shape.GREETING and change["labelled_by"] == LabelledBy.RULE and not _is_courtesy(change)
+    )
     is_named = PLACEHOLDER.search(change["added"] or change["removed"])
     return WHOLE + change["change_key"] if is_greeting and not is_named else None
 
@@ -108,25 +111,27 @@ def _touching(draft: str, changes: list[Change]) -> frozenset[tuple[int, int]]:
 
 def _without_bystanders(terms: Parts, marks: set[int]) -> Parts:
     """A pair of terms may span a word and the mark beside it. It then shows the word's change, or none."""
-    own = {term: numbers - marks or numbers if " " in term else numbers for term, numbers in terms.items()}
-    return {term: numbers for term, numbers in own.items() if numbers - marks or not subjects(term)}
+    narrowed = {term: numbers - marks or numbers if " " in term else numbers for term, numbers in terms.items()}
+    return {term: numbers for term, numbers in narrowed.items() if numbers - marks or not subjects(term)}
 
 
-def reply_of(row: dict[str, Any]) -> Reply:
+def reply_of(row: dict[str, Any]) -> MinedReply:
     draft, changes, context = row["original"], row["changes"] or [], read_context(row["context"], row["retrieved"])
     whole = {change["number"]: term for change in changes if (term := _as_one_term(change, context))}
     counted = [change for change in changes if _is_evidence(change) and change["number"] not in whole]
-    marks = {change["number"] for change in counted if change["shape"] == "format"}
-    lost, gained = (_without_bystanders(own, marks) for own in lost_and_gained(draft, replacements_of(counted)))
+    marks = {change["number"] for change in counted if change["shape"] == Shape.FORMAT}
+    lost, gained = (_without_bystanders(terms, marks) for terms in lost_and_gained(draft, replacements_of(counted)))
     is_document = not row["session_id"] and len(context.request) > DOCUMENT_CHARS
     is_unique = not (row["customer_key"] or row["session_id"]) and len(context.request) > _ONE_OF_A_KIND
     is_question = not is_document and QUESTION.search(context.request)
-    return Reply(
+    return MinedReply(
         editor=row["user_id"],
         customer=context.request if is_unique else row["customer"],
         week=row["week"].toordinal(),
         sentences=terms_by_sentence(draft),
-        asked=asked_terms(context.request, (own.name for own in context.sources if own.kind != "system_prompt")),
+        asked=asked_terms(
+            context.request, (source.name for source in context.sources if source.kind != SourceKind.SYSTEM_PROMPT)
+        ),
         lost=lost,
         gained={**gained, **{term: frozenset([number]) for number, term in whole.items()}},
         trust=row["trust"],

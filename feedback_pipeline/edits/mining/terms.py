@@ -73,7 +73,7 @@ def says_something(term: str, comes: bool = False) -> bool:
 def _units(sentence: str) -> list[tuple[list[str], int, int]]:
     """Each word, mark and figure in turn. A figure also stands for its notation, as #N:N, and an emoji for any."""
     words = list(word_spans(sentence))
-    units = [([FIGURE + without_spaces(own[0]).lower()], *own.span()) for own in CONTACT.finditer(sentence)]
+    units = [([FIGURE + without_spaces(contact[0]).lower()], *contact.span()) for contact in CONTACT.finditer(sentence)]
     starts = {start for start, _ in words} - {start for _, start, _ in units}
     for figure in numbers_in(sentence) + days_in(sentence):
         notation = DIGITS.sub("N", sentence[figure.start : figure.end]).replace(" ", "")
@@ -83,7 +83,9 @@ def _units(sentence: str) -> list[tuple[list[str], int, int]]:
     taken = {at for _, start, end in units for at in range(start, end)}
     for start, end in (span for span in words if span[0] not in taken):
         names = [] if PLACEHOLDER.match(sentence, start) else [stem(sentence[start:end])]
-        units.append((names + [_ANY_EMOJI] * bool(_EMOJI.match(sentence, start)), start, end))
+        if _EMOJI.match(sentence, start):
+            names.append(_ANY_EMOJI)
+        units.append((names, start, end))
     return sorted(units, key=lambda unit: unit[1])
 
 
@@ -93,7 +95,9 @@ def _sentence_terms(sentence: str, starts_line: bool) -> tuple[Term, ...]:
     terms = [Term(name, start, end) for names, start, end in units for name in names if name != f"{FIGURE}N"]
     compounds = (term for term in tuple(terms) if len(term.text) > 2 and has_han(term.text[0]))
     terms += [term._replace(text=word) for term in compounds for word in inner_words(term.text)]
-    for (firsts, start, _), (seconds, _, end) in pairwise([([LINE_START], 0, 0)] * starts_line + units):
+    if starts_line:
+        units.insert(0, ([LINE_START], 0, 0))
+    for (firsts, start, _), (seconds, _, end) in pairwise(units):
         terms += [Term(f"{first} {second}", start, end) for first in firsts for second in seconds]
     return tuple(terms)
 
@@ -106,12 +110,12 @@ def _sentences(text: str) -> Iterator[tuple[int, tuple[Term, ...]]]:
 
 
 def placed_terms(text: str) -> list[Term]:
-    return [Term(term, at + start, at + end) for at, own in _sentences(text) for term, start, end in own]
+    return [Term(term, at + start, at + end) for at, terms in _sentences(text) for term, start, end in terms]
 
 
 @lru_cache(maxsize=2048)
 def terms_of(text: str) -> Counter[str]:
-    return Counter(term.text for _, own in _sentences(text) for term in own)
+    return Counter(term.text for _, terms in _sentences(text) for term in terms)
 
 
 def stated(text: str) -> set[str]:
@@ -125,7 +129,7 @@ def _texts(terms: tuple[Term, ...]) -> frozenset[str]:
 
 
 def terms_by_sentence(text: str) -> tuple[frozenset[str], ...]:
-    return tuple(_texts(own) for _, own in _sentences(text))
+    return tuple(_texts(terms) for _, terms in _sentences(text))
 
 
 def asked_terms(request: str, source_names: Iterable[str] = ()) -> frozenset[str]:
@@ -141,8 +145,8 @@ def _denied(text: str) -> Counter[str]:
 
 def _touched(text: str, wanted: Iterable[str], stretches: Sequence[Stretch]) -> Parts:
     wanted, found = set(wanted), defaultdict(set)
-    for at, own in _sentences(text) if wanted else ():
-        for term, start, end in own:
+    for at, terms in _sentences(text) if wanted else ():
+        for term, start, end in terms:
             if term in wanted:
                 for first, last, number in stretches:
                     if first < at + end and at + start < last and first < last:
@@ -169,5 +173,5 @@ def lost_and_gained(draft: str, replacements: Sequence[Replacement]) -> tuple[Pa
     # “No credit is due” takes the credit out of “a credit is due”.
     denied = _denied(draft), _denied(made)
     lost = (before - denied[0]) - (after - denied[1]) + (denied[0] - denied[1])
-    removed = [(own.start, own.end, own.number) for own in replacements]
+    removed = [(replacement.start, replacement.end, replacement.number) for replacement in replacements]
     return _touched(draft, lost, removed), _touched(made, after.keys() - before.keys(), written)

@@ -4,7 +4,7 @@ Character distance would reward any deletion on a desk that shortens, and would 
 """
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
 
@@ -17,15 +17,23 @@ from feedback_pipeline.rules.fixes.backtest import SentReply
 _READ = 150  # a fix's newest firings, so that a habit that has died out is none
 
 
-class Agreement(NamedTuple):
+@dataclass(frozen=True)
+class Agreement:
     fired: int = 0
     agreed: int = 0
 
 
 def _may_fire(fix: Fix, reply: SentReply) -> bool:
     """Looking for a phrase is much quicker than applying the fix."""
-    phrases = fix.old if isinstance(fix, Replace) else fix.starts + fix.has if isinstance(fix, Cut) else ()
-    phrases = fix.when[:1] if isinstance(fix, Add) else phrases
+    match fix:
+        case Replace():
+            phrases = fix.old
+        case Cut():
+            phrases = fix.starts + fix.has
+        case Add():
+            phrases = fix.when[:1]
+        case _:
+            phrases = ()
     return not phrases or any(clue_of(phrase) in reply.lowered for phrase in phrases)
 
 
@@ -53,13 +61,13 @@ def _is_agreed(firings: list[tuple[SentReply, bool]], least: int) -> bool:
     return len({reply.editor for reply in agreed}) >= least and len(agreed) >= MOST * len(firings) and is_current
 
 
-def _distance(fixes: Sequence[Fix], own: Sequence[SentReply]) -> int:
-    return sum(Levenshtein.distance(reply.fixed(fixes), reply.target) for reply in own)
+def _distance(fixes: Sequence[Fix], edits: Sequence[SentReply]) -> int:
+    return sum(Levenshtein.distance(reply.fixed(fixes), reply.target) for reply in edits)
 
 
-def _merit(fix: Fix, given: Sequence[Fix], own: Sequence[SentReply], firings: list[tuple[SentReply, bool]]) -> float:
+def _merit(fix: Fix, given: Sequence[Fix], edits: Sequence[SentReply], firings: list[tuple[SentReply, bool]]) -> float:
     """How much of what the pattern's own edits teach it would do, less as much as it would do wrongly elsewhere."""
-    done = _distance(given, own) - _distance([*given, fix], own)
+    done = _distance(given, edits) - _distance([*given, fix], edits)
     return done * (2 * sum(is_same for _, is_same in firings) / len(firings) - 1)
 
 
@@ -68,12 +76,13 @@ def chosen(
 ) -> tuple[tuple[Fix, ...], Agreement]:
     """Greedily, each for what it adds to those before. `members` are the hashes of the pattern's edits."""
     fixes, left = list[Fix](), list(proposed)
-    own = [reply for reply in replies if reply.content_hash in members][-_READ:]
+    edits = [reply for reply in replies if reply.content_hash in members][-_READ:]
     while left:
         firings = {fix: _firings(fix, fixes, replies, members) for fix in left}
-        merits = {fix: _merit(fix, fixes, own, firings[fix]) for fix in left if _is_agreed(firings[fix], least)}
+        merits = {fix: _merit(fix, fixes, edits, firings[fix]) for fix in left if _is_agreed(firings[fix], least)}
         if left := [fix for fix, merit in merits.items() if merit > 0 or not fixes]:
-            fixes.append(best := max(left, key=merits.__getitem__))
+            best = max(left, key=merits.__getitem__)
+            fixes.append(best)
             left = [fix for fix in left if fix != best and not isinstance(fix, Add)]
     every = {reply: is_same for fix in fixes for reply, is_same in _firings(fix, (), replies, members)}
     return tuple(fixes), Agreement(len(every), sum(every.values()))

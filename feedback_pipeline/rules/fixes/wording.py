@@ -36,18 +36,26 @@ def _quoted(phrases: Sequence[str], joiner: str = "or") -> str:
 
 def _of_replace(fix: Replace) -> str:
     where = _PLACES[fix.where] + (f", except in {_quoted(fix.unless_in)}" if fix.unless_in else "")
-    where += ", where N is any number" * any("{1}" in old for old in fix.old)
+    if any("{1}" in old for old in fix.old):
+        where += ", where N is any number"
     if fix.new:
         said = f"write {_quoted([fix.new])}, not {_quoted(fix.old)}{where}."
     else:
         is_particle = fix.where.endswith("end") and all(len(old) == 1 and has_han(old) for old in fix.old)
-        kind = "the particle " if is_particle else "the lead-in " if fix.where.endswith("start") else ""
+        if is_particle:
+            kind = "the particle "
+        elif fix.where.endswith("start"):
+            kind = "the lead-in "
+        else:
+            kind = ""
         said = f"leave out {kind}{_quoted(fix.old)}{where}."
     return f"About {_quoted(fix.about)}: {said}" if fix.about else said[0].upper() + said[1:]
 
 
 def _of_cut(fix: Cut) -> str:
-    cues = [f"{verb} {_quoted(own)}" for verb, own in (("starts with", fix.starts), ("says", fix.has)) if own]
+    cues = [
+        f"{verb} {_quoted(phrases)}" for verb, phrases in (("starts with", fix.starts), ("says", fix.has)) if phrases
+    ]
     which = f" that {' or '.join(cues)}" if cues else ""
     instead = f" Write “{fix.instead}” instead." if fix.instead else ""
     if fix.where.endswith(fix.part):
@@ -64,7 +72,12 @@ def _of_add(fix: Add) -> str:
 
 
 def _of_list(fix: ListMarks) -> str:
-    new = f"numbers such as “{fix.new}”" if "1" in fix.new else f"“{fix.new}” bullets" if fix.new else "no mark"
+    if "1" in fix.new:
+        new = f"numbers such as “{fix.new}”"
+    elif fix.new:
+        new = f"“{fix.new}” bullets"
+    else:
+        new = "no mark"
     return f"In a {'numbered' if fix.old == 'numbers' else 'bulleted'} list, start each item with {new} instead."
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, HTTPException, Response
 
 from feedback_pipeline.audit import claims, judging
-from feedback_pipeline.audit.judging import Answer, Case
+from feedback_pipeline.audit.judging import Answer, AuditedRow
 from feedback_pipeline.audit.standing import QUEUES
 from feedback_pipeline.edits.stages import Settled
 from feedback_pipeline.errors import Conflict, UserError
@@ -72,13 +72,13 @@ def next_row(visit: Visiting, week: date | None = None, queue: Queue | None = No
     return visit.page("audit.html", case=None, **_frame(visit, week, queue or "random", queues))
 
 
-def _case(visit: Visit, week: date, content_hash: str) -> Case:
+def _case(visit: Visit, week: date, content_hash: str) -> AuditedRow:
     if (case := judging.case_of(audit_of(visit.home), week, content_hash)) is None:
         raise HTTPException(404, f"The week of {week} has no such row.")
     return case
 
 
-def _row_page(visit: Visit, case: Case, queue: str, answer: Answer, refusal: UserError | None = None) -> Response:
+def _row_page(visit: Visit, case: AuditedRow, queue: str, answer: Answer, refusal: UserError | None = None) -> Response:
     week, key, holder = case.row["week"], case.row["content_hash"], _holder(visit)
     frame = _frame(visit, week, queue, audit_of(visit.home).queues(week))
     other = None if case.review else claims.take(visit.home.decisions, holder, visit.reviewer.name, key)
@@ -95,7 +95,7 @@ def row_page(visit: Visiting, week: date, content_hash: str, queue: Queue = "ran
     return _row_page(visit, case, queue, case.answer)
 
 
-def _answer(case: Case, form: Posted) -> Answer:
+def _answer(case: AuditedRow, form: Posted) -> Answer:
     """What the form leaves out stays as it stands. An empty reward is the pipeline's."""
     standing, reward = case.answer, math.nan
     with suppress(ValueError):

@@ -11,6 +11,7 @@ from feedback_pipeline.home.assembly import alerts_of, audit_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
+from feedback_pipeline.rules.store import RuleStatus
 from feedback_pipeline.schemas import EDITS
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.service.progress import ReleaseCard, newest_built, release_cards, release_names, trend_of
@@ -46,11 +47,11 @@ def _tasks(home: Home, cards: list[ReleaseCard]) -> Iterator[Task]:
             f"Mend {counted(gaps.height, 'knowledge gap')}", f"{title(gap)}: {counted(gap['edits'], 'edit')}.", "/gaps"
         )
     rules = store.read(home.decisions)
-    if drafts := [rule for rule in rules if rule.status == "draft"]:
+    if drafts := [rule for rule in rules if rule.status == RuleStatus.DRAFT]:
         saved = max((rule.backtest.saving.saved_share for rule in drafts if rule.backtest), default=0)
         detail = f"One would save {saved:.0%} of the editing." if saved > 0 else "Each is for a recurring mistake."
         yield Task(f"Review {counted(len(drafts), 'draft')}", detail, "/rules?show=draft")
-    if stuck := [rule for rule in rules if rule.status == "approved" and rule.obstacle]:
+    if stuck := [rule for rule in rules if rule.status == RuleStatus.APPROVED and rule.obstacle]:
         yield Task(f"Unblock {counted(len(stuck), 'approved rule')}", stuck[0].obstacle or "", "/rules?show=in_force")
     if (week := newest_built(home, EDITS)) and (audit := audit_of(home).standing(week)).judged < audit.size:
         yield Task(

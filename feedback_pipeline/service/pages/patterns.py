@@ -6,7 +6,7 @@ import polars as pl
 from fastapi import APIRouter, Query, Response
 
 from feedback_pipeline.rules import store
-from feedback_pipeline.rules.store import Record
+from feedback_pipeline.rules.store import RuleRecord, RuleStatus
 from feedback_pipeline.service.visit import Visiting
 from feedback_pipeline.sql import queries
 
@@ -16,12 +16,12 @@ PAGE = 50
 _STANDING = ("active", "in_test", "approved", "draft", "rejected", "retired")
 
 
-def rules_for(pattern_id: str, rules: list[Record]) -> list[Record]:
+def rules_for(pattern_id: str, rules: list[RuleRecord]) -> list[RuleRecord]:
     """Its own and those that they went into, the furthest along first. A closed one only where none is open."""
     own = {rule.rule_id for rule in rules if rule.pattern_id == pattern_id}
     found = [rule for rule in reversed(rules) if rule.rule_id in own or own.intersection(rule.replaces)]
     found.sort(key=lambda rule: _STANDING.index(rule.status))
-    return [rule for rule in found if rule.status not in ("rejected", "retired")] or found[:1]
+    return [rule for rule in found if rule.status not in (RuleStatus.REJECTED, RuleStatus.RETIRED)] or found[:1]
 
 
 @router.get("/patterns")

@@ -14,7 +14,7 @@ from feedback_pipeline.rollout.waiting import waits_for
 from feedback_pipeline.rules import evidence, review, store
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.fixes.wording import described
-from feedback_pipeline.rules.store import IN_FORCE, Record
+from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
 from feedback_pipeline.service.rendering import url
 from feedback_pipeline.service.visit import Form, Posted, Visit, Visiting, own_path
 
@@ -31,7 +31,7 @@ _EXAMPLES = 4
 _ONLY: dict[str, review.Only] = {"prompt": "prompt", "fixes": "fixes"}
 
 
-def _rule(visit: Visit, rule_id: str) -> Record:
+def _rule(visit: Visit, rule_id: str) -> RuleRecord:
     try:
         return store.get(visit.home.decisions, rule_id)
     except UserError:
@@ -87,7 +87,7 @@ def merge(visit: Visiting, form: Form, back: str = "") -> Response:
     return visit.go(url(f"/rules/{merged.rule_id}", back=back), f"Merged into the draft {merged.rule_id}.")
 
 
-def _examples(feedback: Feedback, rule: Record) -> list[tuple[Event, Fixed, list[int] | None]]:
+def _examples(feedback: Feedback, rule: RuleRecord) -> list[tuple[Event, Fixed, list[int] | None]]:
     """Each edit behind the rule, its reply as the fixes would leave it, and which of its changes the rule is for."""
     members = feedback.members.filter(pattern_id=rule.pattern_id or "").select("content_hash", "change_numbers")
     numbers, fixes = dict(members.collect().iter_rows()), [("", fix) for fix in rule.fixes]
@@ -99,11 +99,11 @@ def _examples(feedback: Feedback, rule: Record) -> list[tuple[Event, Fixed, list
     ]
 
 
-def _next_draft(rules: list[Record], rule: Record) -> Record | None:
+def _next_draft(rules: list[RuleRecord], rule: RuleRecord) -> RuleRecord | None:
     """In the list's order, going round."""
     ranked = sorted(rules, key=lambda other: -other.priority)
     place = [other.rule_id for other in ranked].index(rule.rule_id)
-    return next((other for other in ranked[place + 1 :] + ranked[:place] if other.status == "draft"), None)
+    return next((other for other in ranked[place + 1 :] + ranked[:place] if other.status == RuleStatus.DRAFT), None)
 
 
 def _rule_page(

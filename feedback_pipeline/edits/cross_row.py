@@ -1,7 +1,7 @@
 """The cleaning rules that compare rows: later outcomes, duplicates, floods and contradictions.
 
-`settle` reads nothing but the rows that it is given. That is how a dataset keeps its training labels
-from looking at validation and test: it settles the training rows on their own.
+They read nothing but the rows that they are given. That is how a dataset keeps its training labels
+from looking at validation and test: it applies them to the training rows on their own.
 """
 
 from datetime import timedelta
@@ -10,7 +10,8 @@ import polars as pl
 
 from feedback_pipeline.contract.event import CLICKS, PASSIVE, REVIEW_ROLE
 from feedback_pipeline.edits.changes import SUMMED
-from feedback_pipeline.edits.mining.desks import with_rulings
+from feedback_pipeline.edits.kinds import Owner, SourceVerdict
+from feedback_pipeline.edits.mining.desks import with_consensus_labels
 from feedback_pipeline.edits.reward import with_rewards
 from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.schemas import AMENDED
@@ -25,7 +26,7 @@ _FAMILIES = {
 }
 _PHRASE_USERS = (2, 10)  # the penalty starts above the first number of users, and is full at the second
 
-# The columns of labelled events that `settle` needs. None holds a long text.
+# The columns of labelled events that `apply_cross_row_rules` needs. None holds a long text.
 _INPUTS = (
     *("week", "timestamp", "content_hash", "event_id", "agent_id", "reply_id", "user_id", "trust", "source"),
     *("feedback_type", "rating", "rating_scale", "preferred", "dwell_ms", "signal", "edit_types", "severity"),
@@ -41,9 +42,9 @@ RELABELLED = (*SUMMED, "screen_reason")
 VOTER = pl.coalesce("user_id", "reply_id")
 """Without user ids, each reply has a vote of its own."""
 
-_IS_THE_CASES = pl.col("changes").list.eval(pl.element().struct.field("owner") == "case").list.any()
+_IS_THE_CASES = pl.col("changes").list.eval(pl.element().struct.field("owner") == Owner.CASE.value).list.any()
 STANDS = (pl.col("feedback_type") == "text_correction") & ~_IS_THE_CASES.fill_null(True) & pl.col("signal").is_null()
-"""An edit without a change of the team's or the case's. The reply was right, so `settle` counts it as accepted."""
+"""An edit without a change of the team's or the case's. The reply was right, so it counts as accepted."""
 
 FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating", "no_draft", "not_a_reply")
 """The reasons that a reviewer can't overrule."""
@@ -57,7 +58,7 @@ REVIEWERS_TEXT = pl.col("user_role").eq_missing(REVIEW_ROLE) & pl.col("feedback_
 
 
 def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
-    """The rows that there is something to settle about. Most are plain `shown` events, which only weigh 0."""
+    """The rows that these rules can affect. Most are plain `shown` events, which only weigh 0."""
     ids = labelled.select("event_id").filter(pl.col("event_id").is_duplicated()).collect().to_series()
     # The first of each week stays, to show that the week has begun.
     firsts = labelled.group_by("week").agg(pl.first("content_hash")).collect()["content_hash"]
@@ -67,7 +68,7 @@ def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
     return rows.select(*_INPUTS, outcome=pl.sql_expr(STATED)).collect()
 
 
-def standing(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def with_row_drop_reasons(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The rows of `inputs` in order, with a `drop_reason` for those that fail on their own or were replaced."""
     enough = pl.col("trust").clip(settings.patterns.min_users)
     return _without_superseded(
@@ -79,12 +80,12 @@ def standing(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     )
 
 
-def settle(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
+def apply_cross_row_rules(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
     """Add `OUTPUTS` to the rows of `inputs`, and `entangled`: whether another row had a say in this one's.
 
     Of `texts`, the labelled events, only those of the rows are read.
     """
-    rows = _with_acceptances(with_rulings(standing(rows, settings), texts, settings))
+    rows = _with_acceptances(with_consensus_labels(with_row_drop_reasons(rows, settings), texts, settings))
     rows = _without_floods(_without_duplicates(rows), settings.cleaning)
     rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
     rows = _without_unsettled(rows, settings)
@@ -130,7 +131,11 @@ def _with_acceptances(rows: pl.DataFrame) -> pl.DataFrame:
 def _without_duplicates(rows: pl.DataFrame) -> pl.DataFrame:
     """One user repeating themselves. The same fix from another user is agreement, and is kept."""
     # A stale article makes every editor repeat one fix, and that is no fault of theirs.
-    is_agreed = pl.col("changes").list.eval(pl.element().struct.field("source_verdict") == "outdated").list.any()
+    is_agreed = (
+        pl.col("changes")
+        .list.eval(pl.element().struct.field("source_verdict") == SourceVerdict.OUTDATED.value)
+        .list.any()
+    )
     for key, reason in (("exact_key", "duplicate"), ("near_key", "near_duplicate")):
         is_first = pl.struct("agent_id", "user_id", key, KEPT).is_first_distinct()
         rows = drop(rows, pl.col(key).is_not_null() & ~is_first & ~is_agreed.fill_null(False), reason)
@@ -188,11 +193,10 @@ def _without_unsettled(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """A reply that was accepted just before the last week ended may yet be edited. The next week settles it."""
     is_edit = (pl.col("feedback_type") == "text_correction") & pl.col("screen_reason").ne_missing("excluded")
     delay = (pl.col("timestamp") - pl.col("replied_at")).filter(is_edit)
+    timings = rows.select("agent_id", "timestamp", "replied_at", "feedback_type", "screen_reason")
     waits = {
-        agent: settling_time(own.select(delay).to_series(), settings.cleaning)
-        for (agent,), own in rows.select(
-            "agent_id", "timestamp", "replied_at", "feedback_type", "screen_reason"
-        ).group_by("agent_id")
+        agent: settling_time(agent_rows.select(delay).to_series(), settings.cleaning)
+        for (agent,), agent_rows in timings.group_by("agent_id")
     }
     if not waits:
         return rows
