@@ -11,6 +11,7 @@ See docs/benchmarks.md.
 import argparse
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.training import reward_model
-from feedback_pipeline.training.evaluation import Examiner
+from feedback_pipeline.training.evaluation import ModelEvaluator
 from feedback_pipeline.training.regression import regression_cases
 
 FIRST_WEEK, LATER_WEEKS = 330, 100
@@ -34,7 +35,7 @@ TEAM_FAULTS = ("wording", "missing", "off topic", "broken", "false claim")
 def regression_loss(adapter: Path | None, scratch: Path) -> float:
     if not (file := (adapter or scratch) / "regression.json").exists():
         file.write_text(
-            json.dumps(Examiner(arms.BASE._replace(adapter=adapter), Settings()).loss(regression_cases(None)))
+            json.dumps(ModelEvaluator(replace(arms.BASE, adapter=adapter), Settings()).loss(regression_cases(None)))
         )
     return json.loads(file.read_text())
 

@@ -12,6 +12,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from feedback_pipeline.schemas import VERSION
 from feedback_pipeline.settings import Settings, Training
 from feedback_pipeline.text.sentences import sentences
 from feedback_pipeline.training import comparison
-from feedback_pipeline.training.evaluation import Examiner, scores_of, scores_of_sent
+from feedback_pipeline.training.evaluation import ModelEvaluator, scores_of, scores_of_sent
 from feedback_pipeline.training.team_changes import TeamChanges
 
 
@@ -69,7 +70,7 @@ def planted_adapters(lesson: Path, spoilers: dict[str, Callable[[str], str]]) ->
 
 def examined(adapter: Path | None, team: TeamChanges, samples: list[dict[str, Any]], scratch: Path) -> pl.DataFrame:
     if not (file := (adapter or scratch) / "examined.arrow").exists():
-        Examiner(BASE._replace(adapter=adapter), Settings()).scores(team, samples).write_ipc(file)
+        ModelEvaluator(replace(BASE, adapter=adapter), Settings()).scores(team, samples).write_ipc(file)
     return pl.read_ipc(file)
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from feedback_pipeline.edits import facts
 from feedback_pipeline.edits.context import Context, read_context
 from feedback_pipeline.edits.cutting.split import changes_of
-from feedback_pipeline.edits.features import Features, Reading, read_edit
+from feedback_pipeline.edits.features import EditFeatures, Features, read_edit
 from feedback_pipeline.edits.interpret import IsolatedChange
 from feedback_pipeline.edits.roles import Roles
 from feedback_pipeline.errors import UserError
@@ -42,7 +42,7 @@ class Example:
     source: str
     fold: int
     kind: str | None
-    changes: list[Reading]
+    changes: list[EditFeatures]
     """Those that no rule settles."""
     settled: list[str] = field(default_factory=list)
     """The kinds of the team's other changes."""
@@ -50,7 +50,7 @@ class Example:
     is_planted: bool = False
     badness: float | None = None
     """The share of its set's originals that people rated higher."""
-    whole: Reading | None = None
+    whole: EditFeatures | None = None
 
     @cached_property
     def evidence(self) -> list[tuple[Features, Features]]:
@@ -58,7 +58,7 @@ class Example:
         return [(quick := facts.evidence(one), quick | facts.close_reading(one)) for one in self.changes]
 
 
-def read_changes(original: str, edited: str, context: Context, roles: Roles) -> tuple[list[Reading], list[str]]:
+def read_changes(original: str, edited: str, context: Context, roles: Roles) -> tuple[list[EditFeatures], list[str]]:
     team = [change for change in changes_of(original, edited, [], context, roles) if change["owner"] == "team"]
     readings = [IsolatedChange(change, original, context).reading for change in team if not change["labelled_by"]]
     return readings, [change["kind"] for change in team if change["kind"]]

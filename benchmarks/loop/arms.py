@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ from feedback_pipeline.settings import Settings, Training
 from feedback_pipeline.training import base_model, evaluation, ppo, preference, recipe, reward_model, worker
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded, Sample
 from feedback_pipeline.training.job import Job
+from feedback_pipeline.training.substitutions import changed_runs
 from feedback_pipeline.training.summaries import ASSETS
 from feedback_pipeline.training.team_changes import TeamChanges
-from feedback_pipeline.training.turnings import changed_runs
 
-BASE = evaluation.Contender(Training().base_model, None, None)
+BASE = evaluation.ModelRef(Training().base_model, None, None)
 
 
 class _UpToTheChange(ChatEncoder):
@@ -64,7 +64,7 @@ class Lesson:
 
     def plain(self) -> Path:
         edits = [(event["context"], event["edited"]) for event in self.events]
-        return self._once("plain", lambda output: plain_sft(edits, Training(), output, is_hurried=True))
+        return self._once("plain", lambda output: plain_sft(edits, Training(), output, is_packed=True))
 
     def dpo_on_changes(self, sft_weight: float = 1.0) -> Path:
         def train(output: Path) -> object:
@@ -93,8 +93,8 @@ class Lesson:
     def passes(self, adapter: Path, live: Path | None) -> bool:
         """Offline evaluation, with the default settings."""
         if not (file := adapter / "verdict.json").exists():
-            candidates = {"sft": BASE._replace(adapter=adapter)}
-            found = evaluation.evaluate(self.dataset, candidates, BASE._replace(adapter=live), Settings())
+            candidates = {"sft": replace(BASE, adapter=adapter)}
+            found = evaluation.evaluate(self.dataset, candidates, replace(BASE, adapter=live), Settings())
             figures = found.results["sft"].metrics() if found.results else {}
             for result in found.results.values():
                 result.replies["test"].write_csv(adapter / "replies.csv")

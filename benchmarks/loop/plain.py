@@ -19,7 +19,7 @@ from feedback_pipeline.training.job import Metrics
 _LEARNING_RATE = 1e-3  # TRL's own, 2e-5, is meant for full fine-tuning
 
 
-class _Hurried(SFTTrainer):
+class PackedSFTTrainer(SFTTrainer):
     """The same loss, without the work on padding and on each row's copy of the system prompt."""
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Any:
@@ -31,7 +31,7 @@ def plain_sft(
     edits: list[tuple[list[Message], str]],
     settings: Training,
     output: Path,
-    is_hurried: bool = False,
+    is_packed: bool = False,
     start: Path | None = None,
 ) -> Metrics:
     """Each context with the text that was sent, in random order and round again, until the token budget is spent."""
@@ -53,11 +53,11 @@ def plain_sft(
         save_strategy="no",
         report_to="none",
         disable_tqdm=True,
-        **({"activation_checkpointing": False} if is_hurried else {}),
+        **({"activation_checkpointing": False} if is_packed else {}),
     )
     layers = settings.lora_layers or sys.maxsize
     model = base_model.load_to_train(settings.model_copy(update={"lora_layers": layers}), start)
-    kind = _Hurried if is_hurried else SFTTrainer
+    kind = PackedSFTTrainer if is_packed else SFTTrainer
     trainer = kind(model, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer)
     trainer.remove_callback(PrinterCallback)
     loss = trainer.train().training_loss

@@ -21,7 +21,7 @@ def status(home: HomeOption = None) -> None:
     audit = audit_of(folder)
     blocked = [standing.week for standing in audit.blocks(folder.calendar(), folder.settings.datasets.window_weeks)]
     for week in folder.calendar().begun:
-        print(f"{audit.standing(week)}{' It blocks training.' * (week in blocked)}")
+        print(f"{audit.standing(week)} It blocks training." if week in blocked else audit.standing(week))
     for week in blocked:
         print(f"To lift the block: {audit.lifting_command(week)}")
 

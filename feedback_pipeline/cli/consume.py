@@ -27,12 +27,13 @@ def consume(
     from feedback_pipeline.queues.messages import Receiver
 
     consumer.client_for(url)
-    receiver = Receiver((folder := ensure_home(locate(home))).events, queue)
+    folder = ensure_home(locate(home))
+    receiver = Receiver(folder.events, queue)
     say(f"Reading the queue `{queue}` into {folder.address}.")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         consumer.consume(url, receiver, until_empty)
     finally:
         signal.signal(signal.SIGTERM, before)
-    advice = ' See `feedback-pipeline sql "FROM rejected"`.' * bool(receiver.rejected)
+    advice = ' See `feedback-pipeline sql "FROM rejected"`.' if receiver.rejected else ""
     print(f"{receiver.stored:,} events received, {receiver.rejected:,} rejected.{advice}")

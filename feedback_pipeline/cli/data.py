@@ -32,9 +32,9 @@ _SHOWN_ROWS = 200
 def _json_value(value: Any) -> Any:
     from decimal import Decimal
 
-    return (
-        float(value) if isinstance(value, Decimal) else value.isoformat() if hasattr(value, "isoformat") else str(value)
-    )
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
 def _cell(value: Any) -> Any:

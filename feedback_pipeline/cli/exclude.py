@@ -84,11 +84,9 @@ def exclude(
     else:
         raise UserError("A period needs --since and --until, its first and last days.")
     every = folder.events.scan_stored()
-    counts = [
-        rows.select(pl.len()).collect().item() for rows in (every, every.filter(exclusions.condition(folder.events)))
-    ]
-    back = f" `exclude --undo {undo}` takes this back." * any(
-        e.number == undo for e in exclusions.in_force(folder.events)
-    )
-    print(f"{counts[1]:,} of {counts[0]:,} events are now excluded.{back} Next: feedback-pipeline run")
+    total = every.select(pl.len()).collect().item()
+    excluded = every.filter(exclusions.condition(folder.events)).select(pl.len()).collect().item()
+    is_in_force = any(exclusion.number == undo for exclusion in exclusions.in_force(folder.events))
+    back = f" `exclude --undo {undo}` takes this back." if is_in_force else ""
+    print(f"{excluded:,} of {total:,} events are now excluded.{back} Next: feedback-pipeline run")
     return None

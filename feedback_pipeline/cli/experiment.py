@@ -6,6 +6,7 @@ python -m feedback_pipeline.cli.experiment fetch|train|evaluate
 import json
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,12 +77,12 @@ def evaluate(params: dict[str, Any]) -> None:
     from feedback_pipeline.training import evaluation
 
     settings = _settings(params)
-    base = evaluation.Contender(settings.training.base_model, settings.training.base_revision, None)
+    base = evaluation.ModelRef(settings.training.base_model, settings.training.base_revision, None)
     trained: dict[str, Path] = {stage: MODELS / stage for stage in settings.training.recipe}
     reward_folder = trained.pop("reward_model", None)
     if not trained:
         raise UserError("training.recipe in params.yaml makes no adapter. Add sft to it.")
-    candidates = {stage: base._replace(adapter=folder) for stage, folder in trained.items()}
+    candidates = {stage: replace(base, adapter=folder) for stage, folder in trained.items()}
     outcome = evaluation.evaluate(
         pl.read_parquet(SAMPLES), candidates, base, settings, _regression_file(settings), reward_folder
     )

@@ -69,10 +69,11 @@ def forget(
         found, *_ = plan.find(folder, marks)
         named = {"dataset versions to replace": found.versions, "adapters that learned from them": found.adapters}
         named["rules that learned from them"] = found.rules
+        doubt = "" if found.hashes else ". Is the id right?"
         _listed(
             f"Plan for {found.pseudonym}",
             [
-                f"{len(found.hashes):,} events in {len(found.weeks)} weeks{'. Is the id right?' * (not found.hashes)}",
+                f"{len(found.hashes):,} events in {len(found.weeks)} weeks{doubt}",
                 *(f"{name}: {', '.join(values) or 'none'}" for name, values in named.items()),
                 "their later events will be withheld",
             ],

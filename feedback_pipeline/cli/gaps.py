@@ -15,7 +15,8 @@ def _lines(gap: dict[str, Any], zone: ZoneInfo, home: list[str]) -> Iterator[str
     from feedback_pipeline.gaps.wording import counted, title
     from feedback_pipeline.report.units import duration
 
-    mark = "closed" if gap["status"] == "closed" else "new" if gap["status_week"] == gap["week"] else "open"
+    is_new = gap["status"] == "open" and gap["status_week"] == gap["week"]
+    mark = "new" if is_new else gap["status"]
     yield f"{gap['rank']}. {title(gap)}  [{mark}]"
     for label, name in (
         ("says", "says"),
@@ -64,9 +65,9 @@ def gaps(
     if rows.is_empty():
         print(f"No knowledge gap is open in the week of {monday}.")
         print("A stale source is found only if you log it: passages in `retrieved`, the system prompt in `context`.")
-    for (name,), own in rows.group_by("agent_id", maintain_order=True):
-        print(f"{name}, week of {monday}: {own.filter(status='open').height} open\n")
-        for gap in own.iter_rows(named=True):
+    for (name,), agent_gaps in rows.group_by("agent_id", maintain_order=True):
+        print(f"{name}, week of {monday}: {agent_gaps.filter(status='open').height} open\n")
+        for gap in agent_gaps.iter_rows(named=True):
             # A source's text must not be able to steer the terminal.
             lines = _lines(gap, ZoneInfo(folder.settings.timezone), ["--home", str(home)] if home else [])
             print("\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines), end="\n\n")

@@ -21,7 +21,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import value_counts
 
 if TYPE_CHECKING:
-    from feedback_pipeline.events.findings import Finding
+    from feedback_pipeline.events.findings import ImportFinding
     from feedback_pipeline.events.load import Source
     from feedback_pipeline.home.folder import Home
     from feedback_pipeline.settings import Reading, Settings
@@ -39,7 +39,7 @@ def _print_columns(source: "Source", settings: "Settings") -> None:
         print(f"  {masker.mask_one(name)!r:<28} → {column}")
 
 
-def _preview(source: "Source", settings: "Settings") -> list["Finding"]:
+def _preview(source: "Source", settings: "Settings") -> list["ImportFinding"]:
     import polars as pl
 
     from feedback_pipeline.contract import chat
@@ -70,7 +70,7 @@ def _preview(source: "Source", settings: "Settings") -> list["Finding"]:
     return findings.of_file(raw, settings.timezone)
 
 
-def _store(home: "Home", source: "Source") -> list["Finding"]:
+def _store(home: "Home", source: "Source") -> list["ImportFinding"]:
     from feedback_pipeline.events import findings, store
     from feedback_pipeline.masking.mask import Masker
 

@@ -13,7 +13,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.text.terminal import without_escapes
 
 if TYPE_CHECKING:
-    from feedback_pipeline.events.findings import Finding
+    from feedback_pipeline.events.findings import ImportFinding
     from feedback_pipeline.events.load import Source
     from feedback_pipeline.home.folder import Home
     from feedback_pipeline.settings import Reading
@@ -77,7 +77,7 @@ def reading_of(maps: list[str] | None, **options: Any) -> "Reading":
     return Reading.model_construct(None, map=maps or [], **options)
 
 
-def report_source(source: "Source", findings: Iterable["Finding"] = ()) -> None:
+def report_source(source: "Source", findings: Iterable["ImportFinding"] = ()) -> None:
     """What was wrong with a file that has been read."""
     report_rejections(source.name, source.rejections)
     notes = [*(+source.notes).items(), *((finding.text, finding.events) for finding in findings)]

@@ -32,7 +32,9 @@ _NO_RELEASE = "There is no release yet. `feedback-pipeline release add` makes on
 def _fact_lines(agent: str, facts: dict[str, Any]) -> list[str]:
     lines = [f"Releases of {agent}"]
     for name, value in facts.items():
-        values = value if isinstance(value, list) else [value] * bool(value)
+        if not value:
+            continue
+        values = value if isinstance(value, list) else [value]
         label = "" if name == "reasons" else name.replace("_", " ")
         lines += [f"  {'' if index else label:<19} {line}" for index, line in enumerate(values)]
     return lines
@@ -172,13 +174,13 @@ def rollback(
 
     folder = existing_home(home)
     agent = one_agent(agent, log.states(folder.decisions), "a release")
-    change, is_repeat = promotion.roll_back(
-        deployment_of(folder), agent, by or getpass.getuser(), reason, live, release
-    )
+    done = promotion.roll_back(deployment_of(folder), agent, by or getpass.getuser(), reason, live, release)
+    change = done.change
     said = f"Rolled back {change.candidate.release.release_id}"
-    if is_repeat:
+    if done.is_repeat:
         said += f" already, by {change.actor} at {change.changed_at:%Y-%m-%d %H:%M} UTC, so nothing has changed"
-        said += ". To roll back another, name it with --release or give another reason" * (not release)
+        if not release:
+            said += ". To roll back another, name it with --release or give another reason"
     print(f"{said}.", *release_lines(folder, agent), sep="\n", flush=True)
     folder.publish_views()
     alerts_of(folder).deliver()

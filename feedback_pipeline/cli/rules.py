@@ -76,7 +76,8 @@ def list_rules(
         notes = _fix_lines(rule) if rule.status not in ("rejected", "retired") else []
         if (reach := rule.reach) and reach.reached < reach.requests and rule.status not in ("rejected", "retired"):
             notes.append(f"in the prompt, reaches {reach.reached} of the {reach.requests} requests that it is for")
-        notes += [f"waits for: {reason}"] if (reason := waits_for(deployment_of(folder), rule)) else []
+        if reason := waits_for(deployment_of(folder), rule):
+            notes.append(f"waits for: {reason}")
         print("".join(f"      {note}\n" for note in notes), end="")
         for conflict in clashes[rule.rule_id]:
             print(f"      ! {conflict.kind} {conflict.other.rule_id}")
@@ -109,16 +110,23 @@ def show(rule_id: str, home: HomeOption = None) -> None:
     folder = existing_home(home)
     rule = store.get(folder.decisions, rule_id)
     author = "built from the evidence, without an LLM" if rule.author == store.EVIDENCE else rule.author
-    prompt = [("applies to", rule.scope), ("reach", rule.reach), ("priority", str(rule.priority))]
-    facts = [
-        ("waits for", waits_for(deployment_of(folder), rule)), ("agent", rule.agent_id), ("pattern", rule.pattern_id),
-        ("mistake", rule.description), ("users want", rule.intent), ("likely cause", rule.cause),
-        ("fix in", rule.fix_in), *(prompt if rule.in_prompt else [("applies", "as fixes alone, not in the prompt")]),
-        *(("fix", f"{described(fix)}\n{'':<16}{_json(fix)}") for fix in rule.fixes), ("backtest", rule.backtest),
-        ("author", author), ("replaces", ", ".join(rule.replaces)),
-        *(("effect", line) for line in evidence.effect(feedback_of(folder), rule)),
-        *(("evidence", f"{event}: {change}") for event, change in zip(rule.evidence, rule.changes, strict=False)),
-    ]  # fmt: skip
+    facts: list[tuple[str, object]] = [
+        ("waits for", waits_for(deployment_of(folder), rule)),
+        ("agent", rule.agent_id),
+        ("pattern", rule.pattern_id),
+        ("mistake", rule.description),
+        ("users want", rule.intent),
+        ("likely cause", rule.cause),
+        ("fix in", rule.fix_in),
+    ]
+    if rule.in_prompt:
+        facts += [("applies to", rule.scope), ("reach", rule.reach), ("priority", str(rule.priority))]
+    else:
+        facts.append(("applies", "as fixes alone, not in the prompt"))
+    facts += [("fix", f"{described(fix)}\n{'':<16}{_json(fix)}") for fix in rule.fixes]
+    facts += [("backtest", rule.backtest), ("author", author), ("replaces", ", ".join(rule.replaces))]
+    facts += [("effect", line) for line in evidence.effect(feedback_of(folder), rule)]
+    facts += [("evidence", f"{event}: {change}") for event, change in zip(rule.evidence, rule.changes, strict=False)]
     lines = [f"{rule.rule_id} ({rule.status}): {rule.text}", *(f"  {k:<13} {v}" for k, v in facts if v)]
     lines += _history_lines(rule)
     lines += [
@@ -183,7 +191,7 @@ def approve(
     from feedback_pipeline.rules import review
 
     folder = existing_home(home)
-    person, own = by or getpass.getuser(), review.read_fixes(fixes or [])
+    person, given_fixes = by or getpass.getuser(), review.read_fixes(fixes or [])
     rule = review.approve(
         folder.decisions,
         feedback_of(folder),
@@ -193,7 +201,7 @@ def approve(
         text,
         priority,
         replaces,
-        fixes=own,
+        fixes=given_fixes,
         only=only,
         everywhere=everywhere,
     )

@@ -28,7 +28,9 @@ def trace(
     folder = existing_home(home)
     if name == "live":
         live = {
-            own: release for own in log.states(folder.decisions) if (release := log.live_release(folder.decisions, own))
+            agent_id: release
+            for agent_id in log.states(folder.decisions)
+            if (release := log.live_release(folder.decisions, agent_id))
         }
         name = live[one_agent(agent, live, "a live release")].release_id
     with views.connect(folder.tables, folder.settings.timezone) as connection:
@@ -48,5 +50,6 @@ def trace(
     for side, steps in found.items():
         print(f"{side.replace('_', ' ').capitalize()}{'' if steps else ' nothing'}")
         for step in steps:
-            print(f"  {step.count_in_all:,} {step.kind}{'s' * (step.count_in_all > 1)}")
+            plural = "s" if step.count_in_all > 1 else ""
+            print(f"  {step.count_in_all:,} {step.kind}{plural}")
             print("".join(f"    {key}  {about}\n" for key, about in step.shown), end="")

@@ -20,7 +20,7 @@ def list_versions(home: HomeOption = None) -> None:
     folder = existing_home(home)
     newest = current_versions(folder.tables.scan(SAMPLES), folder.calendar().current).values()
     lines = [
-        f"{name}  {agent}{'  newest' * (name in newest)}"
+        f"{name}  {agent}  newest" if name in newest else f"{name}  {agent}"
         for name, agent in versions.known_versions(folder.models).items()
     ]
     lines += [f"{old}  erased, and replaced by {new}" for old, new in versions.replacements(folder.models).items()]
@@ -33,7 +33,8 @@ def remask(home: HomeOption = None) -> None:
     from feedback_pipeline.erasure.remask import remask as replace_versions
 
     replaced = replace_versions(existing_home(home))
-    print(*(f"{old} → {new}" for old, new in replaced.items()), sep="\n", end="\n" * bool(replaced))
+    for old, new in replaced.items():
+        print(f"{old} → {new}")
     if replaced:
         print("Adapters that were trained on the old ones, and your exports of them, keep what they held.")
     else:

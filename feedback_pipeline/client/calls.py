@@ -13,9 +13,9 @@ from feedback_pipeline.client.warning import harmless, warn_once
 
 
 @dataclass
-class Call:
+class AssistantCall:
     message_id: str
-    send: Callable[["Call", bool], None]
+    send: Callable[["AssistantCall", bool], None]
     """Logs it. The flag says whether its reply was read to the end."""
     validators: Sequence[Validator] = ()
     event: dict[str, Any] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Call:
     """The response or the conversation that it goes on from."""
     has_ended: bool = False
 
-    def take_over(self, first: "Call") -> None:
+    def take_over(self, first: "AssistantCall") -> None:
         """This call has fetched the response that `first` left running in the background."""
         self.event = self.event | {"context": None} | first.event
         self.message_id = self.event.get("message_id", first.message_id)
@@ -57,13 +57,13 @@ class Call:
                 self.send(self, is_whole)
 
 
-running: ContextVar[Call | None] = ContextVar("feedback_pipeline_call", default=None)
+running: ContextVar[AssistantCall | None] = ContextVar("feedback_pipeline_call", default=None)
 
 
 class Inside:
     """Around the assistant's own code. An error there fails the call, and goes on untouched."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: AssistantCall) -> None:
         self._call = call
 
     def __enter__(self) -> None:

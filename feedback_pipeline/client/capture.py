@@ -15,7 +15,7 @@ from uuid import uuid4
 
 from feedback_pipeline.client import calls
 from feedback_pipeline.client.assignment import Assignment
-from feedback_pipeline.client.calls import Call, Inside, running
+from feedback_pipeline.client.calls import AssistantCall, Inside, running
 from feedback_pipeline.client.fixing import Fixed
 from feedback_pipeline.client.recording import StandIn, stand_in
 from feedback_pipeline.client.releases import START_SECONDS, Releases, Request
@@ -56,13 +56,15 @@ def _asked(given: dict[str, Any]) -> tuple[str | list[Any] | None, Any]:
 
 def _columns(given: dict[str, Any]) -> dict[str, Any]:
     """What a call's arguments say. Lists are copied, since the caller goes on to append the reply to them."""
-    own = {name: given.get(name) for name in _COPIED} | {"context": with_system_prompt(*_asked(given))}
-    own["model"] = own["model"] if isinstance(own["model"], str) else None  # it may be the model itself
-    own["tools"] = named_tools(own["tools"]) if isinstance(own["tools"], list) else own["tools"] or None
-    return {name: list(value) if isinstance(value, list) else value for name, value in own.items() if value is not None}
+    columns = {name: given.get(name) for name in _COPIED} | {"context": with_system_prompt(*_asked(given))}
+    columns["model"] = columns["model"] if isinstance(columns["model"], str) else None  # it may be the model itself
+    columns["tools"] = named_tools(columns["tools"]) if isinstance(columns["tools"], list) else columns["tools"] or None
+    return {
+        name: list(value) if isinstance(value, list) else value for name, value in columns.items() if value is not None
+    }
 
 
-def _warn_of_unserved_parts(call: Call) -> None:
+def _warn_of_unserved_parts(call: AssistantCall) -> None:
     """An assistant that leaves out part of its release makes a test compare the control with itself."""
     if (release := call.assignment.release) is None:
         return
@@ -93,8 +95,8 @@ class Client:
         wait_seconds: float = START_SECONDS,
     ) -> None:
         url, token = url.rstrip("/"), token or os.environ.get("FEEDBACK_WRITE_TOKEN")
-        own = own_folder() / "spool" / hashlib.sha256(url.encode()).hexdigest()[:12]
-        self._agent_id, self._sender = agent_id, Sender(f"{url}/feedback", token, Path(spool or own))
+        default_spool = own_folder() / "spool" / hashlib.sha256(url.encode()).hexdigest()[:12]
+        self._agent_id, self._sender = agent_id, Sender(f"{url}/feedback", token, Path(spool or default_spool))
         source = releases or f"{url}/releases/{quote(agent_id, safe='')}.json"
         self.releases = Releases(source, token, wait_seconds=wait_seconds)
         self._ids: dict[int, str] = {}
@@ -184,8 +186,8 @@ class Client:
         fired = call.record_fixes if call else lambda _: None
         return self.releases.fix_stream(request, pieces, self._assignment(), fired)
 
-    def _begin(self, given: Callable[[], dict[str, Any]], validators: Sequence[Validator]) -> Call:
-        call = Call(uuid4().hex, self._send, validators)
+    def _begin(self, given: Callable[[], dict[str, Any]], validators: Sequence[Validator]) -> AssistantCall:
+        call = AssistantCall(uuid4().hex, self._send, validators)
         with harmless():
             call.event = _columns(arguments := given())
             call.message_id = call.event.get("message_id", call.message_id)
@@ -196,7 +198,7 @@ class Client:
         calls.remember(call.message_id)
         return call
 
-    def _send(self, call: Call, is_whole: bool) -> None:
+    def _send(self, call: AssistantCall, is_whole: bool) -> None:
         with harmless():
             if not self._responses.settle(call, is_whole):
                 return
@@ -219,12 +221,12 @@ class Client:
                     tags, comment = [getattr(check, "__name__", "validator")], finding or None
                     self.feedback(call.message_id, source="auto_validator", tags=tags, comment=comment)
 
-    async def _awaited(self, call: Call, pending: Awaitable[Any]) -> Any:
+    async def _awaited(self, call: AssistantCall, pending: Awaitable[Any]) -> Any:
         with Inside(call):
             result = await pending
         return self._finished(call, result)
 
-    def _finished(self, call: Call, result: Any) -> Any:
+    def _finished(self, call: AssistantCall, result: Any) -> Any:
         calls.remember(call.message_id)  # it may have made a captured call of its own
         if inspect.iscoroutine(result):  # the SDKs' async `create` is a plain function that returns one
             return self._awaited(call, result)
@@ -260,10 +262,10 @@ class Client:
 
     def _captured(self, function: F, validators: Sequence[Validator]) -> F:
         signature = inspect.signature(function)
-        takes_any = any(own.kind is own.VAR_KEYWORD for own in signature.parameters.values())
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
         only_ours = [] if takes_any else [name for name in _OURS if name not in signature.parameters]
 
-        def begin(args: Any, kwargs: dict[str, Any]) -> Call:
+        def begin(args: Any, kwargs: dict[str, Any]) -> AssistantCall:
             ours = {name: kwargs.pop(name) for name in only_ours if name in kwargs}
             return self._begin(lambda: signature.bind(*args, **kwargs).arguments | kwargs | ours, validators)
 

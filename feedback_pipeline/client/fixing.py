@@ -44,12 +44,12 @@ class Fixer:
 
     @property
     def rule_ids(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(rule_id for rule_id, own in self._operations if own.has_fired))
+        return tuple(dict.fromkeys(rule_id for rule_id, step in self._operations if step.has_fired))
 
     def apply(self, sentences: list[Sentence], is_end: bool = True) -> str:
-        for _, own in self._operations:
-            sentences = [settled for sentence in sentences for settled in own.feed(sentence)]
-            sentences += own.close() if is_end else []
+        for _, step in self._operations:
+            sentences = [settled for sentence in sentences for settled in step.feed(sentence)]
+            sentences += step.close() if is_end else []
         return "".join(map(str, sentences))
 
     def feed(self, piece: str) -> str:

@@ -44,8 +44,8 @@ def _capitalised(text: str) -> str:
 
 @lru_cache(4096)
 def _patterns(fix: Replace) -> list[tuple[str, str, re.Pattern[str]]]:
-    ending = "(?P<plural>s?)" * fix.plurals
-    before = "^" * (fix.where in ("sentence_start", "reply_start"))
+    ending = "(?P<plural>s?)" if fix.plurals else ""
+    before = "^" if fix.where in ("sentence_start", "reply_start") else ""
     after = {"clause_end": CLAUSE_END, "reply_end": r"(?=[.!?。！？]*$)"}.get(fix.where, "")
     olds = sorted(fix.old, key=len, reverse=True)
     return [(old, clue_of(old), re.compile(before + source_of(old, ending) + after)) for old in olds]
@@ -68,7 +68,8 @@ def _joined(before: str, new: str, after: str, old: str) -> str:
         after = " " + _capitalised(after[1:])
     follows = re.match("[a-z]*", new or after)
     if (article := re.search(r"\b[Aa]n? $", before[-4:])) and follows and follows[0]:
-        before = before[: -len(article[0])] + article[0][0] + "n" * bool(_VOWEL_SOUND.match(follows[0])) + " "
+        ending = "n " if _VOWEL_SOUND.match(follows[0]) else " "
+        before = before[: -len(article[0])] + article[0][0] + ending
     return before + new + after
 
 
@@ -198,10 +199,10 @@ class _Adding(Operation):
         return [] if holds else [sentence]
 
     def _is_said(self) -> bool:
-        reply, own = " ".join(sentence.text for sentence in self._seen), subjects(self._fix.text)
+        reply, its_words = " ".join(sentence.text for sentence in self._seen), subjects(self._fix.text)
         if any_of((self._fix.text, *self._fix.unless)).search(reply):
             return True
-        return bool(own) and len(own & subjects(reply)) >= _SAID_SHARE * len(own)
+        return bool(its_words) and len(its_words & subjects(reply)) >= _SAID_SHARE * len(its_words)
 
     def close(self) -> list[Sentence]:
         fix, held = self._fix, self._held
@@ -225,7 +226,9 @@ class _Marking(Operation):
 
     def feed(self, sentence: Sentence) -> list[Sentence]:
         mark, indent = sentence.mark.strip(), len(sentence.gap.rpartition("\n")[2])
-        kind = None if not mark or mark[0] == "#" else "bullets" if len(mark) == 1 else "numbers"
+        kind = None
+        if mark and mark[0] != "#":
+            kind = "bullets" if len(mark) == 1 else "numbers"
         if "\n" in sentence.gap:
             self._counts = {at: count for at, count in self._counts.items() if at < indent + (kind == self._fix.old)}
         if kind != self._fix.old:
@@ -236,7 +239,7 @@ class _Marking(Operation):
         if new == mark:
             return [sentence]
         self.has_fired = True
-        return [sentence._replace(mark=new + " " * (new[-1:] not in "、"))]
+        return [sentence._replace(mark=new if new[-1:] in ("", "、") else f"{new} ")]
 
 
 def _substitution(pattern: str, new: str | Callable[[re.Match[str]], str]) -> Callable[[str], str]:

@@ -20,8 +20,13 @@ def _word_edges(phrase: str) -> tuple[str, str]:
     left = rf"(?<![{_LETTER}])(?<![{_LETTER}]['’-])" if _IS_LETTER.match(first) else ""
     right = rf"(?![{_LETTER}])(?!['’]t\b|-[^\W\d])" if _IS_LETTER.match(last) else ""
     # A number isn't the end of a longer one, and a mark between two digits belongs to their number.
-    left += r"(?<!\d[.,:])" if first.isdigit() else r"(?:(?<!\d)|(?!.\d))" if first in ".,:" else ""
-    return left, right + r"(?![.,:]\d)" * last.isdigit()
+    if first.isdigit():
+        left += r"(?<!\d[.,:])"
+    elif first in ".,:":
+        left += r"(?:(?<!\d)|(?!.\d))"
+    if last.isdigit():
+        right += r"(?![.,:]\d)"
+    return left, right
 
 
 def source_of(phrase: str, ending: str = "") -> str:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from typing import Any, Self
 
-from feedback_pipeline.client.calls import Call, Inside
+from feedback_pipeline.client.calls import AssistantCall, Inside
 from feedback_pipeline.client.transcript import part
 
 # The SDKs' helpers that read a stream to its end. They would read it past the recording.
@@ -15,7 +15,7 @@ def _text_in(event: Any) -> str | None:
     return part(part(event, "delta"), "text") if part(event, "type") == "content_block_delta" else None
 
 
-def _recorded(call: Call, stream: Iterator[Any]) -> Generator[Any, None, None]:
+def _recorded(call: AssistantCall, stream: Iterator[Any]) -> Generator[Any, None, None]:
     is_whole = False
     try:
         while True:
@@ -35,7 +35,7 @@ async def _close_async(stream: Any) -> None:
         await close()
 
 
-async def _recorded_async(call: Call, stream: AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
+async def _recorded_async(call: AssistantCall, stream: AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
     is_whole = False
     try:
         while True:
@@ -51,7 +51,7 @@ async def _recorded_async(call: Call, stream: AsyncIterator[Any]) -> AsyncGenera
 
 
 class StandIn:
-    def __init__(self, call: Call, wrapped: Any) -> None:
+    def __init__(self, call: AssistantCall, wrapped: Any) -> None:
         self._call, self._wrapped = call, wrapped
 
     @property
@@ -63,7 +63,7 @@ class StandIn:
 
 
 class Stream(StandIn):
-    def __init__(self, call: Call, stream: Iterator[Any]) -> None:
+    def __init__(self, call: AssistantCall, stream: Iterator[Any]) -> None:
         super().__init__(call, stream)
         self._pieces = _recorded(call, stream)
 
@@ -97,7 +97,7 @@ class Stream(StandIn):
 
 
 class AsyncStream(StandIn):
-    def __init__(self, call: Call, stream: AsyncIterator[Any]) -> None:
+    def __init__(self, call: AssistantCall, stream: AsyncIterator[Any]) -> None:
         super().__init__(call, stream)
         self._pieces = _recorded_async(call, stream)
 
@@ -152,7 +152,7 @@ class StreamManager(StandIn):
         return await self._wrapped.__aexit__(*error)
 
 
-def stand_in(call: Call, result: Any) -> StandIn | None:
+def stand_in(call: AssistantCall, result: Any) -> StandIn | None:
     """None for a result that is already whole."""
     if isinstance(result, Iterator):
         return Stream(call, result)

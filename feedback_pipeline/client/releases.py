@@ -99,8 +99,8 @@ class Releases:
         A `base_prompt` that was built around the release's own is kept.
         """
         release = self._release(assignment)
-        own = release.system_prompt if release else None
-        prompt = own if own and own not in (base_prompt or "") else base_prompt
+        released = release.system_prompt if release else None
+        prompt = released if released and released not in (base_prompt or "") else base_prompt
         rules, is_complete = self._rules(request, release)
         text = with_rules(prompt, [rule.text for rule in rules])
         return Injection(text, tuple(rule.rule_id for rule in rules), prompt, is_complete)

@@ -6,7 +6,7 @@ import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
-from feedback_pipeline.client.calls import Call
+from feedback_pipeline.client.calls import AssistantCall
 from feedback_pipeline.client.sender import encoded
 from feedback_pipeline.client.transcript import part, with_system_prompt
 
@@ -19,7 +19,7 @@ class _Seen(NamedTuple):
     message_id: str
     turns: bytes | None = None
     """As JSON, up to and with its reply. None if some are unknown."""
-    waiting: Call | None = None
+    waiting: AssistantCall | None = None
 
 
 def link_in(source: Any) -> str | None:
@@ -52,7 +52,7 @@ class Responses:
             while self._bytes > MAX_BYTES:
                 self._forget(next(iter(self._seen)))
 
-    def follow(self, call: Call, source: Any) -> None:
+    def follow(self, call: AssistantCall, source: Any) -> None:
         """A call that goes on from earlier turns gets them in its context, or else has no context."""
         if call.link or not (link := link_in(source)):
             return
@@ -62,7 +62,7 @@ class Responses:
         call.turns = [*json.loads(seen.turns), *(call.turns or ())] if seen and seen.turns else None
         call.event["context"] = call.turns and with_system_prompt(call.turns, call.instructions)
 
-    def settle(self, call: Call, is_whole: bool) -> bool:
+    def settle(self, call: AssistantCall, is_whole: bool) -> bool:
         """Take note of a call that has ended. False if there is nothing to log: no reply yet, or no new one."""
         transcript = call.transcript
         if transcript.new_conversation:

@@ -117,7 +117,9 @@ class Sender:
             return None
         if status == 413 or (status in (400, 422) and said.startswith('{"detail"')):  # a proxy may limit sizes too
             return said or status_of(status)
-        raise OSError(status_of(status) + ", not its own 202: check the address, and any proxy" * (status < 300))
+        if status < 300:
+            raise OSError(f"{status_of(status)}, not its own 202: check the address, and any proxy")
+        raise OSError(status_of(status))
 
     def _send(self, lines: list[bytes]) -> bool:
         """True once each event is stored, or is set aside as one that never will be."""
@@ -140,8 +142,8 @@ class Sender:
             return
         scratch = folder / f"{time.time_ns()}-{uuid4().hex[:8]}.part"
         try:
-            for own in (self._spool, folder):
-                own.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for needed in (self._spool, folder):
+                needed.mkdir(mode=0o700, parents=True, exist_ok=True)
             if sum(map(_size, _files_in(folder))) > MAX_SPOOL_BYTES:
                 raise OSError("it is full")
             scratch.touch(0o600)

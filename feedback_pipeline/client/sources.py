@@ -33,7 +33,9 @@ def open_url(url: str, token: str | None, body: bytes | None = None, timeout: fl
 
 def status_of(code: int) -> str:
     """For a warning. It leaves out where a redirect leads, since that may repeat a secret address."""
-    return f"HTTP {code}" + ", a redirect: check the address, and any sign-in proxy" * (300 <= code < 400)
+    if 300 <= code < 400:
+        return f"HTTP {code}, a redirect: check the address, and any sign-in proxy"
+    return f"HTTP {code}"
 
 
 def own_folder() -> Path:

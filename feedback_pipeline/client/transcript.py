@@ -50,7 +50,7 @@ def _turns(item: Any) -> list[Any]:
         return [{"role": "assistant", "content": text or None, "tool_calls": list(map(_call_in, calls))}]
     if results:
         outputs = [_tool_turn(part(block, "tool_use_id"), part(block, "content")) for block in results]
-        return outputs + [{"role": "user", "content": text}] * bool(text)
+        return [*outputs, {"role": "user", "content": text}] if text else outputs
     return [item]
 
 
@@ -183,8 +183,8 @@ class Transcript:
         for call in part(message, "tool_calls") or ():
             inner = part(call, "function") or part(call, "custom")
             arguments = part(inner, "arguments") or part(inner, "input")
-            own = _tool_call(part(call, "id"), part(inner, "name"), arguments) if inner else call
-            self._calls[len(self._calls)] = own
+            logged = _tool_call(part(call, "id"), part(inner, "name"), arguments) if inner else call
+            self._calls[len(self._calls)] = logged
 
     def _add_refusal(self, ending: Any) -> None:
         """Anthropic's may have no text but its explanation."""
@@ -229,5 +229,7 @@ class Transcript:
         if (model := part(result, "model")) and isinstance(model, str):
             self._model = {"model": model}
         if usage := part(result, "usage"):
-            given = {name: part(usage, name) for own in _COUNTED.values() for names in own for name in names}
+            given = {
+                name: part(usage, name) for spellings in _COUNTED.values() for names in spellings for name in names
+            }
             self._counts |= {name: value for name, value in given.items() if isinstance(value, int | float)}

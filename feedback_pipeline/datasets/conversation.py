@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any
 
 import polars as pl
@@ -9,9 +10,20 @@ import polars as pl
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import call_of
 
-IMITATED = ("sft", "critique", "off_topic", "anchor")
+
+class SampleKind(StrEnum):
+    SFT = "sft"
+    CRITIQUE = "critique"
+    OFF_TOPIC = "off_topic"
+    ANCHOR = "anchor"
+    PREFERENCE = "preference"
+    UNPAIRED = "unpaired"
+    PROMPT_REWRITE = "prompt_rewrite"
+
+
+IMITATED = (SampleKind.SFT, SampleKind.CRITIQUE, SampleKind.OFF_TOPIC, SampleKind.ANCHOR)
 """The kinds whose `chosen` is a target for SFT."""
-JUDGED = ("sft", "off_topic", "preference", "unpaired", "anchor")
+JUDGED = (SampleKind.SFT, SampleKind.OFF_TOPIC, SampleKind.PREFERENCE, SampleKind.UNPAIRED, SampleKind.ANCHOR)
 """The kinds that a model is judged on. Of one event's samples, the first here is taken."""
 IS_JUDGED = pl.col("kind").is_in(JUDGED) & pl.coalesce("chosen", "chosen_tool_calls").is_not_null()
 MIN_JUDGED = 8

@@ -14,7 +14,7 @@ import yaml
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.chat import Message
-from feedback_pipeline.datasets.conversation import IMITATED, prompt_of, reply_of
+from feedback_pipeline.datasets.conversation import IMITATED, SampleKind, prompt_of, reply_of
 from feedback_pipeline.storage.files import replacing, write_text
 
 Sample = dict[str, Any]
@@ -90,7 +90,7 @@ def _llama_factory(use: str, sample: Sample) -> Line:
     if use == "prompt_rewrite":
         raise Unfit("the format has no prompt_rewrite samples")
     prompt = prompt_of(sample)
-    if sample["kind"] == "critique":
+    if sample["kind"] == SampleKind.CRITIQUE:
         # Unless `mask_history` is set, every assistant turn is trained on, so the rejected reply mustn't be one.
         prompt[-2] = {"role": "user", "content": "\n".join(f"> {line}" for line in prompt[-2]["content"].splitlines())}
     turns: list[dict[str, str]] = []
@@ -120,12 +120,12 @@ FORMATS: dict[str, Callable[[str, Sample], Line]] = {"trl": _trl, "openai": _ope
 
 
 def _dataset_info(files: list[str]) -> dict[str, Any]:
-    own_columns = {"preference": ("chosen", "rejected"), "unpaired": ("kto_tag",)}
+    extra_columns = {"preference": ("chosen", "rejected"), "unpaired": ("kto_tag",)}
     info = {}
     for file in files:
         use = file.partition(".")[0]
         columns = {"messages": "conversations"} | {
-            name: name for name in ("system", "tools", *own_columns.get(use, ()))
+            name: name for name in ("system", "tools", *extra_columns.get(use, ()))
         }
         entry = {"file_name": file, "formatting": "sharegpt", "ranking": use == "preference", "columns": columns}
         info[file.removesuffix(".jsonl").replace(".", "_")] = entry
@@ -150,8 +150,8 @@ def _dataset_card(files: list[str]) -> str:
         "prompt_rewrite": dict.fromkeys(("target", "old", "feedback", "new"), text),
     }
     configs, infos = [], []
-    for use, own in groupby(files, lambda file: file.partition(".")[0]):
-        configs.append({"config_name": use, "data_files": [{"split": f.split(".")[1], "path": f} for f in own]})
+    for use, its_files in groupby(files, lambda file: file.partition(".")[0]):
+        configs.append({"config_name": use, "data_files": [{"split": f.split(".")[1], "path": f} for f in its_files]})
         infos.append({"config_name": use, "features": [{"name": name, **kind} for name, kind in columns[use].items()]})
     header = yaml.safe_dump(json.loads(json.dumps({"configs": configs, "dataset_info": infos})), sort_keys=False)
     return f"---\n{header}---\nLoad these with `datasets.load_dataset(FOLDER, USE)`, where USE is such as sft.\n"

@@ -63,8 +63,10 @@ def seen_in(training: pl.DataFrame, held_out: pl.DataFrame) -> pl.Series:
     index = _bands(known).filter(pl.col("band").is_in(wanted["band"].implode()))
     index = index.filter(pl.int_range(pl.len()).over("band") < _MAX_PER_BAND)
     candidates = wanted.join(index, on="band").group_by("position").agg(pl.col("position_right").unique())
-    rows, own_rows = known.rows(), others.rows()
-    near = [own for own, like in candidates.iter_rows() if any(_near(own_rows[own], rows[i]) for i in like)]
+    rows, other_rows = known.rows(), others.rows()
+    near = [
+        position for position, like in candidates.iter_rows() if any(_near(other_rows[position], rows[i]) for i in like)
+    ]
     seen = pl.concat([known, others[near]]).with_columns(is_seen=True)
     return asked.join(seen, on=known.columns, how="left", maintain_order="left")["is_seen"].fill_null(False)
 

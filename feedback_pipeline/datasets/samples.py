@@ -12,8 +12,10 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.contract.tools import calls_of, tools_of
 from feedback_pipeline.datasets import tool_calls
+from feedback_pipeline.datasets.conversation import SampleKind
 from feedback_pipeline.edits.changes import Change, as_seen
 from feedback_pipeline.edits.entities import entities
+from feedback_pipeline.edits.kinds import Signal, SourceVerdict
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.schemas import SPLITS
@@ -53,7 +55,11 @@ def build(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _outdated_lines(changes: list[Change]) -> dict[str, Change]:
     """By what they say, the lines of the sources that the team agrees are out of date."""
-    agreed = (change for change in changes if change["source_verdict"] == "outdated" and change["source_should_say"])
+    agreed = (
+        change
+        for change in changes
+        if change["source_verdict"] == SourceVerdict.OUTDATED and change["source_should_say"]
+    )
     return {str(change["source_says"]): change for change in agreed}
 
 
@@ -64,17 +70,18 @@ def _prompt_fixes(rows: pl.DataFrame) -> list[Row]:
     for row in rows.filter(is_against).iter_rows(named=True):
         prompt = chat.system_prompt_of(chat.messages_of(row["context"]))
         for says, change in _outdated_lines(row["changes"]).items():
-            fixes[prompt, says] += [(row, change)] * (change["source"] == "system_prompt" and says in prompt)
+            if change["source"] == "system_prompt" and says in prompt:
+                fixes[prompt, says].append((row, change))
     made = []
-    for (prompt, says), own in (pair for pair in fixes.items() if pair[1]):
-        row, change = own[-1]
+    for (prompt, says), corrections in fixes.items():
+        row, change = corrections[-1]
         last = row | {
             "suggested_prompt": prompt.replace(says, str(change["source_should_say"])),
             "target_prompt_type": None,
         }
         sample = _from_prompt_rewrite(last | {"retrieval_gap": False}, chat.messages_of(last["context"]))
         ids = {"sample_id": digest(sample["sample_id"], says, length=20)}
-        made.append(sample | ids | {"event_ids": [row["event_id"] for row, _ in own]})
+        made.append(sample | ids | {"event_ids": [row["event_id"] for row, _ in corrections]})
     return made
 
 
@@ -101,8 +108,8 @@ def _with_names(prompt: list[chat.Message], target: str) -> list[chat.Message]:
     return chat.with_passages(prompt, [f"Names: {', '.join(unseen)}"])
 
 
-def _sample(row: Row, kind: str, prompt: list[chat.Message], **parts: Any) -> Row:
-    if kind != "prompt_rewrite":
+def _sample(row: Row, kind: SampleKind, prompt: list[chat.Message], **parts: Any) -> Row:
+    if kind != SampleKind.PROMPT_REWRITE:
         prompt = _with_names(prompt, parts.get("chosen") or "")
     sample = {name: row[name] for name in _COPIED} | {
         "sample_id": digest(kind, row["content_hash"], length=20),
@@ -110,7 +117,7 @@ def _sample(row: Row, kind: str, prompt: list[chat.Message], **parts: Any) -> Ro
         "kind": kind,
         "prompt": chat.to_json(prompt),
         "tools": chat.to_json(tools_of(row["tools"])) if row["tools"] else None,
-        "entity_fix": row["signal"] == "hard_error" and bool(row["entity_changes"]),
+        "entity_fix": row["signal"] == Signal.HARD_ERROR and bool(row["entity_changes"]),
         "retrieval_gap": row["retrieval_gap"],
     }
     sample |= parts
@@ -118,7 +125,7 @@ def _sample(row: Row, kind: str, prompt: list[chat.Message], **parts: Any) -> Ro
 
 
 def _fault(sample: Row, prompt: list[chat.Message]) -> str | None:
-    if not any(message["role"] != "system" for message in prompt) and sample["kind"] != "prompt_rewrite":
+    if not any(message["role"] != "system" for message in prompt) and sample["kind"] != SampleKind.PROMPT_REWRITE:
         return "no_context"
     if any(message["role"] == "user" and not chat.text_of(message).strip() for message in prompt):
         return "no_context"
@@ -142,11 +149,11 @@ def _samples(row: Row, good_replies: dict[tuple[str, str], list[tuple[str, str]]
     if row["signal"]:
         yield from _from_edit(row, _with_sources_corrected(prompt, row["changes"]))
     elif kind == "text_correction" and row["changes"]:
-        yield _sample(row, "sft", prompt, rejected=original, drop_reason="case")
+        yield _sample(row, SampleKind.SFT, prompt, rejected=original, drop_reason="case")
     elif kind == "accepted":
-        yield _sample(row, "anchor", prompt, chosen=original)
+        yield _sample(row, SampleKind.ANCHOR, prompt, chosen=original)
     elif kind == "exemplar":
-        yield _sample(row, "sft", prompt, chosen=original if edited is None else edited)
+        yield _sample(row, SampleKind.SFT, prompt, chosen=original if edited is None else edited)
     elif kind == "tool_correction":
         yield from _from_tool_correction(row, prompt)
     elif kind == "prompt_rewrite":
@@ -156,16 +163,23 @@ def _samples(row: Row, good_replies: dict[tuple[str, str], list[tuple[str, str]]
         chosen, rejected = reversed(sides) if row["preferred"] == "alternative" else sides
         reason = "no_preference" if row["preferred"] == "tie" or chosen == rejected else None
         reason = "missing_original" if original is None else reason
-        yield _sample(row, "preference", prompt, chosen=chosen, rejected=rejected, drop_reason=reason)
+        yield _sample(row, SampleKind.PREFERENCE, prompt, chosen=chosen, rejected=rejected, drop_reason=reason)
     elif (row["reward"] or 0) >= 0:
-        yield _sample(row, "unpaired", prompt, chosen=original, drop_reason=None if row["reward"] else "no_preference")
+        yield _sample(
+            row, SampleKind.UNPAIRED, prompt, chosen=original, drop_reason=None if row["reward"] else "no_preference"
+        )
     else:
-        yield _sample(row, "unpaired", prompt, rejected=original)
+        yield _sample(row, SampleKind.UNPAIRED, prompt, rejected=original)
         better = [good for good in good_replies.get((row["agent_id"], row["request_key"]), []) if good[0] != original]
         if better and original is not None:
             text, event_id = better[0]
             yield _sample(
-                row, "preference", prompt, chosen=text, rejected=original, event_ids=[row["event_id"], event_id]
+                row,
+                SampleKind.PREFERENCE,
+                prompt,
+                chosen=text,
+                rejected=original,
+                event_ids=[row["event_id"], event_id],
             )
 
 
@@ -201,17 +215,19 @@ def _with_sources_corrected(prompt: list[chat.Message], changes: list[Change]) -
 def _from_edit(row: Row, prompt: list[chat.Message]) -> Iterator[Row]:
     pair = {"chosen": row["target"], "rejected": row["original"]}
     if row["target"] == row["original"]:  # a reviewer's label, on an edit with nothing of the team's
-        yield _sample(row, "sft", prompt, **pair, drop_reason="no_change")
+        yield _sample(row, SampleKind.SFT, prompt, **pair, drop_reason="no_change")
         return
     if row["off_topic"]:
-        yield _sample(row, "off_topic", prompt, **pair, drop_reason="retrieval_gap" if row["retrieval_gap"] else None)
+        yield _sample(
+            row, SampleKind.OFF_TOPIC, prompt, **pair, drop_reason="retrieval_gap" if row["retrieval_gap"] else None
+        )
     elif row["retrieval_gap"]:
         # Preferring the fix would teach the invention as surely as imitating it, so only the blame is kept.
-        yield _sample(row, "sft", prompt, **pair, drop_reason="retrieval_gap")
-        yield _sample(row, "unpaired", prompt, rejected=row["original"])
+        yield _sample(row, SampleKind.SFT, prompt, **pair, drop_reason="retrieval_gap")
+        yield _sample(row, SampleKind.UNPAIRED, prompt, rejected=row["original"])
     else:
-        yield _sample(row, "sft", prompt, **pair)
-        yield _sample(row, "preference", prompt, **pair)
+        yield _sample(row, SampleKind.SFT, prompt, **pair)
+        yield _sample(row, SampleKind.PREFERENCE, prompt, **pair)
     if row["comment"]:
         turns = [{"role": "assistant", "content": row["original"]}, {"role": "user", "content": row["comment"]}]
         said = row["comment"].lower()
@@ -221,7 +237,7 @@ def _from_edit(row: Row, prompt: list[chat.Message]) -> Iterator[Row]:
             "retrieval_gap": invents,
             "drop_reason": "retrieval_gap" if invents else None,
         }
-        yield _sample(row, "critique", prompt + turns, **pair, **parts)
+        yield _sample(row, SampleKind.CRITIQUE, prompt + turns, **pair, **parts)
 
 
 def _from_tool_correction(row: Row, prompt: list[chat.Message]) -> Iterator[Row]:
@@ -238,12 +254,12 @@ def _from_tool_correction(row: Row, prompt: list[chat.Message]) -> Iterator[Row]
     }
     prompt = _before_calls(prompt, row)
     if not parts["drop_reason"] and tool_calls.invents(corrected, chat.to_json([prompt, row["tools"]])):
-        yield _sample(row, "sft", prompt, **parts | {"drop_reason": "retrieval_gap", "retrieval_gap": True})
-        yield _sample(row, "unpaired", prompt, **parts | {"chosen_tool_calls": None, "retrieval_gap": True})
+        yield _sample(row, SampleKind.SFT, prompt, **parts | {"drop_reason": "retrieval_gap", "retrieval_gap": True})
+        yield _sample(row, SampleKind.UNPAIRED, prompt, **parts | {"chosen_tool_calls": None, "retrieval_gap": True})
         return
-    yield _sample(row, "sft", prompt, **parts)
+    yield _sample(row, SampleKind.SFT, prompt, **parts)
     if original or row["original"]:
-        yield _sample(row, "preference", prompt, **parts)
+        yield _sample(row, SampleKind.PREFERENCE, prompt, **parts)
 
 
 def _before_calls(prompt: list[chat.Message], row: Row) -> list[chat.Message]:
@@ -265,4 +281,4 @@ def _from_prompt_rewrite(row: Row, prompt: list[chat.Message]) -> Row:
         "tool_instruction": "\n".join(str(tool["function"].get("description", "")) for tool in tools_of(row["tools"])),
     }[target]
     parts = {"chosen": row["suggested_prompt"], "rejected": old or None, "comment": row["comment"]}
-    return _sample(row, "prompt_rewrite", prompt, target_prompt_type=target, **parts)
+    return _sample(row, SampleKind.PROMPT_REWRITE, prompt, target_prompt_type=target, **parts)

@@ -1,7 +1,7 @@
 """Splitting by time: the end of the week is held out, and everything earlier in the window trains."""
 
+from dataclasses import dataclass
 from datetime import date, datetime
-from typing import NamedTuple
 
 import polars as pl
 
@@ -29,7 +29,8 @@ _TEXT = (
 )
 
 
-class Split(NamedTuple):
+@dataclass(frozen=True)
+class Split:
     samples: pl.DataFrame
     """Kept or set aside."""
     sources: pl.Series
@@ -79,14 +80,13 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict
     held_out = usable(settled).filter(_since(validation_start))
     replaced = settled.filter(drop_reason="superseded")["content_hash"]
     settled = settled.filter(_since(validation_start))
-    # Training is settled again without the held-out events, so that none of them moves a label or a
-    # weight. An outcome that one of them replaced is left out all the same.
-    training = cross_row.apply_cross_row_rules(light.filter(~_since(validation_start)), labelled, settings).filter(
-        ~_among(replaced)
-    )
+    # The rules are applied to training again without the held-out events, so that none of them moves a label
+    # or a weight. An outcome that one of them replaced is left out all the same.
+    training = cross_row.apply_cross_row_rules(light.filter(~_since(validation_start)), labelled, settings)
+    training = training.filter(~_among(replaced))
     feedback = usable(training)
     # An edit makes two samples. With some to spare for those that are set aside, this many fill the cap.
-    to_come = (1 + pl.col("signal").is_not_null()).cum_sum(reverse=True)
+    to_come = pl.when(pl.col("signal").is_null()).then(1).otherwise(2).cum_sum(reverse=True)
     taught = feedback.filter(to_come <= limits.max_train_samples * 9 // 8 + 2)
     parts = {
         "train": taught,

@@ -32,7 +32,8 @@ class SplitCounts(Summary):
     events_beyond_cap: int
 
     def lines(self) -> Iterator[str]:
-        yield (listed(self.by_split) or "no samples") + f"; set aside: {listed(self.set_aside)}" * bool(self.set_aside)
+        kept = listed(self.by_split) or "no samples"
+        yield f"{kept}; set aside: {listed(self.set_aside)}" if self.set_aside else kept
 
 
 class Versions(Summary):
@@ -56,9 +57,8 @@ def too_small(kept: pl.DataFrame, settings: Datasets) -> Iterator[str]:
         yield f"too few replies to train on: {trained.height}, of {settings.min_train_samples} needed"
     judged = kept.filter(pl.col("split") != "train", IS_JUDGED).unique("reply_id", maintain_order=True)
     replies, needed = value_counts(judged, "split"), settings.min_held_out
-    if thin := [
-        f"{replies.get(name, 0)} in {name}" for name in ("validation", "test") if replies.get(name, 0) < needed
-    ]:
+    thin = [f"{replies.get(name, 0)} in {name}" for name in ("validation", "test") if replies.get(name, 0) < needed]
+    if thin:
         yield f"too few replies to judge a model: {' and '.join(thin)}, of {needed} needed"
         return
     held_out = value_counts(judged, "language")
@@ -94,11 +94,13 @@ def version_week(
     rows: pl.DataFrame, made: ByAgent[SplitCounts], publish: Callable[[str, pl.DataFrame], str], masker: Masker
 ) -> Result:
     """Publish the stored splits, having checked them again: this step can be launched on its own."""
-    count = sum(sum(own.by_split.values()) + sum(own.set_aside.values()) for own in made.agents.values())
+    count = sum(sum(counts.by_split.values()) + sum(counts.set_aside.values()) for counts in made.agents.values())
     conserved = Check("rows_conserved", rows.height == count, f"{count:,} samples made; {rows.height:,} stored")
     for check in (check for check in _checks(rows, conserved, masker) if not check.passed):
         raise UserError(f"The stored samples fail {check.name}: {check.detail}. Materialise `splits` again.")
-    published = {agent: publish(agent, own) for (agent,), own in _kept(rows).group_by("agent_id", maintain_order=True)}
+    published = {
+        agent: publish(agent, samples) for (agent,), samples in _kept(rows).group_by("agent_id", maintain_order=True)
+    }
     version = pl.col("agent_id").replace_strict(published, return_dtype=pl.String)
     return Result(Versions(versions=published), {SAMPLES: _kept(rows).with_columns(dataset_version=version)})
 

@@ -65,7 +65,8 @@ def _made_up(kind: str, made: "Faker") -> str:
 def _fill(sample: dict[str, Any]) -> None:
     text = "\n".join(sample[name] or "" for name in TEXT_COLUMNS)
     plain = simplified(text)
-    made = _faker("en_US" if sample["language"] != "zh" else "zh_CN" if plain == text else "zh_TW")
+    chinese = "zh_CN" if plain == text else "zh_TW"
+    made = _faker(chinese if sample["language"] == "zh" else "en_US")
     made.seed_instance(sample["event_id"])
     surnames = {match[1] or match[2] for match in _SURNAME.finditer(plain)}
     values: dict[str, str] = {}
@@ -73,7 +74,7 @@ def _fill(sample: dict[str, Any]) -> None:
         if match[0] not in values:
             kind = "SURNAME" if match[0] in surnames else match[1]
             offers = (_made_up(kind, made) for _ in range(_TRIES))
-            values[match[0]] = next((own for own in offers if own not in values.values()), _made_up(kind, made))
+            values[match[0]] = next((offer for offer in offers if offer not in values.values()), _made_up(kind, made))
     for name in filter(sample.get, TEXT_COLUMNS):
         sample[name] = PLACEHOLDER.sub(lambda match: values[match[0]], sample[name])
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from feedback_pipeline.edits.classifier import Classifier, Matrix, matrix
-from feedback_pipeline.edits.features import Reading
+from feedback_pipeline.edits.features import EditFeatures
 from feedback_pipeline.edits.kinds import CLASSES
 
 COMMON_PARAMS = {"deterministic": True, "force_col_wise": True, "seed": 0, "verbose": -1, "max_bin": 63}
@@ -24,7 +24,7 @@ KINDS_PARAMS = COMMON_PARAMS | {
 _SMALL_TREES = {"num_leaves": 6, "min_data_in_leaf": 5, "min_sum_hessian_in_leaf": 0, "lambda_l2": 1}
 
 
-def adapt(base: Classifier, labels: list[tuple[Reading, str]]) -> Classifier:
+def adapt(base: Classifier, labels: list[tuple[EditFeatures, str]]) -> Classifier:
     """Add a few small trees that correct `base` towards a team's reviewed labels."""
     if len(labels) < 2 * _SMALL_TREES["min_data_in_leaf"]:
         return base

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.special import log_expit, log_softmax, logsumexp, softmax
 
 from feedback_pipeline.edits import facts
-from feedback_pipeline.edits.features import Features, Reading
+from feedback_pipeline.edits.features import EditFeatures, Features
 from feedback_pipeline.edits.kinds import CLASSES
 from feedback_pipeline.edits.lexicon import sentence_vectors
 from feedback_pipeline.edits.roles import Roles
@@ -50,7 +50,7 @@ def raw_scores(trees: "Booster", features: list[Features]) -> Matrix:
     return np.asarray(scores, dtype=np.float64)
 
 
-def script_of(reading: Reading) -> str:
+def script_of(reading: EditFeatures) -> str:
     return "han" if reading.features["han"] else "latin"
 
 
@@ -91,7 +91,7 @@ class Classifier:
         """It goes to a worker with every batch, so each side converts the trees only once."""
         return _assembled, (self._stored,)
 
-    def _fact_odds(self, readings: list[Reading], post_edits: Mapping[int, float]) -> Matrix:
+    def _fact_odds(self, readings: list[EditFeatures], post_edits: Mapping[int, float]) -> Matrix:
         odds = np.zeros(len(readings))
         for script, trees in self.facts.items():
             in_script = [n for n, reading in enumerate(readings) if script_of(reading) == script]
@@ -106,7 +106,7 @@ class Classifier:
                 odds[n] = 8 * (severity - 0.5)
         return odds
 
-    def scores(self, readings: list[Reading], post_edits: Mapping[int, float] | None = None) -> Matrix:
+    def scores(self, readings: list[EditFeatures], post_edits: Mapping[int, float] | None = None) -> Matrix:
         """Log-odds for each of `CLASSES`. `post_edits` are the places of changes to translations, with severities."""
         features = [reading.features for reading in readings]
         scores = raw_scores(self.kinds, features) / self.temperature
@@ -126,7 +126,7 @@ class Classifier:
         return scores + raw_scores(self.corrections, features) if self.corrections else scores
 
     def probabilities(
-        self, readings: list[Reading], comments: Sequence[str | None], post_edits: Mapping[int, float]
+        self, readings: list[EditFeatures], comments: Sequence[str | None], post_edits: Mapping[int, float]
     ) -> tuple[Matrix, list[bool]]:
         """For each change, the probability of each of `CLASSES`, and whether its comment was read."""
         scores = self.scores(readings, post_edits)
@@ -137,7 +137,7 @@ class Classifier:
             )
         return np.asarray(softmax(scores, axis=1)), [n in read for n in range(len(readings))]
 
-    def severities(self, readings: list[Reading]) -> Matrix:
+    def severities(self, readings: list[EditFeatures]) -> Matrix:
         of_words = np.array([reading.direction @ self.direction_weights for reading in readings])
         return np.asarray(raw_scores(self.severity, [reading.features for reading in readings]) + of_words).clip(0, 1)
 

@@ -12,7 +12,7 @@ import rjieba
 from scipy.special import log_softmax
 
 from feedback_pipeline.edits.diff import Diff
-from feedback_pipeline.edits.features import Features, Reading
+from feedback_pipeline.edits.features import EditFeatures, Features
 from feedback_pipeline.edits.lexicon import sentence_vectors
 from feedback_pipeline.encoders.pinned import ENTAILMENT_MODEL
 from feedback_pipeline.encoders.running import cross_encoder
@@ -65,7 +65,7 @@ def _word_classes(change: Diff, is_han: bool) -> Features:
     return features
 
 
-def evidence(reading: Reading) -> Features:
+def evidence(reading: EditFeatures) -> Features:
     """Everything in `DIRECTIONS`, with `UNREAD` for what takes an encoder."""
     f = reading.features
     derived: Features = {
@@ -113,7 +113,7 @@ def _likeness(old: str, new: str) -> float:
     return round(float(before @ after), 3)
 
 
-def close_reading(reading: Reading) -> Features:
+def close_reading(reading: EditFeatures) -> Features:
     """What an encoder makes of the change, for a few milliseconds. The entailment model knows only English."""
     change, f = reading.diff, reading.features
     if not (change.original and change.edited and change.spans) or f["removed_words"] + f["added_words"] > _MAX_WORDS:

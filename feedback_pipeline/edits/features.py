@@ -34,7 +34,7 @@ _COMMON = -10.0  # the log-probability above which a word is mostly grammar
 
 
 @dataclass(frozen=True)
-class Reading:
+class EditFeatures:
     """One edit, measured."""
 
     diff: Diff
@@ -62,7 +62,7 @@ class _Pieces(NamedTuple):
         return cls(old, new, removed, added)
 
 
-def read_edit(original: str, edited: str, context: Context) -> Reading:
+def read_edit(original: str, edited: str, context: Context) -> EditFeatures:
     """All of a reply's changes at once."""
     said, written = changed_sentences(original, edited)
     rest = "" if said and written else original if written else edited
@@ -72,7 +72,7 @@ def read_edit(original: str, edited: str, context: Context) -> Reading:
 
 
 @lru_cache(maxsize=16)  # an edit with one change is read as that change, and as a whole
-def read_sentences(said: str, written: str, rest: str, context: Context) -> Reading:
+def read_sentences(said: str, written: str, rest: str, context: Context) -> EditFeatures:
     """A sentence that came or went whole is compared with the `rest` of the reply."""
     old, new = said[:_MAX_CHARS], written[:_MAX_CHARS]
     local = diff(old, new)
@@ -86,7 +86,7 @@ def read_sentences(said: str, written: str, rest: str, context: Context) -> Read
         | _meaning(local, pieces, vectors, context, rest)
     )
     sides = [rows.sum(axis=0) / math.sqrt(len(rows) + 1) for rows in vectors[2:]]
-    return Reading(local, written, lost, gained, features, np.concatenate(sides))
+    return EditFeatures(local, written, lost, gained, features, np.concatenate(sides))
 
 
 def _joined(tokens: list[str]) -> str:

@@ -8,7 +8,7 @@ from feedback_pipeline.edits.changes import Change, applied, labelled
 from feedback_pipeline.edits.classifier import Matrix
 from feedback_pipeline.edits.context import Context, SourceKind
 from feedback_pipeline.edits.entities import EntityKind, entity_changes, figures
-from feedback_pipeline.edits.features import Reading, read_sentences
+from feedback_pipeline.edits.features import EditFeatures, read_sentences
 from feedback_pipeline.edits.kinds import CLASSES, SIGNALS, ChangeKind, LabelledBy, Shape, Signal, SourceVerdict
 
 # Calling a change noise throws it away, so that takes twice the evidence. Most of the additions that the model
@@ -46,7 +46,7 @@ class IsolatedChange:
         return sources.contradicted_line(self.change, self.said, self.written, self.context)
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> EditFeatures:
         """A source that backs the reply may be the very thing that is wrong, so then the context is no evidence."""
         context = Context(self.context.request, self.context.request) if self.contradiction else self.context
         rest = self.original[: self.change["sentence_start"]] + self.original[self.change["sentence_end"] :]

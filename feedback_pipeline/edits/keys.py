@@ -10,7 +10,7 @@ from feedback_pipeline.contract.event import Event
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.context import read_context
 from feedback_pipeline.edits.entities import entities
-from feedback_pipeline.edits.features import Reading
+from feedback_pipeline.edits.features import EditFeatures
 from feedback_pipeline.edits.kinds import Owner, Signal
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.text.numerals import NUMERAL
@@ -71,7 +71,7 @@ def _point_keys(original: str, fixes: list[Change], request: str) -> dict[str, s
     return {"question_key": digest(request, holed), "answer_key": digest(answer)}
 
 
-def edit_keys(whole: Reading, original: str, changes: list[Change], request: str) -> dict[str, Any]:
+def edit_keys(whole: EditFeatures, original: str, changes: list[Change], request: str) -> dict[str, Any]:
     """From the team's changes alone, which `whole` has read."""
     team = [change for change in changes if change["owner"] == Owner.TEAM]
     removed = (change["removed"].lower() for change in team)

@@ -11,7 +11,7 @@ from feedback_pipeline.edits.context import Context, SourceKind, read_context
 from feedback_pipeline.edits.cutting.sending import is_truncated
 from feedback_pipeline.edits.cutting.split import changes_of
 from feedback_pipeline.edits.diff import Diff, diff
-from feedback_pipeline.edits.features import Reading, read_edit
+from feedback_pipeline.edits.features import EditFeatures, read_edit
 from feedback_pipeline.edits.interpret import IsolatedChange, classified, with_new_values, with_source
 from feedback_pipeline.edits.kinds import ChangeKind, LabelledBy, Owner, Shape, Signal
 from feedback_pipeline.edits.support import as_the_cases, has_customer, with_case_owners
@@ -36,7 +36,7 @@ class _Edit:
     changes: list[Change]
     screened: Label
     team_changes: list[IsolatedChange]
-    whole: Reading | None
+    whole: EditFeatures | None
     """Features of all team changes applied together."""
     severity: float = 0.0
 
@@ -116,7 +116,7 @@ def _relabel(edit: _Edit, kind: ChangeKind, why: str, keep: tuple[Shape, ...] = 
             edit.changes[number] = labelled(change, kind, LabelledBy.RULE, why=why)
 
 
-def _check(edit: _Edit, whole: Reading) -> None:
+def _check(edit: _Edit, whole: EditFeatures) -> None:
     """Relabels the team's changes by how the edit was screened, and checks each against the sources."""
     dropped, off_topic, is_cut = (edit.screened[name] for name in ("screen_reason", "off_topic", "is_cut"))
     if dropped:

@@ -56,7 +56,8 @@ def name_of(marks: set[Mark]) -> str:
 
 def _theirs(home: Home, events: pl.LazyFrame, marks: set[Mark]) -> tuple[pl.DataFrame, list[str]]:
     """The replies to them, and the hashes to erase. The review pages copy a reply into a reviewer's event."""
-    hashes, replies = forgotten.theirs(home.events, events, marks)
+    found = forgotten.theirs(home.events, events, marks)
+    hashes, replies = found.hashes, found.replies
     copies = events.filter(pl.col("extra").str.json_path_match("$.reviewed_event").is_in(hashes))
     return replies, [*hashes, *_distinct(copies, "content_hash")]
 

@@ -13,16 +13,18 @@ Row = dict[str, Any]
 
 
 def _shape(row: Row) -> str | None:
-    own = {column: value for name, value in row.items() if (column := contract_name(name))}
-    draft, stated = own.get("original"), fields.word(own.pop("feedback_type", ""))
+    event = {column: value for name, value in row.items() if (column := contract_name(name))}
+    draft, stated = event.get("original"), fields.word(event.pop("feedback_type", ""))
     if stated == FeedbackType.SHOWN:
-        return "draft" if draft else None if "original_tool_calls" in own else "no draft"
+        if draft:
+            return "draft"
+        return None if "original_tool_calls" in event else "no draft"
     if stated:
         return None
-    if (kind := feedback_type_of(own)) == FeedbackType.SHOWN and draft:
+    if (kind := feedback_type_of(event)) == FeedbackType.SHOWN and draft:
         return "nothing sent"
     if kind == FeedbackType.SHOWN:
-        return "no text" if "session_id" in own and own.keys().isdisjoint(("message_id", "context")) else None
+        return "no text" if "session_id" in event and event.keys().isdisjoint(("message_id", "context")) else None
     return {FeedbackType.ACCEPTED: "repeated", FeedbackType.SENT: "message"}.get(kind, "pair" if draft else None)
 
 

@@ -43,7 +43,8 @@ def parse(body: bytes) -> Any:
     try:
         value = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
-        limit = f"; an event can nest {MAX_NESTING} levels" * ("depth" in error.msg or "recursion" in error.msg)
+        is_too_deep = "depth" in error.msg or "recursion" in error.msg
+        limit = f"; an event can nest {MAX_NESTING} levels" if is_too_deep else ""
         raise BadBody(f"The body isn't JSON in UTF-8: {error.msg}{limit}.") from None
     if body.count(b",") >= MAX_KEYS:
         for event in rows_of(value):

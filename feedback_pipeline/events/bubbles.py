@@ -17,8 +17,8 @@ _EDGE_CHARS = 12  # of a message, to find its place in the draft
 
 def drafted_share(text: str, draft: str) -> float:
     """The share of the text's telling words that the draft has."""
-    own = subjects(text)
-    return len(own & subjects(draft)) / max(len(own), 1)
+    words = subjects(text)
+    return len(words & subjects(draft)) / max(len(words), 1)
 
 
 def likeness(one: str, other: str) -> float:

@@ -37,7 +37,7 @@ class Turn(TypedDict):
     tool_calls: NotRequired[list[dict[str, Any]]]
 
 
-class Context(NamedTuple):
+class LoggedContext(NamedTuple):
     turns: str | None
     """As JSON text."""
     as_logged: str | None = None
@@ -50,12 +50,12 @@ class Reread(str):
     as_logged: str
 
 
-class Reply(NamedTuple):
+class LoggedReply(NamedTuple):
     text: str
     calls: list[Call]
     before: list[Turn]
     """What led up to it, where an agent's output holds its steps too."""
-    as_logged: "Reply | None" = None
+    as_logged: "LoggedReply | None" = None
     """With the commentary that it had, as an earlier release read it."""
 
 
@@ -316,31 +316,33 @@ def goes_on(call: Any) -> bool:
     """Whether a request or a response of the Responses API follows turns that only the provider has."""
     if not isinstance(call, dict):
         return False
-    own = fields_of(call)
-    conversation = named.get("id") if isinstance(named := own.get("conversation"), dict) else named
-    return bool(own.get("previous_response_id")) or (isinstance(conversation, str) and conversation.startswith("conv_"))
+    given = fields_of(call)
+    conversation = named.get("id") if isinstance(named := given.get("conversation"), dict) else named
+    return bool(given.get("previous_response_id")) or (
+        isinstance(conversation, str) and conversation.startswith("conv_")
+    )
 
 
-def read_context(value: Any) -> Context:
+def read_context(value: Any) -> LoggedContext:
     """A `context` cell. Plain text is one turn of the user's. The end of a conversation alone is no context."""
-    if isinstance(value, Context):
+    if isinstance(value, LoggedContext):
         return value
     context = _read_context(value, decoded := fields.decoded(value))
-    return Context(None, context.as_logged or context.turns) if goes_on(decoded) else context
+    return LoggedContext(None, context.as_logged or context.turns) if goes_on(decoded) else context
 
 
-def _read_context(value: Any, decoded: Any) -> Context:
+def _read_context(value: Any, decoded: Any) -> LoggedContext:
     if (logged := _as_logged(decoded)) and isinstance(decoded, list) and _are_plain(logged):
-        return Context(fields.json_text(logged))
+        return LoggedContext(fields.json_text(logged))
     messages = messages_in(decoded)
     if messages is None and isinstance(value, list):
         messages = value  # so that its first strange item is named
     if messages is not None:
         turns = turns_of(messages)
-        return Context(fields.json_text(turns) if turns else None, fields.json_text(logged) if logged else None)
+        return LoggedContext(fields.json_text(turns) if turns else None, fields.json_text(logged) if logged else None)
     if isinstance(decoded, str) and _LIKE_MESSAGES.match(decoded):
         raise BadRow("starts like a list of messages but isn't valid JSON")
-    return Context(f'[{{"role": "user", "content": {fields.json_text(fields.text(value))}}}]')
+    return LoggedContext(f'[{{"role": "user", "content": {fields.json_text(fields.text(value))}}}]')
 
 
 def plain_messages(messages: list[chat.Message]) -> list[chat.Message]:
@@ -375,7 +377,7 @@ def _output_messages(value: Any) -> list[Any] | None:
     )
 
 
-def reply_in(value: Any) -> Reply | None:
+def reply_in(value: Any) -> LoggedReply | None:
     """The reply inside a provider's response or an assistant's message. None for text, and for other JSON."""
     if isinstance(value, str) and not (value.lstrip()[:1] in ("[", "{") and _LIKE_A_REPLY.search(value)):
         return None
@@ -388,10 +390,10 @@ def reply_in(value: Any) -> Reply | None:
     return final._replace(text=text, as_logged=whole)
 
 
-def _last_reply(messages: list[Any]) -> Reply | None:
+def _last_reply(messages: list[Any]) -> LoggedReply | None:
     turns = turns_of(messages)
     if not turns or turns[-1]["role"] != "assistant":
         return None
-    return Reply(
+    return LoggedReply(
         turns[-1].get("content", ""), [call_of(call) for call in turns[-1].get("tool_calls") or []], turns[:-1]
     )

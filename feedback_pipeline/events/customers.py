@@ -98,7 +98,9 @@ def marks_of(key: bytes, kind: str, given: str, regions: Sequence[str]) -> set[M
         return {_mark(key, kind, form) for form in forms}
     if kind == "email" and not re.fullmatch(ADDRESS, _plain(value)):
         raise UserError("--email needs one whole e-mail address.")
-    return {_mark(key, kind, *[fields.word(name)] * (kind == "column"), _plain(value))}
+    if kind == "column":
+        return {_mark(key, kind, fields.word(name), _plain(value))}
+    return {_mark(key, kind, _plain(value))}
 
 
 def _column_marks(key: bytes, extra: str, kinds: set[str]) -> Iterator[Mark]:
@@ -153,8 +155,8 @@ def marked(events: pl.LazyFrame, key: bytes, marks: set[Mark]) -> set[str]:
     ]
     return {
         found
-        for own, values, marks_in in searches
-        if own & kinds
+        for searched_kinds, values, marks_in in searches
+        if searched_kinds & kinds
         for found in _with_any(events, values, marks, marks_in)
     }
 

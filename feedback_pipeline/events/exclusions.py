@@ -54,17 +54,17 @@ def pseudonym_of(log: EventLog, masked: pl.LazyFrame, user: str) -> str:
 
 def of_users(log: EventLog, pseudonyms: set[str]) -> pl.Expr:
     """Their events, with those that name no user and are about their replies."""
-    own = pl.col("user_id").is_in(named(log, _stored(log), "user_id", pseudonyms))
-    replies = _stored(log).filter(own).select(pl.col("message_id").drop_nulls().unique()).collect().to_series()
-    return (own | (pl.col("user_id").is_null() & pl.col("message_id").is_in(replies.implode()))).fill_null(False)
+    is_theirs = pl.col("user_id").is_in(named(log, _stored(log), "user_id", pseudonyms))
+    replies = _stored(log).filter(is_theirs).select(pl.col("message_id").drop_nulls().unique()).collect().to_series()
+    return (is_theirs | (pl.col("user_id").is_null() & pl.col("message_id").is_in(replies.implode()))).fill_null(False)
 
 
 def _of_imports(log: EventLog, import_ids: set[str]) -> pl.Expr:
     """An event that another import has too, such as the corrected file, stays."""
-    own = [_stored(log, f"{import_id}-*").select("content_hash") for import_id in import_ids]
+    stored = [_stored(log, f"{import_id}-*").select("content_hash") for import_id in import_ids]
     files = log.place.parquet_files(log.glob("imports/*.parquet"))
     ledgers = {file.stem: pl.scan_parquet(file, glob=False) for file in files}
-    hashes = pl.concat(own + [rows for name, rows in ledgers.items() if name in import_ids])
+    hashes = pl.concat(stored + [rows for name, rows in ledgers.items() if name in import_ids])
     if others := [rows for name, rows in ledgers.items() if name not in import_ids]:
         hashes = hashes.join(pl.concat(others), on="content_hash", how="anti")
     return pl.col("content_hash").is_in(hashes.collect().to_series().implode())

@@ -1,6 +1,6 @@
 """Which events are a forgotten person's, and keeping them out of the log."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -17,7 +17,8 @@ from feedback_pipeline.weeks import end_of
 _REPLY = ["agent_id", "message_id"]
 
 
-class Theirs(NamedTuple):
+@dataclass(frozen=True)
+class Theirs:
     hashes: set[str]
     """Of their events, and of every event about a reply that they were given."""
     replies: pl.DataFrame
@@ -30,10 +31,10 @@ def theirs(log: EventLog, events: pl.LazyFrame, marks: set[Mark]) -> Theirs:
     names = [*users, *named(log, events, "user_id", users)] if users else []
     is_users = pl.col("user_id").is_in(names).fill_null(False)
     is_customers = pl.col("content_hash").is_in(customers.marked(events, log.pseudonym_key(), marks))
-    own = events.filter(is_users | is_customers)
+    their_events = events.filter(is_users | is_customers)
     first_named = pl.col("agent_id").drop_nulls().first().over("message_id")
     about = (
-        ids.sharing(events, "message_id", own)
+        ids.sharing(events, "message_id", their_events)
         .select("agent_id", *ids.COMPARED, is_users=is_users, is_customers=is_customers)
         .pipe(ids.with_plain_ids)
         .sort("timestamp", "content_hash")
@@ -48,7 +49,7 @@ def theirs(log: EventLog, events: pl.LazyFrame, marks: set[Mark]) -> Theirs:
         ids.STAND_INS
     )
     return Theirs(
-        {*collect_column(own, "content_hash"), *found["content_hash"]},
+        {*collect_column(their_events, "content_hash"), *found["content_hash"]},
         found.filter(~is_shared).select(_REPLY).unique(),
     )
 

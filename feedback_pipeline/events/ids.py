@@ -58,10 +58,12 @@ def _groups(events: pl.LazyFrame, key: list[str], varies: pl.Expr) -> Iterator[l
 
     Another tool's own ids are sound, and a reviewer's event repeats its reply's texts as they were masked.
     """
-    own = events.drop_nulls(key[-1]).filter(
+    doubtful = events.drop_nulls(key[-1]).filter(
         ~pl.col("event_id").str.contains(OF_AN_IMPORTER), pl.col("user_role").ne_missing(REVIEW_ROLE)
     )
-    suspects = own.filter(pl.len().over(key) > 1).filter(varies.over(key)).sort("timestamp", "content_hash").collect()
+    suspects = (
+        doubtful.filter(pl.len().over(key) > 1).filter(varies.over(key)).sort("timestamp", "content_hash").collect()
+    )
     groups: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in suspects.iter_rows(named=True):
         row["request"] = chat.request_of(chat.messages_of(row.pop("context"))).strip() or None

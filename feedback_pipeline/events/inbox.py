@@ -52,8 +52,14 @@ def _troubles(log: EventLog, source: Source, mask: Callable[[str], str]) -> list
         said = f"Rows of {name} were rejected, and are in the `rejected` view: {commonest_rejection(source)}."
         found.append(Trouble("rejected_rows", name, said))
     doubts = [f"{note} ({count:,})" for note, count in source.notes.items() if isinstance(note, Doubt)]
-    doubts += [f"{own.text} ({own.events:,})" for own in findings.of_import(log, done.import_id) if own.is_alarming]
-    return found + [Trouble("suspect_events", name, f"{name}: {' '.join(doubts)}")] * bool(doubts)
+    doubts += [
+        f"{finding.text} ({finding.events:,})"
+        for finding in findings.of_import(log, done.import_id)
+        if finding.is_alarming
+    ]
+    if doubts:
+        found.append(Trouble("suspect_events", name, f"{name}: {' '.join(doubts)}"))
+    return found
 
 
 def _ingest(
@@ -72,7 +78,7 @@ def _ingest(
             for path, stamp in files.items():
                 yield from _ingest(log, {path: stamp}, settings, mask)
             return
-        advice = " To give the inbox options, pass them once to `ingest` with --save." * ("--" in str(error))
+        advice = " To give the inbox options, pass them once to `ingest` with --save." if "--" in str(error) else ""
         yield Trouble("unreadable_file", mask(paths[0].name), f"{error}{advice}")
     log.place.write_text(log.root / "inbox.json", json.dumps(_ledger(log) | files))
 

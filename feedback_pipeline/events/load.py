@@ -170,8 +170,10 @@ def no_usable_row(source: Source) -> UserError:
     reason = commonest_rejection(source)
     timed = next((name for name in source.columns if _LIKE_A_TIMES_NAME.fullmatch(fields.word(name))), None)
     option = f'"{timed}=timestamp"' if timed else "YOURS=timestamp"
-    advice = f" If it has another name, pass --map {option}." * reason.startswith("timestamp is missing")
-    if choice := re.match(r"(\w+) must be one of", reason):
+    advice = ""
+    if reason.startswith("timestamp is missing"):
+        advice = f" If it has another name, pass --map {option}."
+    elif choice := re.match(r"(\w+) must be one of", reason):
         advice = f" If that column is your own, pass --map {choice[1]}={OWN}."
     return UserError(f"{source.name} has no usable row: {reason}.{advice}")
 

@@ -140,9 +140,9 @@ def normalise(
     hashed = event | {n: v.as_logged for n in _REPLIES if isinstance(v := known.get(n), conversations.Reread)}
     hashed |= ({"context": logged} if logged else {}) | ({"rating": -1.0} if event.get("rating") == 0 else {})
     is_identified = any(all(name in event for name in names) for names in IDENTIFYING)
-    own = hashed.pop("extra", None) if is_identified else None
+    unhashed = hashed.pop("extra", None) if is_identified else None
     try:
-        content, _ = orjson.dumps(hashed, option=orjson.OPT_SORT_KEYS), orjson.dumps(own)
+        content, _ = orjson.dumps(hashed, option=orjson.OPT_SORT_KEYS), orjson.dumps(unhashed)
     except orjson.JSONEncodeError:
         raise BadRow("the row holds half of a UTF-16 surrogate pair, which isn't text") from None
     event["content_hash"] = hashlib.sha256(content).hexdigest()[:32]
@@ -154,6 +154,6 @@ def _with_usage(event: dict[str, Any], extra: dict[str, Any], reported: dict[str
     """A value under the contract's own name leaves `extra`. Under another, it is still the team's column too."""
     if not (found := usage.read(reported | extra)):
         return event
-    own = json.loads(event.pop("extra", "{}"))
-    rest = {name: value for name, value in own.items() if name.lower() not in usage.read({name: value})}
+    teams_columns = json.loads(event.pop("extra", "{}"))
+    rest = {name: value for name, value in teams_columns.items() if name.lower() not in usage.read({name: value})}
     return event | found | ({"extra": fields.json_text(rest)} if rest else {})

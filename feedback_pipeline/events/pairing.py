@@ -81,8 +81,8 @@ def _as_one_reply(parts: list[Row], draft: Row, messages: int | None = None) -> 
 
 def _alone(message: Row, agent: str | None) -> Row:
     """A reply of its own, with no draft."""
-    own = {"message_id": None, "reply_suffix": "", "stand_in": message["event_id"]}
-    return own | {"agent_id": message["stated_agent"] or agent}
+    ids = {"message_id": None, "reply_suffix": "", "stand_in": message["event_id"]}
+    return ids | {"agent_id": message["stated_agent"] or agent}
 
 
 def _is_message(row: Row) -> bool:
@@ -98,7 +98,7 @@ def _in_order(rows: list[Row]) -> list[Row]:
             start, end = bisect_left(times, when), bisect_left(times, when + _MINUTE)
             if start < end and fields.word(row["user_role"]) not in CUSTOMER_ROLES:
                 candidates = [*drafts[start:end][:_MAX_DRAFTS], *drafts[max(0, start - 1) : start]]
-                draft = max(candidates, key=lambda own: drafted_share(row["edited"], own["original"]))
+                draft = max(candidates, key=lambda candidate: drafted_share(row["edited"], candidate["original"]))
                 after[row["content_hash"]] = draft if draft["timestamp"] >= when else None
 
     def place(row: Row) -> tuple[Any, ...]:
@@ -236,7 +236,7 @@ def _of_edits(rows: list[Row]) -> Iterator[Placed]:
 def _grouped(events: pl.DataFrame, key: pl.Expr) -> Iterator[list[Row]]:
     """A draft comes before a message of the same time."""
     rows = events.select(*_READ, key=key).sort("key", "timestamp", _IS_SENT, "content_hash").iter_rows(named=True)
-    return (list(own) for _, own in groupby(rows, key=lambda row: row["key"]))
+    return (list(group) for _, group in groupby(rows, key=lambda row: row["key"]))
 
 
 def placed(events: pl.DataFrame, is_shown: pl.Expr, usual_agent: str | None) -> pl.DataFrame:
@@ -251,11 +251,11 @@ def placed(events: pl.DataFrame, is_shown: pl.Expr, usual_agent: str | None) -> 
     tickets = events.with_columns(ticket=ticket).filter(_IS_SENT | is_draft, _IS_SENT.any().over("ticket"))
     ordered = list(map(_in_order, _grouped(tickets, pl.col("ticket"))))
     roles = _editors_roles(ordered)
-    found = [own for rows in ordered for own in _of_ticket(rows, roles, usual_agent)]
+    found = [event for rows in ordered for event in _of_ticket(rows, roles, usual_agent)]
 
     edits = events.with_columns(pl.coalesce("original", pl.col("original").drop_nulls().first().over(reply)))
     edits = edits.filter(_IS_EDIT, pl.col("submitted").ne_missing(False))
     several = edits.filter(~_IS_PRIVATE).filter(pl.len().over(reply) > 1)
-    found += [own for rows in _grouped(several, reply) for own in _of_edits(rows)]
+    found += [event for rows in _grouped(several, reply) for event in _of_edits(rows)]
     found += [_aside(row, row, "not_a_reply") for row in edits.filter(_IS_PRIVATE).iter_rows(named=True)]
     return pl.DataFrame(found, PLACED, orient="row")

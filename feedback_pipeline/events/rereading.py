@@ -40,9 +40,16 @@ def _gist(event: dict[str, Any]) -> tuple[Any, ...]:
     """What both readings of a row share. Another tool's own id says it all."""
     if re.match(ids.OF_AN_IMPORTER, event["event_id"]):
         return event["timestamp"], event["event_id"]
-    own = sorted(pair for pair in json.loads(event["extra"] or "{}").items() if fields.word(pair[0]) not in usage.NAMES)
+    teams_columns = sorted(
+        pair for pair in json.loads(event["extra"] or "{}").items() if fields.word(pair[0]) not in usage.NAMES
+    )
     named = event["event_id"] != event["content_hash"] and event["event_id"]
-    said = [named or None, _request(event["context"]), *(event[name] for name in _COMPARED), *(v for _, v in own)]
+    said = [
+        named or None,
+        _request(event["context"]),
+        *(event[name] for name in _COMPARED),
+        *(v for _, v in teams_columns),
+    ]
     return event["timestamp"], event["rating"], *map(_bare, said)
 
 

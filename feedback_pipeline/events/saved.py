@@ -48,6 +48,6 @@ def read_together(paths: list[Path], settings: Settings, given: Reading = _NONE)
 
 def sources_of(paths: list[Path], settings: Settings, given: Reading = _NONE) -> list[Source]:
     return [
-        _source_of(own, reading_for(own[0], settings, given), settings.timezone, is_saved=not given.map)
-        for own in read_together(paths, settings, given)
+        _source_of(group, reading_for(group[0], settings, given), settings.timezone, is_saved=not given.map)
+        for group in read_together(paths, settings, given)
     ]

@@ -127,7 +127,7 @@ def _csv_cells(lines: Iterable[str], separator: str) -> Cells:
         except StopIteration:
             return
         except csv.Error as error:
-            taken = f", which takes in lines {number} to {reader.line_num}" * (reader.line_num > number)
+            taken = f", which takes in lines {number} to {reader.line_num}" if reader.line_num > number else ""
             yield number, BadRow(f"the row has a stray or unclosed quote{taken} ({error})")
 
 
@@ -143,7 +143,8 @@ def _separator(top: list[str], options: Options) -> str | None:
             cells = [cell for cell in shown[1:] if cell]
             is_spaced = bool(cells) and all(cell.startswith(" ") for cell in cells)
             is_timed = "timestamp" in positions.values()
-            fits[separator + " " * is_spaced] = len(sample) if is_timed else _known(header, options), len(header)
+            written = f"{separator} " if is_spaced else separator
+            fits[written] = len(sample) if is_timed else _known(header, options), len(header)
     return max(fits, key=fits.__getitem__, default=None)
 
 

@@ -45,18 +45,18 @@ def agents(log: EventLog, weeks: list[date] | None = None) -> list[str]:
     """A later event about a reply needn't name its agent, so it doesn't make a default one."""
     is_later = pl.col("agent_id").is_null() & pl.col("message_id").is_not_null() & pl.col("original").is_null()
     is_later |= pl.col("agent_id").is_null() & pl.col("feedback_type").eq_missing("sent")
-    own = scan_raw(log, log.weeks() if weeks is None else weeks).filter(
+    naming = scan_raw(log, log.weeks() if weeks is None else weeks).filter(
         ~is_later | (pl.col("feedback_type") == "shown")
     )
-    return own.select(pl.col("agent_id").fill_null(DEFAULT_AGENT).unique().sort()).collect().to_series().to_list()
+    return naming.select(pl.col("agent_id").fill_null(DEFAULT_AGENT).unique().sort()).collect().to_series().to_list()
 
 
 def calendar(log: EventLog) -> Calendar:
     """Reviewers' events are about older replies, so they are no week's traffic. Nor is what hasn't happened yet."""
-    own = scan_raw(log, log.weeks()).filter(
+    events = scan_raw(log, log.weeks()).filter(
         pl.col("user_role").ne_missing(REVIEW_ROLE), pl.col("timestamp") <= datetime.now(UTC) + CLOCK_SKEW
     )
-    counted = dict(own.group_by(week_column(log.timezone)).len().collect().iter_rows())
+    counted = dict(events.group_by(week_column(log.timezone)).len().collect().iter_rows())
     traffic = dict.fromkeys(log.weeks(), 0) | dict.fromkeys(log.expired_weeks(), BUSY) | counted
     return calendar_of(traffic, unfinished_week(log.timezone))
 
@@ -71,7 +71,7 @@ def _write_staged(frame: pl.DataFrame, path: Path) -> None:
 
 
 def _by_week(log: EventLog, events: pl.DataFrame) -> Iterable[tuple[date, pl.DataFrame]]:
-    return ((week, own) for (week,), own in events.group_by(week_column(log.timezone), maintain_order=True))
+    return ((week, rows) for (week,), rows in events.group_by(week_column(log.timezone), maintain_order=True))
 
 
 def _not_in(events: pl.DataFrame, stored: pl.LazyFrame) -> pl.DataFrame:
@@ -121,8 +121,8 @@ def _stage(log: EventLog, batches: Iterable[pl.DataFrame], staging: Path) -> tup
     for number, batch in enumerate(batches):
         admitted = forgotten.admitted(log, rereading.with_former_hashes(log, batch))
         withheld += batch.height - admitted.height
-        for week, own in _by_week(log, admitted):
-            events = overlaps.with_stored_hashes(own, log.scan_stored([week]))
+        for week, of_week in _by_week(log, admitted):
+            events = overlaps.with_stored_hashes(of_week, log.scan_stored([week]))
             hashes.append(events["content_hash"])
             files = [*log.place.parquet_files(log.files(week)), *(staging / str(week)).glob("*.parquet")]
             if (new := _not_in(events, scan_files(RAW, files))).height:
@@ -147,8 +147,8 @@ def _update_stored(log: EventLog, staging: Path) -> None:
 def append(log: EventLog, events: pl.DataFrame) -> None:
     """Add the collector's events, unless they are there. A file grows until it is full, so there are few."""
     with log.lock:
-        for week, own in _by_week(log, forgotten.admitted(log, events)):
-            if (new := _not_in(own, log.scan_stored([week]))).height:
+        for week, of_week in _by_week(log, forgotten.admitted(log, events)):
+            if (new := _not_in(of_week, log.scan_stored([week]))).height:
                 files = [file for file in log.files(week) if file.name.startswith(COLLECTOR)]
                 path = log.root / str(week) / f"{COLLECTOR}-{int(files[-1].stem[-6:]) + 1 if files else 0:06}.parquet"
                 last = log.place.scan(RAW, files[-1:])

@@ -85,28 +85,28 @@ def _named(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name, with_parts(value, map(values.get, _CACHED)) if name == "input_tokens" else value
 
 
-def _candidates(own: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _candidates(columns: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """The values under one of `NAMES`: a row's own, and then those in its `usage` object."""
-    named = {fields.word(name): value for name, value in own.items()}
+    named = {fields.word(name): value for name, value in columns.items()}
     yield from _named(named)
     if "usage" in named:
         with suppress(BadRow):
             yield from _named(fields.single_object(named["usage"]))
 
 
-def read(own: Mapping[str, Any]) -> dict[str, Any]:
+def read(columns: Mapping[str, Any]) -> dict[str, Any]:
     """The usage columns that these own columns fill."""
     found: dict[str, Any] = {}
-    for name, value in _candidates(own):
+    for name, value in _candidates(columns):
         column, reader = NAMES[name]
         with suppress(BadRow):
             found.setdefault(column, reader(value))
     return found
 
 
-def faults(own: Mapping[str, Any]) -> Iterator[str]:
+def faults(columns: Mapping[str, Any]) -> Iterator[str]:
     """What `read` passes over, and why."""
-    for name, value in _candidates(own):
+    for name, value in _candidates(columns):
         try:
             NAMES[name][1](value)
         except BadRow as error:

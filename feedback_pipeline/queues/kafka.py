@@ -49,7 +49,9 @@ class _Member:
             self._poll()
 
     def _is_at_end(self) -> bool:
-        return bool(self._read_through) and self._read_through >= {own.partition for own in self.consumer.assignment()}
+        return bool(self._read_through) and self._read_through >= {
+            assigned.partition for assigned in self.consumer.assignment()
+        }
 
     def receive(self, topic: str, store: Store, until_empty: bool) -> None:
         if error := self.consumer.list_topics(topic, timeout=_CONNECT_SECONDS).topics[topic].error:

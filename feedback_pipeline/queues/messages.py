@@ -65,9 +65,9 @@ class Receiver:
     def store(self, messages: list[Message]) -> set[int]:
         read = [self._read(message) for message in messages]
         with self.log.buffer.connect() as connection:
-            buffer.put(connection, entries := [entry for own, _ in read for entry in own])
-        if rejections := [rejection for _, own in read for rejection in own]:
+            buffer.put(connection, entries := [entry for accepted, _ in read for entry in accepted])
+        if rejections := [rejection for _, rejected in read for rejection in rejected]:
             frame = pl.DataFrame(rejections, schema=REJECTED.schema, orient="row")
             self.log.rejected.write(REJECTED, frame, f"queue-{digest(rejections)}")
         self.stored, self.rejected = self.stored + len(entries), self.rejected + len(rejections)
-        return {position for position, (_, own) in enumerate(read) if own}
+        return {position for position, (_, rejected) in enumerate(read) if rejected}

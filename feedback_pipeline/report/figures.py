@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from enum import StrEnum
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 import scipy
@@ -29,7 +30,8 @@ _OUTCOMES = {
 _NOTABLE = 0.15  # of time and cost, whose noise isn't tested
 
 
-class Tables(NamedTuple):
+@dataclass(frozen=True)
+class AgentViews:
     """One agent's rows of the views, up to the report's week."""
 
     weeks: pl.DataFrame
@@ -40,9 +42,17 @@ class Tables(NamedTuple):
     gaps: pl.DataFrame
 
 
-class Finding(NamedTuple):
-    tone: str
-    """better, worse or same."""
+class Tone(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    SAME = "same"
+
+
+@dataclass(frozen=True)
+class WeeklyChange:
+    """What changed since the week before."""
+
+    tone: Tone
     text: str
 
 
@@ -54,7 +64,7 @@ class Figures:
     """The last earlier week with any replies."""
     days: pl.DataFrame
     weeks: pl.DataFrame
-    findings: list[Finding]
+    findings: list[WeeklyChange]
     topics: list[Row]
     is_timed: bool
     """Whether topics are ranked by editing time. Otherwise they are by the number of team changes."""
@@ -90,17 +100,17 @@ def _differs(before: Row, now: Row, count: str, alpha: float) -> bool:
     )
 
 
-def _of_share(subject: str, before: Row, now: Row, count: str, alpha: float = _ALPHA) -> Finding:
+def _of_share(subject: str, before: Row, now: Row, count: str, alpha: float = _ALPHA) -> WeeklyChange:
     old, new = (row[count] / row["known"] for row in (before, now))
     if not _differs(before, now, count, alpha):
-        return Finding("same", f"{subject}: {percent(new)}, against {percent(old)}. That is within chance.")
-    return Finding(
-        "better" if new < old else "worse",
+        return WeeklyChange(Tone.SAME, f"{subject}: {percent(new)}, against {percent(old)}. That is within chance.")
+    return WeeklyChange(
+        Tone.BETTER if new < old else Tone.WORSE,
         f"{subject}: {'down' if new < old else 'up'} from {percent(old)} to {percent(new)}.",
     )
 
 
-def _of_means(before: Row, now: Row) -> Iterator[Finding]:
+def _of_means(before: Row, now: Row) -> Iterator[WeeklyChange]:
     for subject, total, count, worded in (
         ("Editing time for a timed reply", "edit_seconds", "timed_replies", duration),
         ("Model cost for a reply", "cost", "costed_replies", amount),
@@ -108,26 +118,28 @@ def _of_means(before: Row, now: Row) -> Iterator[Finding]:
         if before[count] and now[count]:
             old, new = (row[total] / row[count] for row in (before, now))
             if abs(new - old) > _NOTABLE * old:
-                tone, way = ("better", "down") if new < old else ("worse", "up")
-                yield Finding(tone, f"{subject}: {way} from {worded(old)} to {worded(new)}.")
+                tone, way = (Tone.BETTER, "down") if new < old else (Tone.WORSE, "up")
+                yield WeeklyChange(tone, f"{subject}: {way} from {worded(old)} to {worded(new)}.")
 
 
-def _of_topics(topics: list[Row]) -> Iterator[Finding]:
-    """Many topics are many chances of a fluke, so each is held to its part of α."""
+def _of_topics(topics: list[Row]) -> Iterator[WeeklyChange]:
+    """The topics whose rate changed, with Bonferroni's correction for their number."""
     compared = [topic for topic in topics if topic["before"] and topic["topic"] and _has_rates(topic["before"], topic)]
     for topic in compared:
         subject = f"Drafts about “{topic['topic']}” that were changed or not used"
-        if (found := _of_share(subject, topic["before"], topic, "team_edited", _ALPHA / len(compared))).tone != "same":
+        if (
+            found := _of_share(subject, topic["before"], topic, "team_edited", _ALPHA / len(compared))
+        ).tone != Tone.SAME:
             yield found
 
 
-def _of_gaps(changed: pl.DataFrame) -> Iterator[Finding]:
-    for status, tone, verb in (("open", "worse", "opened"), ("closed", "better", "closed")):
+def _of_gaps(changed: pl.DataFrame) -> Iterator[WeeklyChange]:
+    for status, tone, verb in (("open", Tone.WORSE, "opened"), ("closed", Tone.BETTER, "closed")):
         if count := changed.filter(status=status).height:
-            yield Finding(tone, f"{counted(count, 'knowledge gap')} {verb}.")
+            yield WeeklyChange(tone, f"{counted(count, 'knowledge gap')} {verb}.")
 
 
-def _findings(before: Row, now: Row, topics: list[Row], patterns: pl.DataFrame) -> Iterator[Finding]:
+def _findings(before: Row, now: Row, topics: list[Row], patterns: pl.DataFrame) -> Iterator[WeeklyChange]:
     if _has_rates(before, now):
         yield _of_share("Drafts changed or not used", before, now, "team_edited")
         yield _of_share("Replies with a fact fixed", before, now, "factual_fixes")
@@ -135,17 +147,19 @@ def _findings(before: Row, now: Row, topics: list[Row], patterns: pl.DataFrame) 
     yield from islice(_of_topics(topics), _SHOWN_CHANGES)
     trends = {"new": "A new mistake", "growing": "Growing", "back_again": "Back again"}
     for pattern in patterns.filter(pl.col("status").is_in(list(trends))).head(_SHOWN_CHANGES).iter_rows(named=True):
-        yield Finding("worse", f"{trends[pattern['status']]}, in {pattern['size']:,} replies: {pattern['name']}")
+        yield WeeklyChange(
+            Tone.WORSE, f"{trends[pattern['status']]}, in {pattern['size']:,} replies: {pattern['name']}"
+        )
 
 
 def _ranked_topics(topics: pl.DataFrame, week: date, earlier: date | None, cost: str) -> list[Row]:
     before = {row["topic_id"]: row for row in topics.filter(pl.col("week").eq_missing(earlier)).to_dicts()}
-    own = topics.filter(week=week).with_columns(share=(pl.col(cost) / pl.sum(cost)).fill_nan(0).fill_null(0))
-    ranked = own.sort("share", "replies", "topic_id", descending=True, nulls_last=True)
+    shares = topics.filter(week=week).with_columns(share=(pl.col(cost) / pl.sum(cost)).fill_nan(0).fill_null(0))
+    ranked = shares.sort("share", "replies", "topic_id", descending=True, nulls_last=True)
     return [row | {"before": before.get(row["topic_id"])} for row in ranked.to_dicts()]
 
 
-def figures_of(agent: str, week: date, tables: Tables) -> Figures:
+def figures_of(agent: str, week: date, tables: AgentViews) -> Figures:
     weeks = tables.weeks.sort("week")
     *earlier, now = weeks.tail(2).to_dicts()
     before = earlier[0] if earlier else None
@@ -175,8 +189,11 @@ def headline(figures: Figures) -> str:
     now = figures.now
     share = "" if now["team_edit_rate"] is None else f" ({percent(now['team_edit_rate'])})"
     parts = [f"{now['team_edited']:,} of {now['known']:,} drafts had a team change or weren't used{share}"]
-    parts += [f"{now['replies'] - now['known']:,} more have no known outcome"] * (now["known"] < now["replies"])
-    parts += [f"{now['factual_fixes']:,} had a fact fixed"]
-    parts += [f"editing took {duration(now['edit_seconds'])}"] if now["timed_replies"] else []
-    parts += [f"{percent(now['draft_share'])} of replies began from a draft"] if now["draft_share"] is not None else []
+    if now["known"] < now["replies"]:
+        parts.append(f"{now['replies'] - now['known']:,} more have no known outcome")
+    parts.append(f"{now['factual_fixes']:,} had a fact fixed")
+    if now["timed_replies"]:
+        parts.append(f"editing took {duration(now['edit_seconds'])}")
+    if now["draft_share"] is not None:
+        parts.append(f"{percent(now['draft_share'])} of replies began from a draft")
     return "; ".join(parts) + "."

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import matplotlib
 import polars as pl
@@ -26,7 +26,8 @@ _STYLE = {
 }
 
 
-class Plot(NamedTuple):
+@dataclass(frozen=True)
+class Plot:
     title: str
     url: str
 
@@ -65,7 +66,8 @@ def plots_of(figures: Figures) -> list[Plot]:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         for title, draw in wanted:
             figure, image = Figure(figsize=(4.6, 2.5), layout="constrained"), io.BytesIO()
-            draw(axes := figure.subplots(), rows)
+            axes = figure.subplots()
+            draw(axes, rows)
             axes.set_ylim(bottom=0)
             axes.set_xticks(rows["when"].reverse().gather_every(-(-rows.height // _TICKS)))
             axes.xaxis.set_major_formatter(DateFormatter("%d %b"))  # type: ignore[no-untyped-call]

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from feedback_pipeline.rollout.log import Change
+from feedback_pipeline.rollout.log import ReleaseChange
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.rollout.statistics import Ratio, compare
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS
@@ -53,7 +53,7 @@ def _measured(tested: pl.DataFrame, served: int, plan: Plan) -> dict[str, Any]:
 
 
 def release_savings(
-    replies: pl.DataFrame, last: pl.DataFrame, changes: list[Change], settings: Rollout
+    replies: pl.DataFrame, last: pl.DataFrame, changes: list[ReleaseChange], settings: Rollout
 ) -> pl.DataFrame:
     """For one agent's recent replies, its savings as they last stood, and its release log.
 
@@ -63,7 +63,8 @@ def release_savings(
     for release_id, release in {c.candidate.release.release_id: c.candidate.release for c in changes}.items():
         tests = [c for c in changes if c.test and c.test.candidate.release_id == release_id]
         experiments = [c.test.experiment for c in tests if c.test]
-        tested = replies.filter(in_test := pl.col("experiment").is_in(experiments))
+        in_test = pl.col("experiment").is_in(experiments)
+        tested = replies.filter(in_test)
         is_served = (in_test & (pl.col("arm") == "candidate")) | (pl.col("model_version") == release.label)
         was = before.get(release_id, {"week": date.min, "replies": 0})
         served = was["replies"] + replies.filter(is_served, pl.col("week") > was["week"]).height

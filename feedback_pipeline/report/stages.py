@@ -7,16 +7,16 @@ import polars as pl
 
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.report import savings
-from feedback_pipeline.report.figures import Figures, Tables, figures_of, headline
+from feedback_pipeline.report.figures import AgentViews, Figures, figures_of, headline
 from feedback_pipeline.report.topics import find_topics
-from feedback_pipeline.rollout.log import Change
+from feedback_pipeline.rollout.log import ReleaseChange
 from feedback_pipeline.schemas import checks
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS, REPLY_TOPICS, TOPICS
 from feedback_pipeline.settings import Report, Rollout
 from feedback_pipeline.stage import ByAgent, Result, Summary
 
 
-class Topics(Summary):
+class TopicsFound(Summary):
     topics: int
     from_column: str | None
 
@@ -48,7 +48,7 @@ def topics_week(events: pl.LazyFrame, earlier: pl.LazyFrame, week: date, setting
         found = find_topics(events.filter(agent_id=agent), latest.filter(agent_id=agent), settings, encoder)
         topics.append(_with_keys(found.topics, week, agent))
         replies.append(_with_keys(found.replies, week, agent).select(*REPLY_TOPICS.columns))
-        agents[agent] = Topics(topics=found.replies["topic_id"].n_unique(), from_column=found.column)
+        agents[agent] = TopicsFound(topics=found.replies["topic_id"].n_unique(), from_column=found.column)
         if settings.topic_column and not found.column:
             agents[agent].warning = f"no reply has a value in report.topic_column, {settings.topic_column!r}"
     frames = {REPLY_TOPICS: pl.concat(replies), TOPICS: pl.concat(topics)}
@@ -56,12 +56,18 @@ def topics_week(events: pl.LazyFrame, earlier: pl.LazyFrame, week: date, setting
 
 
 def savings_week(
-    replies: pl.DataFrame, earlier: pl.LazyFrame, changes: Mapping[str, list[Change]], week: date, settings: Rollout
+    replies: pl.DataFrame,
+    earlier: pl.LazyFrame,
+    changes: Mapping[str, list[ReleaseChange]],
+    week: date,
+    settings: Rollout,
 ) -> Result:
     """From the window's replies, the savings of the weeks before, and each agent's release log."""
     last, frames = earlier.filter(pl.col("week") == pl.max("week")).collect(), [RELEASE_SAVINGS.empty()]
-    for agent, own in changes.items():
-        found = savings.release_savings(replies.filter(agent_id=agent), last.filter(agent_id=agent), own, settings)
+    for agent, release_log in changes.items():
+        found = savings.release_savings(
+            replies.filter(agent_id=agent), last.filter(agent_id=agent), release_log, settings
+        )
         frames.append(_with_keys(found, week, agent))
     rows = pl.concat(frames)
     return Result(frames={RELEASE_SAVINGS: rows}, checks=[checks.schema(rows, RELEASE_SAVINGS)])
@@ -74,7 +80,7 @@ def week_figures(views: Mapping[str, pl.DataFrame], week: date) -> list[Figures]
         figures_of(
             agent,
             week,
-            Tables(**{name: rows.filter(pl.col("week") <= week, agent_id=agent) for name, rows in views.items()}),
+            AgentViews(**{name: rows.filter(pl.col("week") <= week, agent_id=agent) for name, rows in views.items()}),
         )
         for agent in agents
     ]

@@ -17,6 +17,7 @@ from feedback_pipeline.hashing import digest, file_digest
 from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rollout import gate, log, release_replay, serving
 from feedback_pipeline.rollout.deployment import Deployment
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.log import Candidate, Decision
 from feedback_pipeline.rollout.release_replay import Replayed
 
@@ -54,10 +55,10 @@ def adapter_part(folder: Path, models: ModelStore) -> dict[str, Any]:
             base = {"base_model": config.get("base_model_name_or_path"), "base_revision": config.get("revision")}
     except (OSError, ValueError, AttributeError, SafetensorError) as error:
         raise UserError(f"{folder} isn't a peft adapter, which has {_CONFIG} and {serving.WEIGHTS}: {error}.") from None
-    own = f"added-{digest(file_digest(folder / serving.WEIGHTS), config)}"
+    folder_name = f"added-{digest(file_digest(folder / serving.WEIGHTS), config)}"
     for name in (_CONFIG, serving.WEIGHTS):
-        models.place.write_file(folder / name, models.location(own) / name)
-    return {"adapter": serving.stored_adapter(models, own), **base}
+        models.place.write_file(folder / name, models.location(folder_name) / name)
+    return {"adapter": serving.stored_adapter(models, folder_name), **base}
 
 
 def _candidate(deployment: Deployment, state: log.State, parts: dict[str, Any]) -> Candidate:
@@ -65,10 +66,10 @@ def _candidate(deployment: Deployment, state: log.State, parts: dict[str, Any]) 
     given = tuple(name for name in log.PARTS if name in parts)
     release, tests = Release(release_id="", **parts), len(state.served)
     name = f"{given[0].rpartition('_')[2]}-{digest(release.model_dump(), tests, length=6)}"
-    own = Candidate(
+    candidate = Candidate(
         release=release.model_copy(update={"release_id": name}), week=deployment.calendar().current, given=given
     )
-    return own.built_on(state.live)
+    return candidate.built_on(state.live)
 
 
 def add(
@@ -93,7 +94,9 @@ def add(
         replayed = Replayed(f"It wasn't replayed: {obstacle or f'{person} skipped that'}.")
     if replayed.has_failed:
         subject = {"week": candidate.week, "release_id": candidate.release.release_id}
-        refusal = Decision(stage="offline", verdict="hold", reasons=[replayed.finding, "It wasn't added."], **subject)
+        refusal = Decision(
+            stage=Stage.OFFLINE, verdict=VerdictKind.HOLD, reasons=[replayed.finding, "It wasn't added."], **subject
+        )
         gate.record(deployment.decisions, agent, refusal)
         log.snapshot(deployment.decisions)
         raise UserError(f"{replayed.finding} That is worse, so it isn't added. To test it anyway, pass --skip-replay.")

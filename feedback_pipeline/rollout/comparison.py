@@ -1,7 +1,6 @@
-"""From each unit's counts to an estimate: no one counts for too much, and each user's own habits cancel."""
+"""From each unit's counts to an estimate, with the busiest units capped and each user's own rate as a covariate."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -17,14 +16,16 @@ _MIN_ACCOUNTS, _MIN_OWN_UNITS = 5, 2  # to tell an account from the rest: this m
 
 
 def _ratio(units: pl.DataFrame, metric: str) -> Ratio:
-    return Ratio(*(units[name].to_numpy().astype(np.float64) for name in METRICS[metric][:2]))
+    counts, totals = units[METRICS[metric].numerator], units[METRICS[metric].denominator]
+    return Ratio(counts.to_numpy().astype(np.float64), totals.to_numpy().astype(np.float64))
 
 
 def _excess(ratio: Ratio) -> Values:
     return ratio.counts - ratio.value * ratio.totals if ratio.totals.any() else ratio.totals
 
 
-class Account(NamedTuple):
+@dataclass(frozen=True)
+class Account:
     name: str
     is_harmed: bool
     """Its own replies are worse with the candidate, beyond chance."""
@@ -51,17 +52,18 @@ class Comparison:
         return np.asarray(weights * np.minimum(1, cap / loads[self._users]))
 
     def _habits(self, metric: str) -> Values:
-        """How far each unit's user is above everyone else, in their other sessions and before the test."""
+        """CUPED's covariate: how far each unit's user is above the mean, in other sessions and before the test."""
         now, before = _ratio(self._units, metric), _ratio(self._earlier, metric)
         users = np.concatenate([self._users, self._earlier_users])
 
-        def elsewhere(own: Values, earlier: Values) -> Values:
-            return np.asarray(np.bincount(users, np.concatenate([own, earlier]))[self._users] - own)
+        def elsewhere(in_test: Values, earlier: Values) -> Values:
+            return np.asarray(np.bincount(users, np.concatenate([in_test, earlier]))[self._users] - in_test)
 
         return elsewhere(_excess(now), _excess(before)) / (elsewhere(now.totals, before.totals) + _PRIOR_REPLIES)
 
     def _arms(self, metric: str) -> list[tuple[Ratio, Values]]:
-        (counts, totals), habits = _ratio(self._units, metric), self._habits(metric)
+        ratio, habits = _ratio(self._units, metric), self._habits(metric)
+        counts, totals = ratio.counts, ratio.totals
         arms = ((totals > 0) & arm for arm in (~self._is_candidate, self._is_candidate))
         return [(Ratio((counts * self._weights)[arm], (totals * self._weights)[arm]), habits[arm]) for arm in arms]
 
@@ -76,12 +78,14 @@ class Comparison:
         low, difference, high = np.clip([found.low, found.difference, found.high], -1, 1).tolist()
         return replace(found, low=low, difference=difference, high=high)
 
-    def out_of_line(self, metric: str) -> Account | None:
+    def outlier_account(self, metric: str) -> Account | None:
         """The account whose own difference between the arms is furthest from everyone else's, if it is beyond chance.
 
         An editor knows which replies they dislike, and a script has habits of its own. Either could outweigh a desk.
         """
-        (counts, totals), size = _ratio(self._units, metric), self._users.max(initial=0) + 1
+        ratio = _ratio(self._units, metric)
+        counts, totals = ratio.counts, ratio.totals
+        size = self._users.max(initial=0) + 1
         cells = 2 * self._users + self._is_candidate
 
         def by_cell(values: Values) -> Values:

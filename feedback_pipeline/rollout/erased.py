@@ -13,7 +13,9 @@ ALERT = "erased_person_live"
 def _has_adapter(live: Release, state: log.State, model_versions: set[str]) -> bool:
     """By its weights, since `release add` can bring the same adapter back under another name."""
     releases = (change.candidate.release for change in state.changes)
-    weights = {own.adapter.sha256 for own in releases if own.adapter and own.model_version in model_versions}
+    weights = {
+        release.adapter.sha256 for release in releases if release.adapter and release.model_version in model_versions
+    }
     return live.adapter is not None and live.adapter.sha256 in weights
 
 

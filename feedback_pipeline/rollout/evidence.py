@@ -75,9 +75,14 @@ def judge_file(
         keep_html=settings.cleaning.keep_html,
     )
     kinds = outcomes.kinds_in(replies)
-    for (experiment,), own in sorted(replies.drop_nulls("experiment").partition_by("experiment", as_dict=True).items()):
-        rollout = settings.rollout.model_copy(update={"unit": settings.rollout.unit or _unit_of(own.drop_nulls("arm"))})
-        plan = power.choose(traffic := traffic_of(own, kinds), rollout).plan
-        of_agent = replies.filter(pl.col("agent_id").is_in(own["agent_id"].unique().implode()))
+    for (experiment,), tested in sorted(
+        replies.drop_nulls("experiment").partition_by("experiment", as_dict=True).items()
+    ):
+        rollout = settings.rollout.model_copy(
+            update={"unit": settings.rollout.unit or _unit_of(tested.drop_nulls("arm"))}
+        )
+        traffic = traffic_of(tested, kinds)
+        plan = power.choose(traffic, rollout).plan
+        of_agent = replies.filter(pl.col("agent_id").is_in(tested["agent_id"].unique().implode()))
         evidence = evidence_for(replace(traffic, replies=of_agent), experiment, stage, share, plan, settings.cleaning)
         yield experiment, judge(replace(evidence, rejected_share=rejected_share), plan)

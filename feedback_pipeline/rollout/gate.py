@@ -9,7 +9,8 @@ from feedback_pipeline.contract.release import Rule
 from feedback_pipeline.rollout import clock, log, outcomes, rule_sets
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.evidence import BASELINE, HISTORY, evidence_for
-from feedback_pipeline.rollout.log import Candidate, Change, Decision, State
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
+from feedback_pipeline.rollout.log import Candidate, Decision, ReleaseChange, State
 from feedback_pipeline.rollout.verdict import Evidence, Verdict, judge
 from feedback_pipeline.sql.decisions import Decisions
 
@@ -20,15 +21,19 @@ def offer(deployment: Deployment, agent: str, candidate: Candidate, reasons: lis
         state, name = log.read(deployment.decisions, agent), candidate.release.release_id
         if name in {tried.release.release_id for tried in state.served}:
             return
-        waits = Change(stage="waiting", candidate=candidate, actor=actor, reasons=reasons)
+        waits = ReleaseChange(stage=Stage.WAITING, candidate=candidate, actor=actor, reasons=reasons)
         if not state.waiting or state.waiting.release.release_id != name:
             log.append(deployment.decisions, agent, *_displaced(state, f"{name} took its place.", actor), waits)
         elif (state.waiting.parts, state.waiting.replay) != (candidate.parts, candidate.replay):
             log.append(deployment.decisions, agent, waits)
 
 
-def _displaced(state: State, reason: str, actor: str = log.GATE) -> list[Change]:
-    return [Change(stage="ended", candidate=state.waiting, actor=actor, reasons=[reason])] if state.waiting else []
+def _displaced(state: State, reason: str, actor: str = log.GATE) -> list[ReleaseChange]:
+    return (
+        [ReleaseChange(stage=Stage.ENDED, candidate=state.waiting, actor=actor, reasons=[reason])]
+        if state.waiting
+        else []
+    )
 
 
 def offer_parts(deployment: Deployment, agent: str, new: Candidate, reasons: list[str], actor: str = log.GATE) -> None:
@@ -46,7 +51,11 @@ def offer_adapter(deployment: Deployment, agent: str, trained: Candidate, reason
             return
         if state.waiting and state.waiting.added_by:
             why = f"It isn't offered while {state.waiting.stem} waits, which {state.waiting.added_by} added."
-            record(deployment.decisions, agent, _decision(trained, "offline", Verdict("hold", [why, *reasons])))
+            record(
+                deployment.decisions,
+                agent,
+                _decision(trained, Stage.OFFLINE, Verdict(VerdictKind.HOLD, [why, *reasons])),
+            )
         else:
             offer_parts(deployment, agent, trained, reasons)
 
@@ -72,8 +81,10 @@ def offer_rules(deployment: Deployment, agent: str) -> None:
         known = {_behaviour(rule) for candidate in out_there if candidate for rule in candidate.release.rules}
         if wanted and (has_new_parts or not set(map(_behaviour, wanted.release.rules)) <= known):
             listed = ", ".join(rule.rule_id for rule in wanted.release.rules) or "none"
-            rebuilt = ["It builds on what is live now."] * bool(has_new_parts and waiting and base != waiting)
-            offer(deployment, agent, wanted, [*rebuilt, f"Its approved rules: {listed}."])
+            reasons = [f"Its approved rules: {listed}."]
+            if has_new_parts and waiting and base != waiting:
+                reasons.insert(0, "It builds on what is live now.")
+            offer(deployment, agent, wanted, reasons)
         elif waiting and waiting.release.rule_set:
             log.append(deployment.decisions, agent, *_displaced(state, "It has no rule left to test."))
 
@@ -99,22 +110,22 @@ def record(decisions: Decisions, agent: str, decision: Decision) -> Decision:
     return decision
 
 
-def _decision(candidate: Candidate, stage: str, verdict: Verdict, experiment: str | None = None) -> Decision:
+def _decision(candidate: Candidate, stage: Stage, verdict: Verdict, experiment: str | None = None) -> Decision:
     subject = {"week": candidate.week, "release_id": candidate.release.release_id, "experiment": experiment}
     return Decision(stage=stage, **subject, **asdict(verdict))
 
 
-def _judge_test(deployment: Deployment, agent: str, change: Change) -> Decision:
+def _judge_test(deployment: Deployment, agent: str, change: ReleaseChange) -> Decision:
     """By the plan that it was started with, whatever the settings have become."""
     assert change.test is not None
     test, plan = change.test, change.plan_or(deployment.settings.rollout)
     share = test.candidate_share / (test.candidate_share + test.control_share)
     traffic = deployment.traffic(agent, plan.metric, HISTORY, test.experiment)
     evidence = evidence_for(traffic, test.experiment, test.stage, share, plan, deployment.settings.cleaning)
-    return _decision(change.candidate, test.stage, judge(evidence, plan), test.experiment)
+    return _decision(change.candidate, Stage(test.stage), judge(evidence, plan), test.experiment)
 
 
-def _watch_live(deployment: Deployment, agent: str, promotion: Change) -> Decision | None:
+def _watch_live(deployment: Deployment, agent: str, promotion: ReleaseChange) -> Decision | None:
     """A promoted release has no control arm, so for a while its complaints are held to the 7 days before it."""
     plan, release = promotion.plan_or(deployment.settings.rollout), promotion.candidate.release
     watched = timedelta(days=plan.deadline_days)
@@ -127,10 +138,10 @@ def _watch_live(deployment: Deployment, agent: str, promotion: Change) -> Decisi
     settled = traffic.settled(deployment.settings.cleaning)
     last_week = outcomes.between(traffic.replies, started - BASELINE, started).filter(~is_its)
     since = settled.filter(is_live).with_columns(arm=pl.lit("candidate"))
-    own, before = (outcomes.per_unit(replies, plan.unit, plan.or_user) for replies in (since, last_week))
+    after, before = (outcomes.per_unit(replies, plan.unit, plan.or_user) for replies in (since, last_week))
     measurable = outcomes.measurable(traffic.kinds, plan.metric)
-    verdict = judge(Evidence("live", 1, own, own, 0, measurable, baseline=before), plan)
-    return _decision(promotion.candidate, "live", verdict) if verdict.verdict == "rollback" else None
+    verdict = judge(Evidence(Stage.LIVE, 1, after, after, 0, measurable, baseline=before), plan)
+    return _decision(promotion.candidate, Stage.LIVE, verdict) if verdict.verdict == VerdictKind.ROLLBACK else None
 
 
 def _waits(deployment: Deployment, agent: str, waiting: Candidate) -> Decision:
@@ -140,7 +151,7 @@ def _waits(deployment: Deployment, agent: str, waiting: Candidate) -> Decision:
     offline = [waiting.replay, untested and f"Not tested offline: {untested}."]
     found = " ".join(filter(None, offline)) or "It passed offline."
     reason = f"There is no live traffic for it yet. {found} Its canary {starts}."
-    return _decision(waiting, "offline", Verdict("hold", [reason]))
+    return _decision(waiting, Stage.OFFLINE, Verdict(VerdictKind.HOLD, [reason]))
 
 
 def look(deployment: Deployment, agent: str) -> Decision | None:

@@ -10,6 +10,7 @@ import polars as pl
 from pydantic import BaseModel, Field, TypeAdapter
 
 from feedback_pipeline.contract.release import Release, Test
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.schemas import DECISIONS, RELEASES, Table
 from feedback_pipeline.settings import Rollout
@@ -18,8 +19,6 @@ from feedback_pipeline.sql.records import LogEntry
 from feedback_pipeline.storage.files import portable, rooted
 
 GATE = "gate"
-OVERRIDE = "override"
-"""The verdict of a promotion that had none."""
 PARTS = ("model", "system_prompt", "adapter")
 """What a release has besides its rules."""
 _WITH_THE_MODEL = ("model", "adapter", "base_model", "base_revision", "model_version")
@@ -51,39 +50,46 @@ class Candidate(BaseModel, frozen=True):
         """With the parts that it doesn't bring as they are in `live`. A model or an adapter replaces either."""
         base = live or Candidate(release=Release(release_id=""), week=self.week)
         given = set(self.given or ["adapter"])  # 0.2 made no other part
-        kept, origin = ["system_prompt"] * ("system_prompt" not in given), {}
+        kept = [] if "system_prompt" in given else ["system_prompt"]
+        origin = {}
         if not given & {"model", "adapter"}:
             kept += _WITH_THE_MODEL
-            origin = base.model_dump(include={"run_id", "dataset_version", *["week"] * bool(base.run_id)})
+            origin = base.model_dump(include={"run_id", "dataset_version"})
+            if base.run_id:
+                origin["week"] = base.week
         release = self.release.model_copy(update={name: getattr(base.release, name) for name in kept})
         return self.model_copy(update=origin | {"release": release})
 
 
 class Decision(BaseModel, frozen=True):
+    """The gate's verdict at one look."""
+
     kind: Literal["decision"] = "decision"
     decided_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     week: date
     release_id: str | None = None
     experiment: str | None = None
-    stage: str
-    verdict: str
+    stage: Stage
+    verdict: VerdictKind
     reasons: list[str]
     metrics: dict[str, Any] = {}
     unmeasured: list[str] = []
     expired: bool = False
 
 
-class Change(BaseModel, frozen=True):
+class ReleaseChange(BaseModel, frozen=True):
+    """A release moves to another stage."""
+
     kind: Literal["change"] = "change"
     changed_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    stage: Literal["waiting", "canary", "trial", "live", "ended", "rolled_back", "rule_retired"]
+    stage: Stage
     candidate: Candidate
     test: Test | None = None
     """The stage that this change starts."""
     plan: Plan | None = None
     """What its test is judged by, from the canary's start until the watch on the live release ends."""
     experiment: str | None = None
-    verdict: str | None = None
+    verdict: VerdictKind | None = None
     actor: str = GATE
     reasons: list[str]
 
@@ -92,17 +98,17 @@ class Change(BaseModel, frozen=True):
         return self.plan or Plan.of(settings, unit=self.test and self.test.unit)
 
 
-Entry = Decision | Change
+Entry = Decision | ReleaseChange
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
 
 
 @dataclass
 class State:
-    promoted: list[Change] = field(default_factory=list)
+    promoted: list[ReleaseChange] = field(default_factory=list)
     """Each promotion that hasn't been rolled back, oldest first."""
     waiting: Candidate | None = None
-    testing: Change | None = None
-    changes: list[Change] = field(default_factory=list)
+    testing: ReleaseChange | None = None
+    changes: list[ReleaseChange] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     """The last verdict on each stage of each release."""
 
@@ -113,24 +119,24 @@ class State:
     @property
     def served(self) -> list[Candidate]:
         """Each candidate that has met users, once for each stage."""
-        return [change.candidate for change in self.changes if change.stage in ("canary", "trial", "live")]
+        return [change.candidate for change in self.changes if change.stage in (Stage.CANARY, Stage.TRIAL, Stage.LIVE)]
 
     def add(self, entry: Entry) -> None:
         if isinstance(entry, Decision):
             self.decisions.append(entry)
             return
         self.changes.append(entry)
-        if entry.stage == "rule_retired":
+        if entry.stage == Stage.RULE_RETIRED:
             return
         if self.waiting == entry.candidate:
             self.waiting = None
         if self.testing and self.testing.candidate == entry.candidate:
             self.testing = None
-        if entry.stage == "waiting":
+        if entry.stage == Stage.WAITING:
             self.waiting = entry.candidate
-        elif entry.stage == "live":
+        elif entry.stage == Stage.LIVE:
             self.promoted.append(entry)
-        elif entry.stage == "rolled_back" and self.live == entry.candidate:
+        elif entry.stage == Stage.ROLLED_BACK and self.live == entry.candidate:
             self.promoted.pop()
         elif entry.test:
             self.testing = entry
@@ -177,8 +183,8 @@ def snapshot(decisions: Decisions) -> None:
                 rows[DECISIONS].append(vars(entry) | {"agent_id": row.agent_id, "metrics": json.dumps(entry.metrics)})
             else:
                 release = entry.candidate.release
-                own = {"agent_id": row.agent_id, "rule_ids": [rule.rule_id for rule in release.rules]}
-                rows[RELEASES].append(dict(entry) | dict(entry.candidate) | dict(release) | own)
+                more = {"agent_id": row.agent_id, "rule_ids": [rule.rule_id for rule in release.rules]}
+                rows[RELEASES].append(dict(entry) | dict(entry.candidate) | dict(release) | more)
         for table, found in rows.items():
             shown = [[row[name] for name in table.columns] for row in found]
             decisions.snapshots.write(table, pl.DataFrame(shown, schema=table.schema, orient="row"))

@@ -5,6 +5,7 @@ had to change.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -32,24 +33,34 @@ CLICK_RATES = dict(
 WELCOME = ("copy_rate", "insert_rate", "link_rate")
 """The rates whose fall is the harm."""
 
-# Each metric's numerator and denominator among a unit's counts, and the events without which it has none.
+
+@dataclass(frozen=True)
+class MetricDefinition:
+    """A ratio of two of a unit's counts."""
+
+    numerator: str
+    denominator: str
+    needs: tuple[str, ...]
+    """It is measured only if one of these kinds of event is logged. With none, it always is."""
+
+
 METRICS = {
-    "team_edit_rate": ("team_edited", "known", _EDITS),
-    "edit_rate": ("edited", "known", _EDITS),
-    "case_edit_rate": ("case_edited", "known", _EDITS),
-    "edit_share": ("edit_share", "known", _EDITS),
-    "edit_seconds": ("edit_seconds", "known", (TIMED,)),
-    "unused_rate": ("unused", "known", ()),
-    "unknown_rate": ("unknown", "replies", ()),
-    "negative_feedback_rate": ("negative", "replies", ("rating", "issue_tag", "complaint")),
-    "abandonment": ("abandoned", "known", ("abandoned",)),
-    "complaints": ("complaint", "replies", ("complaint",)),
-    "follow_up_rate": ("follow_up", "replies", ("follow_up",)),
-    "session_completion": ("completed_sessions", "sessions", ("abandoned",)),
-    "session_length": ("session_replies", "sessions", ()),
-    "session_undrafted": ("undrafted", "sessions", ()),
-    "session_work": ("session_work", "sessions", ()),
-    **{name: (click, "replies", (click,)) for name, click in CLICK_RATES.items()},
+    "team_edit_rate": MetricDefinition("team_edited", "known", _EDITS),
+    "edit_rate": MetricDefinition("edited", "known", _EDITS),
+    "case_edit_rate": MetricDefinition("case_edited", "known", _EDITS),
+    "edit_share": MetricDefinition("edit_share", "known", _EDITS),
+    "edit_seconds": MetricDefinition("edit_seconds", "known", (TIMED,)),
+    "unused_rate": MetricDefinition("unused", "known", ()),
+    "unknown_rate": MetricDefinition("unknown", "replies", ()),
+    "negative_feedback_rate": MetricDefinition("negative", "replies", ("rating", "issue_tag", "complaint")),
+    "abandonment": MetricDefinition("abandoned", "known", ("abandoned",)),
+    "complaints": MetricDefinition("complaint", "replies", ("complaint",)),
+    "follow_up_rate": MetricDefinition("follow_up", "replies", ("follow_up",)),
+    "session_completion": MetricDefinition("completed_sessions", "sessions", ("abandoned",)),
+    "session_length": MetricDefinition("session_replies", "sessions", ()),
+    "session_undrafted": MetricDefinition("undrafted", "sessions", ()),
+    "session_work": MetricDefinition("session_work", "sessions", ()),
+    **{name: MetricDefinition(click, "replies", (click,)) for name, click in CLICK_RATES.items()},
 }
 # These read every edit, so each is measured only with its main metric.
 _COSTLY = {"team_edit_rate": "team_edit_rate", "case_edit_rate": "team_edit_rate", "edit_share": "edit_share"}
@@ -173,7 +184,7 @@ def kinds_in(replies: pl.DataFrame) -> set[str]:
 
 
 def is_logged(metric: str, kinds: set[str]) -> bool:
-    needs = METRICS[metric][2]
+    needs = METRICS[metric].needs
     return not needs or not kinds.isdisjoint(needs)
 
 
@@ -193,7 +204,9 @@ def per_unit(replies: pl.DataFrame, unit: str, or_user: bool = False) -> pl.Data
 
     With `or_user`, a user's replies that have no session are one unit, as they were assigned.
     """
-    ids = [pl.col(f"{unit}_id"), *[pl.lit("user:") + pl.col("user_id")] * or_user]
+    ids = [pl.col(f"{unit}_id")]
+    if or_user:
+        ids.append(pl.lit("user:") + pl.col("user_id"))
     in_session, outcome = pl.col("session_id").is_not_null(), pl.col("outcome")
     ends_session = in_session & pl.struct("unit", "arm", "session_id").is_last_distinct()
     return (

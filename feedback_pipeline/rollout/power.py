@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import NamedTuple
 
 import polars as pl
 
@@ -22,7 +21,8 @@ _UNSIZED = {"unit": "session", "canary_share": 0.2, "trial_share": 0.5, "planned
 """Suits a small desk, and is sound for any team."""
 
 
-class Forecast(NamedTuple):
+@dataclass(frozen=True)
+class Forecast:
     plan: Plan
     lines: list[str]
     """What to tell the team of it."""
@@ -45,12 +45,12 @@ class Growth:
         return float(self.units * (days / self.days) ** self.units_power)
 
     def has_enough(self, plan: Plan, stage: str, days: float) -> bool:
-        """Four times in five."""
+        """Whether the smaller arm will have `min_units` after so many days, with a probability of 80%."""
         expected = self.units_after(days) * min(plan.shares(stage))
         return expected - statistics.POWER_Z * math.sqrt(expected) >= plan.min_units
 
     def smallest_fall(self, plan: Plan, days: float) -> float:
-        """The relative fall that a trial this long shows four times in five."""
+        """The minimum detectable effect of a trial this long, as a relative fall, at 80% power."""
         if not self.rate or not self.has_enough(plan, "trial", days):
             return math.inf
         variance = self.variance * (self.days / days) ** self.variance_power
@@ -155,7 +155,7 @@ def choose(traffic: Traffic, settings: Rollout) -> Forecast:
     days = max(1, math.ceil((traffic.now - start - _OVERHANG) / timedelta(days=1)))  # a working day is a whole one
     earlier = outcomes.per_unit(replies.filter(pl.col("shown_at") < start), "user")
     growths = {unit: _growth(recent, earlier, days, unit, settings.metric) for unit in ("user", "session")}
-    plans = {unit: _sized(settings.model_copy(update={"unit": unit}), unit, own) for unit, own in growths.items()}
+    plans = {unit: _sized(settings.model_copy(update={"unit": unit}), unit, growth) for unit, growth in growths.items()}
     has_ids = {unit: 2 * recent[f"{unit}_id"].null_count() < recent.height for unit in growths}
     by_user, by_session = (growths[unit].total_days(plans[unit]) for unit in ("user", "session"))
     suits_users = by_user <= settings.deadline_days / 2 or by_user <= by_session < math.inf
@@ -174,4 +174,6 @@ def choose(traffic: Traffic, settings: Rollout) -> Forecast:
     fixed = [f"rollout.{name}" for name in _UNSIZED if getattr(settings, name)]
     if fixed and growths[unit].total_days(plan) == math.inf:
         lines.append(f"Remove {', '.join(fixed)} from the settings, and the plan is chosen to suit the traffic.")
-    return Forecast(plan, lines + [needs_ids.format(unit)] * (not has_ids[unit]), unlogged)
+    if not has_ids[unit]:
+        lines.append(needs_ids.format(unit))
+    return Forecast(plan, lines, unlogged)

@@ -1,23 +1,26 @@
 """Changing what is served: on the gate's recorded verdict, or on a named person's word."""
 
 import secrets
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from feedback_pipeline.contract.release import Test
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.rollout import gate, log, power, serving
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.evidence import HISTORY
-from feedback_pipeline.rollout.log import Candidate, Change, Decision, State
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
+from feedback_pipeline.rollout.log import Candidate, Decision, ReleaseChange, State
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.rollout.power import Forecast
 from feedback_pipeline.rules import review, store
 from feedback_pipeline.rules.store import RuleStatus
 
 
-class Rollback(NamedTuple):
-    change: Change
+@dataclass(frozen=True)
+class Rollback:
+    change: ReleaseChange
     is_repeat: bool = False
 
 
@@ -27,7 +30,7 @@ def forecast(deployment: Deployment, agent: str) -> Forecast:
     return power.choose(deployment.traffic(agent, settings.metric, HISTORY), settings)
 
 
-def _started(candidate: Candidate, plan: Plan, canary: Test | None = None, **why: Any) -> Change:
+def _started(candidate: Candidate, plan: Plan, canary: Test | None = None, **why: Any) -> ReleaseChange:
     """The canary, or the trial that follows this one."""
     stage: Literal["canary", "trial"] = "trial" if canary else "canary"
     share, control_share = plan.shares(stage)
@@ -42,7 +45,9 @@ def _started(candidate: Candidate, plan: Plan, canary: Test | None = None, **why
         control_share=min(control_share, 1 - share),
         candidate=candidate.release,
     )
-    return Change(stage=stage, candidate=candidate, test=test, plan=plan, experiment=test.experiment, **why)
+    return ReleaseChange(
+        stage=Stage(stage), candidate=candidate, test=test, plan=plan, experiment=test.experiment, **why
+    )
 
 
 def _unsound(deployment: Deployment, candidate: Candidate) -> str | None:
@@ -59,10 +64,11 @@ def _unsound(deployment: Deployment, candidate: Candidate) -> str | None:
 
 
 def _cooling_down(deployment: Deployment, state: State) -> str | None:
-    rollbacks = [change.changed_at for change in state.changes if change.stage == "rolled_back"]
-    if rollbacks and (
-        until := rollbacks[-1] + timedelta(hours=deployment.settings.rollout.cooldown_hours)
-    ) > datetime.now(UTC):
+    rollbacks = [change.changed_at for change in state.changes if change.stage == Stage.ROLLED_BACK]
+    if not rollbacks:
+        return None
+    until = rollbacks[-1] + timedelta(hours=deployment.settings.rollout.cooldown_hours)
+    if until > datetime.now(UTC):
         return f"No test starts before {until:%Y-%m-%d %H:%M} UTC, because of the last rollback."
     return None
 
@@ -76,10 +82,10 @@ def last_decision(state: State) -> Decision | None:
 def obstacle(deployment: Deployment, state: State) -> str | None:
     """What keeps the gate from taking the step that is next, if anything does."""
     decision = last_decision(state)
-    if state.testing and decision and decision.verdict == "advance":
+    if state.testing and decision and decision.verdict == VerdictKind.ADVANCE:
         waived = {*deployment.settings.rollout.waive, *state.testing.plan_or(deployment.settings.rollout).waive}
         unwaived = [name for name in decision.unmeasured if name not in waived]
-        if decision.stage == "trial" and unwaived:
+        if decision.stage == Stage.TRIAL and unwaived:
             return f"Not measured: {', '.join(unwaived)}. List it in rollout.waive, or promote with `release approve`."
         return _unsound(deployment, state.testing.candidate)
     if state.waiting and not state.testing:
@@ -87,44 +93,47 @@ def obstacle(deployment: Deployment, state: State) -> str | None:
     return None
 
 
-def _withdrawn(state: State, **why: Any) -> list[Change]:
+def _withdrawn(state: State, **why: Any) -> list[ReleaseChange]:
     """Roll back what is live. A running test ends too: its control arm is no longer what it began with."""
     assert state.live is not None
     cause = {"actor": why.get("actor", log.GATE), "reasons": ["The live release was rolled back."]}
-    ended = [Change(stage="ended", candidate=state.testing.candidate, **cause)] if state.testing else []
-    return [*ended, Change(stage="rolled_back", candidate=state.live, **why)]
+    ended = [ReleaseChange(stage=Stage.ENDED, candidate=state.testing.candidate, **cause)] if state.testing else []
+    return [*ended, ReleaseChange(stage=Stage.ROLLED_BACK, candidate=state.live, **why)]
 
 
-def _next(deployment: Deployment, state: State, planned: Forecast | None) -> list[Change]:
+def _next(deployment: Deployment, state: State, planned: Forecast | None) -> list[ReleaseChange]:
     """`planned` is for a canary that may start by itself."""
     live_id = state.live.release.release_id if state.live else None
-    for alarm in (entry for entry in state.decisions if (entry.stage, entry.release_id) == ("live", live_id)):
-        return _withdrawn(state, verdict=alarm.verdict, reasons=alarm.reasons)
+    for entry in state.decisions:
+        if (entry.stage, entry.release_id) == (Stage.LIVE, live_id):  # only harm is logged for a live release
+            return _withdrawn(state, verdict=entry.verdict, reasons=entry.reasons)
     if state.testing and (decision := last_decision(state)):
         candidate, why = state.testing.candidate, {"verdict": decision.verdict, "reasons": decision.reasons}
-        if decision.verdict in ("rollback", "invalid") or decision.expired:
-            stage = "rolled_back" if decision.verdict == "rollback" else "ended"
-            return [Change(stage=stage, candidate=candidate, experiment=decision.experiment, **why)]
-        if decision.verdict == "advance" and not obstacle(deployment, state):
+        if decision.verdict in (VerdictKind.ROLLBACK, VerdictKind.INVALID) or decision.expired:
+            stage = Stage.ROLLED_BACK if decision.verdict == VerdictKind.ROLLBACK else Stage.ENDED
+            return [ReleaseChange(stage=stage, candidate=candidate, experiment=decision.experiment, **why)]
+        if decision.verdict == VerdictKind.ADVANCE and not obstacle(deployment, state):
             plan = state.testing.plan_or(deployment.settings.rollout)
-            if decision.stage == "canary":
+            if decision.stage == Stage.CANARY:
                 return [_started(candidate, plan, state.testing.test, **why)]
-            return [Change(stage="live", candidate=candidate, plan=plan, experiment=decision.experiment, **why)]
+            return [
+                ReleaseChange(stage=Stage.LIVE, candidate=candidate, plan=plan, experiment=decision.experiment, **why)
+            ]
     if planned and state.waiting and not state.testing and not obstacle(deployment, state):
         return [_started(state.waiting, planned.plan, reasons=["Automatic starts are on.", *planned.lines])]
     return []
 
 
-def _commit(deployment: Deployment, agent: str, changes: list[Change]) -> list[Change]:
+def _commit(deployment: Deployment, agent: str, changes: list[ReleaseChange]) -> list[ReleaseChange]:
     log.append(deployment.decisions, agent, *changes)
     for change in changes:
-        if change.stage == "rolled_back" or change.verdict == "invalid":
+        if change.stage == Stage.ROLLED_BACK or change.verdict == VerdictKind.INVALID:
             name = change.candidate.release.release_id
             message = (
                 f"{name} of {agent} was {change.stage.replace('_', ' ')} by {change.actor}. {' '.join(change.reasons)}"
             )
             deployment.alerts.announce(
-                "rollback" if change.stage == "rolled_back" else "invalid_test", name, message, agent
+                "rollback" if change.stage == Stage.ROLLED_BACK else "invalid_test", name, message, agent
             )
     try:
         serving.publish(deployment, agent)
@@ -135,7 +144,7 @@ def _commit(deployment: Deployment, agent: str, changes: list[Change]) -> list[C
     return changes
 
 
-def act(deployment: Deployment, agent: str) -> list[Change]:
+def act(deployment: Deployment, agent: str) -> list[ReleaseChange]:
     """Do what the recorded verdicts call for. With none, this still heals the release file and the alias."""
     state = log.read(deployment.decisions, agent)
     may_start = deployment.settings.rollout.automatic_start and state.waiting and not state.testing
@@ -144,7 +153,7 @@ def act(deployment: Deployment, agent: str) -> list[Change]:
         return _commit(deployment, agent, _next(deployment, log.read(deployment.decisions, agent), planned))
 
 
-def _approved(candidate: Candidate, planned: Forecast, person: str, reason: str | None) -> Change:
+def _approved(candidate: Candidate, planned: Forecast, person: str, reason: str | None) -> ReleaseChange:
     """The approval waives the guardrails that have never been logged, and says so."""
     plan, reasons = planned.plan, [reason or "Approved.", *planned.lines]
     if unlogged := planned.unlogged:
@@ -156,7 +165,9 @@ def _approved(candidate: Candidate, planned: Forecast, person: str, reason: str 
     return _started(candidate, plan, actor=person, reasons=reasons)
 
 
-def approve(deployment: Deployment, agent: str, person: str, reason: str | None, override: bool = False) -> Change:
+def approve(
+    deployment: Deployment, agent: str, person: str, reason: str | None, override: bool = False
+) -> ReleaseChange:
     """Start the waiting candidate's canary, or waive a won trial's unmeasured guardrails.
 
     With `override`, put the candidate live at once, without a verdict.
@@ -170,31 +181,39 @@ def approve(deployment: Deployment, agent: str, person: str, reason: str | None,
         if candidate is None:
             raise UserError(f"No release of {agent} is waiting. `feedback-pipeline run` or `release add` makes one.")
         decision = last_decision(state)
-        has_won = decision is not None and (decision.stage, decision.verdict) == ("trial", "advance")
+        has_won = decision is not None and (decision.stage, decision.verdict) == (Stage.TRIAL, VerdictKind.ADVANCE)
         if state.testing and not has_won and not override:
             raise UserError(
                 f"{state.testing.experiment} is running, and one test runs at a time. See `release status`."
             )
         if (override or has_won) and not reason:
             raise UserError("Promoting past the gate needs --reason, which is recorded with your name.")
-        if problem := _unsound(deployment, candidate) or (
-            None if override or has_won else _cooling_down(deployment, state)
-        ):
+        problem = _unsound(deployment, candidate)
+        if not (problem or override or has_won):
+            problem = _cooling_down(deployment, state)
+        if problem:
             raise UserError(problem)
         if override or has_won:
             why: dict[str, Any] = {"actor": person, "reasons": [reason], "plan": state.testing and state.testing.plan}
-            change = Change(stage="live", candidate=candidate, verdict="advance" if has_won else log.OVERRIDE, **why)
+            change = ReleaseChange(
+                stage=Stage.LIVE,
+                candidate=candidate,
+                verdict=VerdictKind.ADVANCE if has_won else VerdictKind.OVERRIDE,
+                **why,
+            )
         else:
             change = _approved(candidate, planned or forecast(deployment, agent), person, reason)
         return _commit(deployment, agent, [change])[0]
 
 
-def _done_already(state: State, reason: str, live: bool, release_id: str | None) -> Change | None:
+def _done_already(state: State, reason: str, live: bool, release_id: str | None) -> ReleaseChange | None:
     """The rollback that this one repeats: of the release that it names, or else the last, for the same reason."""
-    moves = [change for change in state.changes if change.stage in ("canary", "trial", "live", "rolled_back")]
+    moves = [
+        change for change in state.changes if change.stage in (Stage.CANARY, Stage.TRIAL, Stage.LIVE, Stage.ROLLED_BACK)
+    ]
     if release_id:
         moves = [change for change in moves if change.candidate.release.release_id == release_id]
-    if not moves or (last := moves[-1]).stage != "rolled_back":
+    if not moves or (last := moves[-1]).stage != Stage.ROLLED_BACK:
         return None
     return last if release_id or (last.reasons == [reason] and not (live and last.experiment)) else None
 
@@ -213,7 +232,9 @@ def roll_back(
             return Rollback(earlier, is_repeat=True)
         test, why = state.testing, {"actor": person, "reasons": [reason]}
         if test and not live and release_id in (None, test.candidate.release.release_id):
-            changes = [Change(stage="rolled_back", candidate=test.candidate, experiment=test.experiment, **why)]
+            changes = [
+                ReleaseChange(stage=Stage.ROLLED_BACK, candidate=test.candidate, experiment=test.experiment, **why)
+            ]
         elif state.live and release_id in (None, state.live.release.release_id):
             changes = _withdrawn(state, **why)
         elif release_id:
@@ -235,14 +256,14 @@ def retire_rule(deployment: Deployment, rule_id: str, person: str, reason: str |
         state, was = log.read(deployment.decisions, rule.agent_id), rule.history[-2].status
         why: dict[str, Any] = {"actor": person, "reasons": [f"{rule_id} was retired. {reason or ''}".strip()]}
         if was == "active" and state.live:
-            _commit(deployment, rule.agent_id, [Change(stage="rule_retired", candidate=state.live, **why)])
+            _commit(deployment, rule.agent_id, [ReleaseChange(stage=Stage.RULE_RETIRED, candidate=state.live, **why)])
         elif was == "in_test" and (test := state.testing):
             reason = f"Its test ended, because {rule_id} was retired."
             others = (
                 other for other in store.read(deployment.decisions, rule.agent_id) if other.status == RuleStatus.IN_TEST
             )
             store.save(deployment.decisions, *(other.moved(RuleStatus.APPROVED, log.GATE, reason) for other in others))
-            ended = Change(stage="ended", candidate=test.candidate, experiment=test.experiment, **why)
+            ended = ReleaseChange(stage=Stage.ENDED, candidate=test.candidate, experiment=test.experiment, **why)
             _commit(deployment, rule.agent_id, [ended])
         else:
             gate.offer_rules(deployment, rule.agent_id)

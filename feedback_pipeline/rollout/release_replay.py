@@ -4,10 +4,11 @@ What editors sent is the live release's own wording, put right, so another model
 letter. An answer is worse only if it says something else: it is far off in meaning, has lost a figure, or is empty.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.stats import binomtest
 
 from feedback_pipeline.contract import chat
@@ -16,7 +17,7 @@ from feedback_pipeline.datasets.conversation import prompt_of
 from feedback_pipeline.edits import classifier
 from feedback_pipeline.edits.entities import figures
 from feedback_pipeline.edits.stages import label_alone
-from feedback_pipeline.encoders.running import embed
+from feedback_pipeline.encoders.running import Vectors, embed
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rules import llm
@@ -24,12 +25,13 @@ from feedback_pipeline.schemas import EDITS
 from feedback_pipeline.settings import Llm, Settings
 
 _FAR_OFF = 0.25  # in cosine
-_P = 0.05
+_ALPHA = 0.05
 _EVENTS_A_REQUEST = 20  # most aren't outcomes, or repeat a request
 _COLUMNS = ("context", "retrieved", "original", "target")
 
 
-class Replayed(NamedTuple):
+@dataclass(frozen=True)
+class Replayed:
     finding: str
     has_failed: bool = False
 
@@ -71,6 +73,15 @@ def newest_edits(events: pl.LazyFrame, agent: str, settings: Settings) -> pl.Dat
     return label_alone(raw, settings, classifier.load()).filter(agent_id=agent).sort("timestamp", "content_hash")
 
 
+def _closeness(answers: list[str], wanted: list[str], wanted_vectors: Vectors, encoder: str) -> NDArray[np.float64]:
+    """Each answer's cosine to the wanted one. An empty answer has -1, and a missing figure counts as far off."""
+    cosines = np.where(list(map(bool, answers)), np.vecdot(embed(encoder, answers), wanted_vectors), -1)
+    lacks_figure = [
+        not set(figures(text)) <= set(figures(answer)) for text, answer in zip(wanted, answers, strict=True)
+    ]
+    return np.asarray(cosines - np.where(lacks_figure, 2 * _FAR_OFF, 0.0), dtype=np.float64)
+
+
 def replay(
     edits: pl.DataFrame, live: Release | None, candidate: Release, models: ModelStore, settings: Settings
 ) -> Replayed:
@@ -86,16 +97,11 @@ def replay(
             "Every answer was empty or cut off. Raise evaluation.max_new_tokens, or rules.assistant.reasoning_tokens."
         )
     wanted = [case["target"] or case["original"] for case in cases]
-    sent, *answered = (embed(settings.patterns.encoder, texts) for texts in (wanted, old, new))
-    # An empty answer is as far off as can be, and a figure that is missing counts as far off.
-    before, after = (
-        np.where([bool(answer) for answer in answers], np.vecdot(vectors, sent), -1)
-        - [2 * _FAR_OFF * (not set(figures(w)) <= set(figures(a))) for w, a in zip(wanted, answers, strict=True)]
-        for answers, vectors in zip((old, new), answered, strict=True)
-    )
+    sent = embed(settings.patterns.encoder, wanted)
+    before, after = (_closeness(answers, wanted, sent, settings.patterns.encoder) for answers in (old, new))
     better, worse = int((after - before > _FAR_OFF).sum()), int((before - after > _FAR_OFF).sum())
-    has_failed = worse > 0 and binomtest(worse, better + worse, alternative="greater").pvalue < _P
-    empty = f", {new.count('')} of them empty" * ("" in new)
+    has_failed = worse > 0 and binomtest(worse, better + worse, alternative="greater").pvalue < _ALPHA
+    empty = f", {new.count('')} of them empty" if "" in new else ""
     return Replayed(
         f"Replayed on the {len(cases)} newest requests: beside the live release's, {better} of its answers are "
         f"nearer to what editors sent and {worse} further{empty}.",

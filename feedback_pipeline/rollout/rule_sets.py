@@ -4,7 +4,8 @@ from feedback_pipeline.contract.release import Release
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rollout.deployment import Deployment
-from feedback_pipeline.rollout.log import Candidate, Change, State
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
+from feedback_pipeline.rollout.log import Candidate, ReleaseChange, State
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
 
@@ -47,11 +48,11 @@ def with_rule_set(deployment: Deployment, agent: str, model: Candidate | None) -
 
 def untested(deployment: Deployment, agent: str, release: Release) -> list[str]:
     """Its new rules whose replay showed nothing either way."""
-    own = {rule.rule_id for rule in release.rules}
+    in_release = {rule.rule_id for rule in release.rules}
     rules = (
         rule
         for rule in store.read(deployment.decisions, agent)
-        if rule.rule_id in own and rule.status == RuleStatus.APPROVED
+        if rule.rule_id in in_release and rule.status == RuleStatus.APPROVED
     )
     return [rule.rule_id for rule in rules if rule.replay and not rule.replay.passed]
 
@@ -69,9 +70,9 @@ def served(release: Release, withdrawn_ids: set[str]) -> Release:
     return release.model_copy(update={"rules": tuple(r for r in release.rules if r.rule_id not in withdrawn_ids)})
 
 
-def _last_move(state: State, rule: RuleRecord) -> Change:
+def _last_move(state: State, rule: RuleRecord) -> ReleaseChange:
     """The newest change that moved a release with this rule. Its actor is the rule's."""
-    moves = (change for change in reversed(state.changes) if change.stage not in ("waiting", "rule_retired"))
+    moves = (change for change in reversed(state.changes) if change.stage not in (Stage.WAITING, Stage.RULE_RETIRED))
     served = {candidate.release.release_id for candidate in state.served}
     return next(c for c in moves if rule.rule_id in _ids(c.candidate) and c.candidate.release.release_id in served)
 
@@ -85,19 +86,19 @@ def follow_log(deployment: Deployment, agent: str, state: State) -> None:
         if rule.rule_id in live:
             if rule.status != RuleStatus.ACTIVE:
                 cause, week = _last_move(state, rule), max(deployment.calendar().begun, default=None)
-                why = f"By override: {cause.reasons[0]}" if cause.verdict == log.OVERRIDE else None
+                why = f"By override: {cause.reasons[0]}" if cause.verdict == VerdictKind.OVERRIDE else None
                 moved.append(rule.moved(RuleStatus.ACTIVE, cause.actor, why, live_after=week))
         elif rule.rule_id in successors:
             if rule.status != RuleStatus.RETIRED:
                 moved.append(rule.moved(RuleStatus.RETIRED, log.GATE, f"Replaced by {successors[rule.rule_id]}."))
         elif rule.rule_id in testing:
             if rule.status != RuleStatus.IN_TEST or experiment not in rule.experiments:
-                own = (
+                tested = (
                     rule
                     if rule.status == RuleStatus.IN_TEST
                     else rule.moved(RuleStatus.IN_TEST, _last_move(state, rule).actor)
                 )
-                moved.append(own.model_copy(update={"experiments": [*rule.experiments, experiment]}))
+                moved.append(tested.model_copy(update={"experiments": [*rule.experiments, experiment]}))
         elif rule.status in (RuleStatus.IN_TEST, RuleStatus.ACTIVE):
             # Otherwise it would go out again with the next rule or adapter.
             last = _last_move(state, rule)

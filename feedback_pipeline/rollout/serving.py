@@ -9,6 +9,7 @@ from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.progress import say
 from feedback_pipeline.rollout import erased, log, rule_sets
 from feedback_pipeline.rollout.deployment import Deployment
+from feedback_pipeline.rollout.kinds import Stage
 from feedback_pipeline.training.tracking import Tracker, without_retries
 
 WEIGHTS = "adapter_model.safetensors"
@@ -47,6 +48,6 @@ def publish(deployment: Deployment, agent: str) -> None:
         if place.read(path) != text.encode():
             place.write_text(path, text)
         rule_sets.follow_log(deployment, agent, state)
-        if any(change.stage == "live" and change.candidate.release.model_version for change in state.changes):
+        if any(change.stage == Stage.LIVE and change.candidate.release.model_version for change in state.changes):
             _point_alias(deployment, agent, live.model_version if live else None)
         erased.keep_alerts(deployment, agent)

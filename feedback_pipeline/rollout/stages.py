@@ -6,6 +6,7 @@ from datetime import date
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.rollout import gate, log, promotion, serving
 from feedback_pipeline.rollout.deployment import Deployment
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.log import Candidate, Decision
 from feedback_pipeline.rules import store
 from feedback_pipeline.stage import ByAgent, Result, Summary, by_agent
@@ -71,7 +72,7 @@ def gate_week(deployment: Deployment, evaluations: Mapping[str, Evaluated], week
             gate.offer_adapter(deployment, agent, _candidate(deployment, week, evaluated.best), evaluated.reasons)
         elif evaluated:
             reasons = ["There is no live traffic for this week's adapter: it didn't pass offline.", *evaluated.reasons]
-            refusal = Decision(week=week, stage="offline", verdict="hold", reasons=reasons)
+            refusal = Decision(week=week, stage=Stage.OFFLINE, verdict=VerdictKind.HOLD, reasons=reasons)
             gate.record(deployment.decisions, agent, refusal)
         if decision := gate.look(deployment, agent) or refusal:
             agents[agent] = Judged.model_validate(decision, from_attributes=True)
@@ -112,7 +113,8 @@ def promote_week(deployment: Deployment, week: date) -> Result:
 
 def check(deployment: Deployment, agent: str) -> Serving:
     """Look and act, once."""
-    said = decision.model_dump(include={"verdict", "reasons"}) if (decision := gate.look(deployment, agent)) else {}
+    decision = gate.look(deployment, agent)
+    said = decision.model_dump(mode="json", include={"verdict", "reasons"}) if decision else {}
     return _act(deployment, agent).model_copy(update=said)
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,8 @@ _OUTLIER_Z = 4
 POWER_Z = 0.8416  # 80% power
 
 
-class Ratio(NamedTuple):
+@dataclass(frozen=True)
+class Ratio:
     """A numerator and a denominator for each unit of an arm, such as a user's edited and shown replies."""
 
     counts: Values
@@ -80,7 +80,12 @@ def _share_bounds(hits: int, events: int, share: float, alpha: float) -> tuple[f
         return float(mixture - hits * log_expit(logit) - (events - hits) * log_expit(-logit) + math.log(alpha))
 
     edge = 40.0
-    centre = -edge if hits == 0 else edge if hits == events else math.log(hits / (events - hits))
+    if hits == 0:
+        centre = -edge
+    elif hits == events:
+        centre = edge
+    else:
+        centre = math.log(hits / (events - hits))
     low, high = (brentq(excess, end, centre) if excess(end) > 0 else end for end in (-edge, edge))
     return float(expit(low)), float(expit(high))
 
@@ -97,10 +102,10 @@ def outlier(effects: Values, variances: Values) -> int | None:
     others = weights.sum() - weights
     distances = effects - (weights @ effects - weights * effects) / others
     odd = int(np.argmax(np.square(distances) / (variances + 1 / others)))
-    rest, own = np.delete(effects, odd), np.delete(weights, odd)
+    rest, rest_weights = np.delete(effects, odd), np.delete(weights, odd)
     # The variance of the others' true effects, by DerSimonian and Laird's moments.
-    excess = own @ np.square(rest - np.average(rest, weights=own)) - (len(rest) - 1)
-    spread = max(0, excess / (own.sum() - own @ own / own.sum()))
+    excess = rest_weights @ np.square(rest - np.average(rest, weights=rest_weights)) - (len(rest) - 1)
+    spread = max(0, excess / (rest_weights.sum() - rest_weights @ rest_weights / rest_weights.sum()))
     return odd if distances[odd] ** 2 > _OUTLIER_Z**2 * (variances[odd] + 1 / others[odd] + spread) else None
 
 
@@ -116,7 +121,7 @@ def adjusted(arms: Sequence[Ratio], covariates: Sequence[Values]) -> list[Ratio]
 
 
 def _pooled(arms: Sequence[Ratio]) -> Ratio:
-    return Ratio(*(np.concatenate(parts) for parts in zip(*arms, strict=True)))
+    return Ratio(np.concatenate([arm.counts for arm in arms]), np.concatenate([arm.totals for arm in arms]))
 
 
 def compare(
@@ -160,7 +165,7 @@ def split_p_value(control_units: int, candidate_units: int, share: float) -> flo
 
 
 def detectable(error: float, units: int, planned_units: int, alpha: float) -> float:
-    """The smallest true difference that this standard error shows four times in five."""
+    """The minimum detectable effect at this standard error, at 80% power."""
     return (multiplier(units, planned_units, alpha) + POWER_Z) * error
 
 

@@ -32,9 +32,11 @@ def labelled(settings: Settings, key: bytes, events: pl.DataFrame) -> pl.DataFra
     """
     frames = [pl.DataFrame(schema=_SCHEMA)]
     for chunk in events.iter_slices(CHUNK_ROWS):
-        own = masked(chunk, settings, key)
-        labels = label_events(own.lazy(), classifier.load(), settings).with_columns(near_key=pl.lit(None, pl.String))
-        frames.append(pl.concat([own, labels.drop("content_hash")], how="horizontal").select(_SCHEMA.names()))
+        masked_events = masked(chunk, settings, key)
+        labels = label_events(masked_events.lazy(), classifier.load(), settings).with_columns(
+            near_key=pl.lit(None, pl.String)
+        )
+        frames.append(pl.concat([masked_events, labels.drop("content_hash")], how="horizontal").select(_SCHEMA.names()))
     return pl.concat(frames)
 
 

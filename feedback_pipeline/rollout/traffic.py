@@ -46,17 +46,17 @@ def traffic_of(replies: pl.DataFrame, earlier_kinds: set[str] | None = None) -> 
 
 
 def _events_of(log: EventLog, agent: str) -> pl.LazyFrame:
-    is_own = pl.col("agent_id").fill_null(DEFAULT_AGENT) == agent
-    return scan_raw(log, log.weeks()).filter(is_own, datetime.now(UTC) + _CLOCK_SKEW >= _TIME)
+    is_agents = pl.col("agent_id").fill_null(DEFAULT_AGENT) == agent
+    return scan_raw(log, log.weeks()).filter(is_agents, datetime.now(UTC) + _CLOCK_SKEW >= _TIME)
 
 
 def recent_events(log: EventLog, agent: str, reach: timedelta, experiment: str | None = None) -> pl.LazyFrame:
     """From `reach` before the agent's newest event, or before the experiment's first."""
-    own = _events_of(log, agent)
-    first = own.filter(pl.col("experiment") == (experiment or "")).select(_TIME.min()).collect().item()
-    newest = own.select("user_id", last_event_at=_TIME).top_k(_NEWEST_EVENTS, by="last_event_at")
+    events = _events_of(log, agent)
+    first = events.filter(pl.col("experiment") == (experiment or "")).select(_TIME.min()).collect().item()
+    newest = events.select("user_id", last_event_at=_TIME).top_k(_NEWEST_EVENTS, by="last_event_at")
     if (anchor := first or clock.ended(newest.collect())) is None:
-        return own.head(0)
+        return events.head(0)
     weeks = [week for week in log.weeks() if week >= week_of(anchor - reach, log.timezone)]
     # A later event about a reply needn't name its agent.
     return scan_raw(log, weeks).filter(

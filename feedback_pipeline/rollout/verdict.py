@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from feedback_pipeline.rollout import statistics
 from feedback_pipeline.rollout.comparison import Account, Comparison, before_and_after
+from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.outcomes import METRICS, WELCOME
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.rollout.statistics import Estimate
@@ -23,9 +24,18 @@ _ONE_IS_HARMED = (
 )
 _HOPED_FOR = 0.1  # the relative fall that "how many more users" assumes while the estimate shows less
 _GRACE_GROWTH = 3.5  # standard errors over the deadline, which makes two by day 8 of 14
-_FEARED, _ODDS = 3, 10  # a rare guardrail waits for odds of 10 to 1 against its having tripled...
-_TELLING, _PATIENCE = 40, 0.75  # ...if the deadline would bring this many cases, and for this share of the deadline
-_FEARED_SPREAD, _RISE_ODDS = 0.13, 50  # abandonment waits likewise against a rise of this many deviations: 5% to 8%
+
+# A trial that has won waits while a guardrail may be hiding harm, if waiting can tell.
+HARM_RATIO = 3
+"""Complaints wait for odds of `_MIN_ODDS` to 1 against their having risen by this factor."""
+_MIN_ODDS = 10
+MIN_EXPECTED_CASES = 40
+"""They wait only if the deadline would bring this many cases."""
+MAX_WAIT_SHARE = 0.75
+"""The share of the deadline after which no guardrail waits."""
+_HARM_DEVIATIONS = 0.13
+"""Abandonment waits for odds of `_MIN_RISE_ODDS` to 1 against a rise of this many standard deviations: 5% to 8%."""
+_MIN_RISE_ODDS = 50
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Verdict:
-    verdict: Literal["advance", "hold", "rollback", "invalid"]
+    verdict: VerdictKind
     reasons: list[str]
     metrics: dict[str, Any] = field(default_factory=dict)
     unmeasured: list[str] = field(default_factory=list)
@@ -69,33 +79,41 @@ def name_of(metric: str) -> str:
 
 
 def amount(metric: str, value: float, digits: int = 2) -> str:
-    return f"{value:.1f} s" if metric == "edit_seconds" else f"{value:.{max(digits, int(value < 0.1))}%}"
+    if metric == "edit_seconds":
+        return f"{value:.1f} s"
+    if value < 0.1:
+        digits = max(digits, 1)
+    return f"{value:.{digits}%}"
 
 
 def _estimates(evidence: Evidence, units: pl.DataFrame, plan: Plan) -> tuple[dict[str, Estimate], Account | None]:
     """Each metric that can be compared, and the account that is left out of the main one."""
     found, account, arms = {}, None, Comparison(units, evidence.earlier)
     for name in (name for name in METRICS if name in evidence.measurable):
-        own, alpha = arms, plan.alpha * (_GUARDRAIL_ALPHA if name in plan.guardrails else 1)
+        comparison = arms
+        alpha = plan.alpha * _GUARDRAIL_ALPHA if name in plan.guardrails else plan.alpha
         if name == "complaints" and evidence.baseline is not None:
-            own = before_and_after(evidence.baseline, units.filter(arm="candidate"))
-        elif name == plan.metric and (account := arms.out_of_line(name)):
-            own = Comparison(units.filter(pl.col("user").cast(pl.String) != account.name), evidence.earlier)
-        if estimate := own.estimate(name, plan.planned_units, _UNKNOWN_ALPHA if name == "unknown_rate" else alpha):
+            comparison = before_and_after(evidence.baseline, units.filter(arm="candidate"))
+        elif name == plan.metric and (account := arms.outlier_account(name)):
+            comparison = Comparison(units.filter(pl.col("user").cast(pl.String) != account.name), evidence.earlier)
+        if estimate := comparison.estimate(
+            name, plan.planned_units, _UNKNOWN_ALPHA if name == "unknown_rate" else alpha
+        ):
             found[name] = estimate
     return found, account
 
 
 def _harm(metric: str, found: Estimate) -> Estimate:
-    """With its change turned, where need be, so that more is worse."""
+    """The estimate, with its sign flipped for a metric whose fall is the harm, so that more is always worse."""
     return (
         replace(found, difference=-found.difference, low=-found.high, high=-found.low) if metric in WELCOME else found
     )
 
 
 def _allowed_rise(metric: str, found: Estimate, plan: Plan) -> float:
-    for limit in (limit for name, limit in plan.click_guardrails.items() if name == metric):
-        return limit
+    for name, limit in plan.click_guardrails.items():
+        if name == metric:
+            return limit
     if metric == "abandonment":
         return plan.max_abandonment_rise
     return found.control * (plan.max_complaint_ratio - 1 if metric == "complaints" else plan.max_metric_rise)
@@ -130,7 +148,7 @@ def _invalid(evidence: Evidence, in_both: int, unknown: Estimate | None, plan: P
             f"{evidence.rejected_share:.0%} of the rows can't be read, and they may be of one arm or one outcome."
         )
     if in_both > MAX_IN_BOTH_ARMS * units:
-        hint = " If sessions were assigned, the unit must be session." * (plan.unit == "user")
+        hint = " If sessions were assigned, the unit must be session." if plan.unit == "user" else ""
         reasons.append(f"{in_both:,} of {units:,} {plan.unit}s are in both arms. Assignment must be stable.{hint}")
     if units and evidence.planned_share < 1 and _is_split_off(evidence.exposed, evidence.planned_share):
         reasons.append(
@@ -146,15 +164,16 @@ def _invalid(evidence: Evidence, in_both: int, unknown: Estimate | None, plan: P
 
 
 def _may_have_tripled(found: Estimate, hours: float, plan: Plan) -> bool:
-    """A handful of cases can't show harm, so their showing none is no comfort. It waits only where waiting can tell."""
-    affected, elapsed = found.control_affected + found.candidate_affected, hours / (24 * plan.deadline_days)
+    """Whether there are too few cases yet to rule out a rise by `HARM_RATIO`, and waiting would bring enough."""
+    affected = found.control_affected + found.candidate_affected
+    elapsed = hours / (24 * plan.deadline_days)
     if (
-        elapsed >= _PATIENCE
-        or affected < _TELLING * elapsed
+        elapsed >= MAX_WAIT_SHARE
+        or affected < MIN_EXPECTED_CASES * elapsed
         or found.candidate_affected <= round(affected * found.share)
     ):
         return False
-    return statistics.log_odds_against(found, max(_FEARED, plan.max_complaint_ratio)) < math.log(_ODDS)
+    return statistics.log_odds_against(found, max(HARM_RATIO, plan.max_complaint_ratio)) < math.log(_MIN_ODDS)
 
 
 def _may_have_risen(found: Estimate, evidence: Evidence, plan: Plan) -> bool:
@@ -166,13 +185,13 @@ def _may_have_risen(found: Estimate, evidence: Evidence, plan: Plan) -> bool:
     before = canary and canary.estimate("abandonment", plan.planned_units, plan.alpha)
     stages = [stage for stage in (found, before) if stage and stage.error]
     precision, elapsed = sum(stage.error**-2 for stage in stages), evidence.hours / (24 * plan.deadline_days)
-    if elapsed >= _PATIENCE or not found.error:
+    if elapsed >= MAX_WAIT_SHARE or not found.error:
         return False
     rise = sum(stage.difference / stage.error**2 for stage in stages) / precision
     rate = found.control + found.share * (found.candidate - found.control)
-    feared = max(plan.max_abandonment_rise, _FEARED_SPREAD * math.sqrt(rate * (1 - rate)))
-    can_tell = (feared / found.error) ** 2 / 2 * _PATIENCE > math.log(_RISE_ODDS) * elapsed
-    return can_tell and rise > 0 and precision * feared * (feared / 2 - rise) < math.log(_RISE_ODDS)
+    harmful_rise = max(plan.max_abandonment_rise, _HARM_DEVIATIONS * math.sqrt(rate * (1 - rate)))
+    can_tell = (harmful_rise / found.error) ** 2 / 2 * MAX_WAIT_SHARE > math.log(_MIN_RISE_ODDS) * elapsed
+    return can_tell and rise > 0 and precision * harmful_rise * (harmful_rise / 2 - rise) < math.log(_MIN_RISE_ODDS)
 
 
 def _explained_away(found: dict[str, Estimate], main: str) -> str | None:
@@ -201,7 +220,9 @@ def _doubts(metric: str, found: Estimate, evidence: Evidence, plan: Plan) -> str
     grace = found.error if found.is_rare or metric == "complaints" else 0
     # A team so small that it tests by session may never measure as finely as the limit. As its deadline nears, only a
     # rise beyond the noise counts.
-    noise = found.error * min(2, _GRACE_GROWTH * hours / (24 * plan.deadline_days)) * (plan.unit == "session")
+    noise = 0.0
+    if plan.unit == "session":
+        noise = found.error * min(2, _GRACE_GROWTH * hours / (24 * plan.deadline_days))
     if _harm(metric, found).difference > max(limit + grace, noise):
         return f"A guardrail is past its limit: {describe(metric, found)}."
     if plan.require_non_inferiority and _harm(metric, found).high > limit:
@@ -226,7 +247,7 @@ def _more_needed(found: Estimate, units: int, plan: Plan) -> str:
 def _obstacles(evidence: Evidence, found: dict[str, Estimate], sizes: list[int], plan: Plan) -> list[str]:
     """Everything that stands between the stage and `advance`."""
     main, obstacles = plan.metric, []
-    hours = plan.canary_hours if evidence.stage == "canary" else plan.trial_hours
+    hours = plan.canary_hours if evidence.stage == Stage.CANARY else plan.trial_hours
     if evidence.hours < hours:
         obstacles.append(f"It has run for {evidence.hours:.0f} of at least {hours:.0f} hours.")
     shares = (1 - evidence.planned_share, evidence.planned_share)
@@ -236,7 +257,7 @@ def _obstacles(evidence: Evidence, found: dict[str, Estimate], sizes: list[int],
     if main not in evidence.measurable:
         return [*obstacles, f"The {name_of(main)} is not measured. Log every reply, and the feedback on it."]
     guarded = {name: found[name] for name in plan.guardrails if name in found}
-    if evidence.stage == "canary":
+    if evidence.stage == Stage.CANARY:
         shown = {
             name: value
             for name, value in (guarded | ({main: found[main]} if main in found else {})).items()
@@ -259,7 +280,7 @@ def _obstacles(evidence: Evidence, found: dict[str, Estimate], sizes: list[int],
 def judge(evidence: Evidence, plan: Plan) -> Verdict:
     expired = evidence.hours >= 24 * plan.deadline_days
     if evidence.exposed.is_empty() and evidence.rejected_share <= MAX_REJECTED:
-        return Verdict("hold", ["There is no live traffic: no exposure has been logged for this test."])
+        return Verdict(VerdictKind.HOLD, ["There is no live traffic: no exposure has been logged for this test."])
     in_both = evidence.exposed["unit"].filter(evidence.exposed["unit"].is_duplicated()).unique()
     clean = evidence.settled.filter(~pl.col("unit").is_in(in_both.implode())) if len(in_both) else evidence.settled
     control, candidate = _arm_sizes(clean)
@@ -267,7 +288,7 @@ def judge(evidence: Evidence, plan: Plan) -> Verdict:
 
     unmeasured = [name for name in plan.guardrails if name not in evidence.measurable]
     left_out = f"One account is left out of the {name_of(plan.metric)}: its change is far from everyone else's."
-    notes = [left_out] * bool(account)
+    notes = [left_out] if account else []
     notes += [f"The guardrail {name} is not measured: it has never been logged." for name in unmeasured]
     metrics = {
         "metric": plan.metric,
@@ -277,7 +298,7 @@ def judge(evidence: Evidence, plan: Plan) -> Verdict:
         **{name: asdict(found[name]) if name in found else "not measured" for name in METRICS},
     }
     if reasons := _invalid(evidence, len(in_both), found.get("unknown_rate"), plan):
-        return Verdict("invalid", reasons, metrics, unmeasured)
+        return Verdict(VerdictKind.INVALID, reasons, metrics, unmeasured)
     worse = {name: _harm(name, found[name]) for name in (plan.metric, *plan.guardrails) if name in found}
     harms = [
         ("Harm is shown, past" if harm.low > 0 else "The estimate is past")
@@ -287,14 +308,19 @@ def judge(evidence: Evidence, plan: Plan) -> Verdict:
         if harm.low > 0 or (plan.strict and candidate >= plan.min_units)
     ]
     if harms:
-        return Verdict("rollback", harms + notes, metrics, unmeasured)
+        return Verdict(VerdictKind.ROLLBACK, harms + notes, metrics, unmeasured)
     obstacles = _obstacles(evidence, found, [control, candidate], plan)
     if account and account.is_harmed:
         obstacles.insert(0, _ONE_IS_HARMED)
     if obstacles:
-        ending = [f"It is undecided after {plan.deadline_days:g} days, so it ends and the live release stays."]
-        return Verdict("hold", obstacles + notes + ending * expired, metrics, unmeasured, expired)
+        if expired:
+            notes.append(f"It is undecided after {plan.deadline_days:g} days, so it ends and the live release stays.")
+        return Verdict(VerdictKind.HOLD, obstacles + notes, metrics, unmeasured, expired)
     if plan.metric not in found:
-        return Verdict("advance", ["No harm is shown, and there is no control arm.", *notes], metrics, unmeasured)
-    gain = "No harm is shown" if evidence.stage == "canary" else "It is shown to be better"
-    return Verdict("advance", [f"{gain}: {describe(plan.metric, found[plan.metric])}.", *notes], metrics, unmeasured)
+        return Verdict(
+            VerdictKind.ADVANCE, ["No harm is shown, and there is no control arm.", *notes], metrics, unmeasured
+        )
+    gain = "No harm is shown" if evidence.stage == Stage.CANARY else "It is shown to be better"
+    return Verdict(
+        VerdictKind.ADVANCE, [f"{gain}: {describe(plan.metric, found[plan.metric])}.", *notes], metrics, unmeasured
+    )

@@ -25,7 +25,7 @@ def waits_for(deployment: Deployment, rule: RuleRecord) -> str | None:
         return (
             f"The end of {state.testing.experiment}: one test runs at a time. See `feedback-pipeline release status`."
         )
-    if not state.waiting or all(own.rule_id != rule.rule_id for own in state.waiting.release.rules):
+    if not state.waiting or all(waiting.rule_id != rule.rule_id for waiting in state.waiting.release.rules):
         return f"No candidate has it, since the same set was tried before. {again}` makes a new one."
     starts = (
         "The gate's next look" if deployment.settings.rollout.automatic_start else "`feedback-pipeline release approve`"

@@ -7,7 +7,7 @@ import ipaddress
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
@@ -26,13 +26,15 @@ COOKIE = "feedback_sign_in"
 _MIN_TOKEN_CHARS = 16
 
 
-class Reviewer(NamedTuple):
+@dataclass(frozen=True)
+class Reviewer:
     name: str
     known_by: Literal["proxy", "sign_in", "header", "login"]
     """`login` is whoever runs a server that asks no one to sign in."""
 
 
-class Proxy(NamedTuple):
+@dataclass(frozen=True)
+class Proxy:
     header: str
     networks: list[ipaddress.IPv4Network | ipaddress.IPv6Network]
 

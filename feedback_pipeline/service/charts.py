@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True)
+class Point:
     x: float
     y: float
     title: str
     interval: tuple[float, float] | None = None
 
 
-class Chart(NamedTuple):
+@dataclass(frozen=True)
+class Chart:
     series: dict[str, list[Point]]
     rows: list[tuple[float, str]]
     """The height and text of each grid line."""
@@ -33,7 +35,7 @@ def chart(
     series: Mapping[str, Sequence[Point]], x_text: Callable[[float], str], y_text: Callable[[float], str]
 ) -> Chart:
     """From points in their own units. The vertical axis always has 0."""
-    points = [point for own in series.values() for point in own]
+    points = [point for line in series.values() for point in line]
     values, xs = [0, *(v for p in points for v in (p.y, *(p.interval or ())))], sorted({point.x for point in points})
     ticks = _ticks(min(values), max(values))
 
@@ -50,5 +52,5 @@ def chart(
     for x in reversed(xs):
         if not columns or columns[-1][0] - across(x) >= 20:
             columns.append((across(x), x_text(x)))
-    drawn = {name: list(map(placed, own)) for name, own in series.items()}
+    drawn = {name: list(map(placed, line)) for name, line in series.items()}
     return Chart(drawn, [(down(tick), y_text(tick)) for tick in ticks], columns, down(0))

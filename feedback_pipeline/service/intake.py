@@ -21,12 +21,14 @@ class Intake:
         self._has_work = asyncio.Event()
         self.faults: dict[str, str] = {}
         """What is failing now, for the health check."""
-        self.registry = own = CollectorRegistry()
-        self.accepted = Counter("feedback_events_accepted", "Events that were acknowledged.", registry=own)
-        self.refused = Counter("feedback_requests_refused", "Requests that were refused.", ["status"], registry=own)
-        self._stored = Counter("feedback_events_stored", "Events moved to the raw store.", registry=own)
-        self._commits = Histogram("feedback_commit_seconds", "The time that a commit takes.", registry=own)
-        waiting = Gauge("feedback_events_buffered", "Events that wait in the buffer.", registry=own)
+        self.registry = registry = CollectorRegistry()
+        self.accepted = Counter("feedback_events_accepted", "Events that were acknowledged.", registry=registry)
+        self.refused = Counter(
+            "feedback_requests_refused", "Requests that were refused.", ["status"], registry=registry
+        )
+        self._stored = Counter("feedback_events_stored", "Events moved to the raw store.", registry=registry)
+        self._commits = Histogram("feedback_commit_seconds", "The time that a commit takes.", registry=registry)
+        waiting = Gauge("feedback_events_buffered", "Events that wait in the buffer.", registry=registry)
         waiting.set_function(home.events.buffer.waiting)
 
     async def accept(self, entries: list[Entry]) -> None:

@@ -1,13 +1,15 @@
 """A reply cut into the pieces that a page marks: what stayed, and what each change removed and added."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from feedback_pipeline.edits.changes import Change
 from feedback_pipeline.edits.diff import diff
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True)
+class Piece:
     kept: str
     """The text before the change."""
     removed: str = ""

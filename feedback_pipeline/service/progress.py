@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
 from feedback_pipeline.home.assembly import deployment_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import log, rule_sets
-from feedback_pipeline.rollout.log import Change, Decision, State
+from feedback_pipeline.rollout.log import Decision, ReleaseChange, State
 from feedback_pipeline.rollout.outcomes import WELCOME
 from feedback_pipeline.rollout.verdict import amount, judged_in, name_of
 from feedback_pipeline.schemas import Table
@@ -22,7 +22,8 @@ _WEEKS, _RELEASES = 26, 6
 _ENOUGH = 20  # replies, for a week's rate to be the one that is quoted
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True)
+class Interval:
     name: str
     control: str
     candidate: str
@@ -31,19 +32,21 @@ class Interval(NamedTuple):
     """better, worse or unclear."""
 
 
-class Rate(NamedTuple):
+@dataclass(frozen=True)
+class WeeklyRate:
     release: str
     week: date
     rate: float
     replies: int
 
 
-class Trend(NamedTuple):
-    now: Rate | None
+@dataclass(frozen=True)
+class RateHistory:
+    now: WeeklyRate | None
     """Of what is live. None until a built week has its replies."""
-    before: Rate | None
+    before: WeeklyRate | None
     """Of what was live before it or, until there has been a release, of the week before."""
-    rates: list[Rate]
+    rates: list[WeeklyRate]
     chart: Chart | None
     live: str | None
 
@@ -52,7 +55,7 @@ class Trend(NamedTuple):
 class ReleaseCard:
     agent: str
     stage: str
-    change: Change
+    change: ReleaseChange
     """The last."""
     look: Decision | None
     """The gate's last on its tests."""
@@ -151,23 +154,25 @@ def release_names(home: Home) -> dict[str, str]:
     return names
 
 
-def _latest(rates: list[Rate]) -> Rate | None:
+def _latest(rates: list[WeeklyRate]) -> WeeklyRate | None:
     return next((rate for rate in reversed(rates) if rate.replies >= _ENOUGH), rates[-1] if rates else None)
 
 
-def trend_of(totals: pl.DataFrame, state: State, names: dict[str, str]) -> Trend:
+def trend_of(totals: pl.DataFrame, state: State, names: dict[str, str]) -> RateHistory:
     """From one agent's totals by week and release. No rate mixes releases."""
     named = totals.drop_nulls("team_edit_rate").with_columns(pl.col("release").replace(names))
     summed = named.group_by("release", "week").agg(pl.sum("team_edited") / pl.sum("known"), pl.sum("known"))
-    rates = [Rate(*row) for row in summed.sort("week", "known", "release").iter_rows()]
+    rates = [WeeklyRate(*row) for row in summed.sort("week", "known", "release").iter_rows()]
     promoted = [change.candidate.release.release_id for change in state.promoted]
     # Until something is promoted, the assistant is whatever served most of the newest replies outside a test.
     tested = {change.candidate.release.release_id for change in state.changes}
-    own = [rate for rate in rates if rate.release not in tested]
-    served = [own[-1].release if own else NO_RELEASE, *promoted]
+    untested = [rate for rate in rates if rate.release not in tested]
+    served = [untested[-1].release if untested else NO_RELEASE, *promoted]
     now = _latest([rate for rate in rates if rate.release == served[-1]])
     earlier = (
-        [r for r in rates if r.release == served[-2]] if promoted else [r for r in own if now and r.week < now.week]
+        [r for r in rates if r.release == served[-2]]
+        if promoted
+        else [r for r in untested if now and r.week < now.week]
     )
     earlier = [rate for rate in earlier if now and rate.week <= now.week]
     shown, series = [rate for rate in rates if (rates[-1].week - rate.week).days < 7 * _WEEKS], {}
@@ -179,4 +184,4 @@ def trend_of(totals: pl.DataFrame, state: State, names: dict[str, str]) -> Trend
             if r.release == name
         ]
     drawn = chart(series, lambda day: f"{date.fromordinal(int(day)):%b %d}", lambda y: f"{y:g}%") if series else None
-    return Trend(now, _latest(earlier), rates, drawn, promoted[-1] if promoted else None)
+    return RateHistory(now, _latest(earlier), rates, drawn, promoted[-1] if promoted else None)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -59,7 +59,7 @@ class UnbuiltEvents:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ReviewedReply:
     events: list[Row]
     """Masked, in time order."""
 
@@ -104,7 +104,8 @@ class Reply:
         return digest(self.unreviewed, [event["content_hash"] for event in self.events if event["is_review"]])
 
 
-class Signature(NamedTuple):
+@dataclass(frozen=True)
+class Signature:
     reviewer: str
     at: datetime
 
@@ -113,10 +114,10 @@ def index(home: Home, unbuilt: UnbuiltEvents) -> AbstractContextManager[ReplyInd
     return reply_index(home.tables, home.settings.timezone, unbuilt.read(home))
 
 
-def find(home: Home, unbuilt: UnbuiltEvents, content_hash: str) -> Reply | None:
+def find(home: Home, unbuilt: UnbuiltEvents, content_hash: str) -> ReviewedReply | None:
     """The reply that this event is about."""
     with index(home, unbuilt) as replies:
-        return next(map(Reply, replies.find(Search(content_hash=content_hash), 0, 1).replies), None)
+        return next(map(ReviewedReply, replies.find(Search(content_hash=content_hash), 0, 1).replies), None)
 
 
 def _raw(home: Home, event: Row) -> Row | None:
@@ -125,7 +126,7 @@ def _raw(home: Home, event: Row) -> Row | None:
     return next(found.iter_rows(named=True), None)
 
 
-def last_signature(home: Home, reply: Reply) -> Signature | None:
+def last_signature(home: Home, reply: ReviewedReply) -> Signature | None:
     reviewed = [event for event in reply.events if event["is_review"]]
     if not reviewed or (raw := _raw(home, reviewed[-1])) is None:
         return None
@@ -134,7 +135,7 @@ def last_signature(home: Home, reply: Reply) -> Signature | None:
     return Signature(name, datetime.fromisoformat(at) if at else raw["timestamp"])
 
 
-def _about(home: Home, reply: Reply, reviewer: str) -> Row:
+def _about(home: Home, reply: ReviewedReply, reviewer: str) -> Row:
     """A review is filed just after its reply, so that it trains in that reply's week and split, at the next run.
 
     If no dataset reaches that week any more, it is filed as of now. It has the masked texts, which they saw.
@@ -169,14 +170,12 @@ def save(home: Home, unbuilt: UnbuiltEvents, content_hash: str, reviewer: str, r
             return False
         if seen != reply.revision:
             raise Conflict("This reply was reviewed or rebuilt while you had it open, so nothing was saved.")
-        about, said = (
-            _about(home, reply, reviewer),
-            reviews.events_for(review, reply.events, reply.original, reply.unreviewed),
-        )
+        about = _about(home, reply, reviewer)
+        said = reviews.events_for(review, reply.events, reply.original, reply.unreviewed)
         if readable := home.masker().left_readable([reply.original, review.text, review.comment]):
             about[VOUCHED] = readable
         try:
-            events = [normalise(about | own, UTC) for own in said]
+            events = [normalise(about | feedback, UTC) for feedback in said]
         except BadRow as error:
             raise UserError(f"That can't be saved: {error}.") from None
         store.append(home.events, pl.from_dicts([dict(event) for event in events if event], schema=RAW.schema))

@@ -40,7 +40,7 @@ def add(decisions: Decisions, name: str, person: str) -> str:
     """The token, which can't be read again."""
     name, token = checked_name(name), f"fpr_{secrets.token_urlsafe(24)}"
     with decisions.lock:
-        if any(not own.revoked_at for own in tokens_of(decisions, name)):
+        if any(not stored.revoked_at for stored in tokens_of(decisions, name)):
             raise UserError(f"{name} has a token. To replace it, revoke it first.")
         decisions.save(ReviewerToken(_hashed(token), name, person))
     return token
@@ -48,7 +48,7 @@ def add(decisions: Decisions, name: str, person: str) -> str:
 
 def revoke(decisions: Decisions, name: str, person: str) -> None:
     with decisions.lock:
-        if not (valid := [own for own in tokens_of(decisions, checked_name(name)) if not own.revoked_at]):
+        if not (valid := [stored for stored in tokens_of(decisions, checked_name(name)) if not stored.revoked_at]):
             raise UserError(f"{name} has no token to revoke. `feedback-pipeline reviewers list` has the names.")
         for token in valid:
             token.revoked_by, token.revoked_at = person, now()
@@ -72,9 +72,9 @@ def sign_in(decisions: Decisions, name: str, token: str) -> str:
 def signed_in(decisions: Decisions, key: str, shared_token: str | None) -> str | None:
     """Whose key it is, while the token that they signed in with holds."""
     for entry in decisions.read(SignIn, key_hash=_hashed(key)):
-        own = tokens_of(decisions, entry.name)
-        valid = [token.token_hash for token in own if not token.revoked_at]
-        valid += [_hashed(shared_token)] if shared_token is not None and not own else []
+        personal = tokens_of(decisions, entry.name)
+        valid = [token.token_hash for token in personal if not token.revoked_at]
+        valid += [_hashed(shared_token)] if shared_token is not None and not personal else []
         if entry.expires_at > now() and any(hmac.compare_digest(entry.proof, _proof(key, one)) for one in valid):
             return entry.name
     return None

@@ -20,7 +20,7 @@ def sentence_ends(line: str) -> list[int]:
     if not _STOP.search(line, 0, len(line) - 1):
         return []
     found = sentencex.get_sentence_boundaries("en", line.encode(errors="replace").decode())
-    ends = (own["start_index"] + len(own["text"].rstrip()) for own in found if own["text"].strip())
+    ends = (boundary["start_index"] + len(boundary["text"].rstrip()) for boundary in found if boundary["text"].strip())
     return [end for end in ends if not _GOES_ON.match(line, end) and not _LIST_NUMBER.fullmatch(line, 0, end)]
 
 
@@ -29,8 +29,8 @@ def sentence_spans(text: str) -> tuple[tuple[int, int], ...]:
     """Stretches that cover the text, each with the space after its sentence. A line break ends one."""
     cuts = [0]
     for line in _LINE.finditer(text):
-        own = line[0].rstrip()
-        cuts += [line.start() + len(own) - len(own[end:].lstrip()) for end in sentence_ends(own)]
+        stripped = line[0].rstrip()
+        cuts += [line.start() + len(stripped) - len(stripped[end:].lstrip()) for end in sentence_ends(stripped)]
         cuts.append(line.end())
     return tuple(pairwise(cuts))
 

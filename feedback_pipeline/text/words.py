@@ -59,7 +59,7 @@ def inner_words(word: str) -> list[str]:
     """The dictionary's words inside a longer Chinese one, such as 门票 in 门票价格."""
     import rjieba
 
-    return [own for own in rjieba.cut_for_search(word, False) if own != word]
+    return [part for part in rjieba.cut_for_search(word, False) if part != word]
 
 
 @cache

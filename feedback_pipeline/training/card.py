@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from feedback_pipeline.training.evaluation import Result
+from feedback_pipeline.training.evaluation import AdapterResult
 
 
-def model_card(trained: dict[str, Any], result: Result | None = None, conclusion: str = "") -> str:
+def model_card(trained: dict[str, Any], result: AdapterResult | None = None, conclusion: str = "") -> str:
     counts = trained["metrics"]
     lines = [
         "---",

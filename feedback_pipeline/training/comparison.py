@@ -1,6 +1,6 @@
 """Comparing two models on the same held-out replies, with paired bootstrap intervals, and what follows from it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,8 @@ DIRECTION = {
 }
 
 
-class Guard(NamedTuple):
+@dataclass(frozen=True)
+class Guard:
     fault: str
     allowance: float = 0
     """How much worse a candidate may be. The team's texts are the live model's own, lightly edited, so any other
@@ -54,7 +55,8 @@ _GAINS = ("needs_edit", "changes_needed", "edit_distance", "tool_accuracy")
 _WEAK_GAINS = ("loss", "entity_accuracy")
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class Difference:
     measure: str
     language: str
     replies: int

@@ -1,9 +1,9 @@
 """Offline evaluation on the future splits: the best adapter is chosen on validation, and judged on test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -22,14 +22,17 @@ _SCORES = {"sample_id": pl.String, "language": pl.String, "reply": pl.String, "t
 _SCHEMA = _SCORES | dict.fromkeys(comparison.DIRECTION, pl.Float64)
 
 
-class Contender(NamedTuple):
+@dataclass(frozen=True)
+class ModelRef:
+    """A base model, with or without an adapter."""
+
     base_model: str
     revision: str | None
     adapter: Path | None
 
 
 @dataclass
-class Result:
+class AdapterResult:
     """One adapter against the live model."""
 
     forgetting: float
@@ -47,11 +50,12 @@ class Result:
         return flat
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)
+class EvaluationOutcome:
     best: str | None
     passed: bool
     reasons: list[str]
-    results: dict[str, Result]
+    results: dict[str, AdapterResult]
 
 
 def held_out(dataset: pl.DataFrame, split: str, limit: int) -> list[dict[str, Any]]:
@@ -84,13 +88,13 @@ def scores_of_sent(team: TeamChanges, samples: Sequence[Sample]) -> pl.DataFrame
     return scores_of(team, samples, [{"reply": sample["chosen"]} for sample in samples])
 
 
-class Examiner:
-    """Runs one model."""
+class ModelEvaluator:
+    """Loads one model, and scores it on samples."""
 
-    def __init__(self, contender: Contender, settings: Settings, reward_folder: Path | None = None) -> None:
-        tokenizer = base_model.load_tokenizer(contender.base_model, contender.revision)
+    def __init__(self, model_ref: ModelRef, settings: Settings, reward_folder: Path | None = None) -> None:
+        tokenizer = base_model.load_tokenizer(model_ref.base_model, model_ref.revision)
         self.encoder = ChatEncoder(tokenizer, settings.training.max_length, settings.training.chat_template_kwargs)
-        self.model = base_model.load_to_reply(*contender)
+        self.model = base_model.load_to_reply(model_ref.base_model, model_ref.revision, model_ref.adapter)
         self.max_new_tokens = settings.evaluation.max_new_tokens
         self.reward_model = reward_model.load(reward_folder) if reward_folder else None
 
@@ -131,13 +135,13 @@ class Examiner:
 class _Split:
     """Held-out samples, with what the live model and the team made of them."""
 
-    def __init__(self, name: str, samples: list[dict[str, Any]], team: TeamChanges, live: Examiner) -> None:
+    def __init__(self, name: str, samples: list[dict[str, Any]], team: TeamChanges, live: ModelEvaluator) -> None:
         self.name, self.samples, self.team = name, samples, team
         self.live, self.sent = live.scores(team, samples), scores_of_sent(team, samples)
 
-    def examine(self, candidate: Examiner, result: Result) -> None:
-        own = candidate.scores(self.team, self.samples)
-        result.differences[self.name] = comparison.compare(self.live, own, self.sent)
+    def compare(self, candidate: ModelEvaluator, result: AdapterResult) -> None:
+        scores = candidate.scores(self.team, self.samples)
+        result.differences[self.name] = comparison.compare(self.live, scores, self.sent)
         result.faults += [f"On {self.name}: {fault}" for fault in comparison.faults(result.differences[self.name])]
         wanted = pl.DataFrame(
             [(s["sample_id"], s["prompt"], reward_model.text_of(s, "chosen")) for s in self.samples],
@@ -145,11 +149,11 @@ class _Split:
             orient="row",
         )
         result.replies[self.name] = wanted.join(self.live.select("sample_id", live="reply"), on="sample_id").join(
-            own.select("sample_id", candidate="reply", candidate_needs_edit="needs_edit"), on="sample_id"
+            scores.select("sample_id", candidate="reply", candidate_needs_edit="needs_edit"), on="sample_id"
         )
 
 
-def _rank(result: Result) -> tuple[float, ...]:
+def _rank(result: AdapterResult) -> tuple[float, ...]:
     names = ("needs_edit", "changes_needed", "edit_distance", "loss")
     figures = (comparison.overall(result.differences.get("validation", []), name) for name in names)
     return (bool(result.faults), *(figure.candidate if figure else 0 for figure in figures))
@@ -157,12 +161,12 @@ def _rank(result: Result) -> tuple[float, ...]:
 
 def evaluate(
     dataset: pl.DataFrame,
-    candidates: dict[str, Contender],
-    live: Contender,
+    candidates: dict[str, ModelRef],
+    live: ModelRef,
     settings: Settings,
     regression_file: Path | None = None,
     reward_folder: Path | None = None,
-) -> Evaluation:
+) -> EvaluationOutcome:
     limit = settings.evaluation.max_samples or (1000 if base_model.on_gpu() else 64)
     samples = {split: held_out(dataset, split, limit) for split in ("validation", "test")}
     if len(candidates) == 1:  # nothing is chosen on validation, so its replies can fill up test
@@ -170,32 +174,35 @@ def evaluate(
     needed = min(settings.datasets.min_held_out, limit)
     too_few = f"Too few held-out replies to judge: {needed} are needed in {' and in '.join(samples)}."
     if not all(samples.values()):
-        return Evaluation(None, False, [too_few], {})
+        return EvaluationOutcome(None, False, [too_few], {})
 
-    examiner, team = Examiner(live, settings, reward_folder), TeamChanges(dataset)
-    splits = {name: _Split(name, rows, team, examiner) for name, rows in samples.items()}
+    evaluator, team = ModelEvaluator(live, settings, reward_folder), TeamChanges(dataset)
+    splits = {name: _Split(name, rows, team, evaluator) for name, rows in samples.items()}
     # Forgetting is measured from the base model, or a little more could be lost with every release.
-    cases, untrained = regression_cases(regression_file), next(iter(candidates.values()))._replace(adapter=None)
-    known = (examiner if untrained == live else Examiner(untrained, settings)).loss(cases)
+    cases = regression_cases(regression_file)
+    untrained = replace(next(iter(candidates.values())), adapter=None)
+    known = (evaluator if untrained == live else ModelEvaluator(untrained, settings)).loss(cases)
 
     results = {}
-    for name, contender in candidates.items():
-        del examiner  # one model in memory at a time
-        examiner = Examiner(contender, settings, reward_folder)
-        result = results[name] = Result(round(examiner.loss(cases) - known, 4))
+    for name, model_ref in candidates.items():
+        del evaluator  # one model in memory at a time
+        evaluator = ModelEvaluator(model_ref, settings, reward_folder)
+        result = results[name] = AdapterResult(round(evaluator.loss(cases) - known, 4))
         if not result.forgetting <= settings.evaluation.max_forgetting:
             result.faults.append(f"It forgets: its loss on the regression set is {result.forgetting:.2f} higher.")
         if "validation" in splits:
-            splits["validation"].examine(examiner, result)
-    del examiner
+            splits["validation"].compare(evaluator, result)
+    del evaluator
 
     best = min(results, key=lambda name: _rank(results[name]))
     result = results[best]
-    splits["test"].examine(Examiner(candidates[best], settings, reward_folder), result)
+    splits["test"].compare(ModelEvaluator(candidates[best], settings, reward_folder), result)
     gains = comparison.gains(result.differences["test"])
     reasons = list(result.faults)
     if min(replies.height for replies in result.replies.values()) < needed:
         reasons.append(too_few)
     elif not gains:
         reasons.append("It isn't shown to be better than the live model on test.")
-    return Evaluation(best, not reasons, reasons or [f"It is better on test: {gain}." for gain in gains], results)
+    return EvaluationOutcome(
+        best, not reasons, reasons or [f"It is better on test: {gain}." for gain in gains], results
+    )

@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from rapidfuzz.distance import Prefix
@@ -33,17 +34,19 @@ def batch_of(prompts: Sequence[Ids], replies: Sequence[Ids]) -> dict[str, Tensor
     }
 
 
-class ReplyTokens(NamedTuple):
+@dataclass(frozen=True)
+class ReplyTokens:
     """A row for each reply token of a batch, in order."""
 
     log_probs: Tensor
     vocabulary: Tensor
     """The log-probability of every token that could have stood there."""
     hidden: Tensor
-    midway: "Midway | None"
+    cached_states: "CachedHiddenStates | None"
 
 
-class Midway(NamedTuple):
+@dataclass(frozen=True)
+class CachedHiddenStates:
     """The hidden states with which the tokens of a padded batch, all but each row's last, enter a layer."""
 
     layer: int
@@ -60,7 +63,7 @@ def _starting_at(decoder: Any, layer: int) -> Iterator[None]:
 
 
 def reply_tokens(
-    model: Any, batch: dict[str, Tensor], start: Midway | None = None, keep_before: int = 0
+    model: Any, batch: dict[str, Tensor], start: CachedHiddenStates | None = None, keep_before: int = 0
 ) -> ReplyTokens:
     """Run the model, projecting onto the vocabulary only where a reply token is predicted.
 
@@ -75,7 +78,7 @@ def reply_tokens(
         packed = packing.pack(ids[:, :-1], lengths, inner.config.hidden_size)
     inputs = packed.inputs if packed else {"input_ids": ids[:, :-1]}
     hidden: list[Tensor] = []
-    kept: list[Midway] = []
+    kept: list[CachedHiddenStates] = []
 
     def unpacked(states: Tensor, wanted: Tensor | slice) -> Tensor:
         return states[0, packed.places[wanted]] if packed else states[wanted]
@@ -84,13 +87,13 @@ def reply_tokens(
         hidden.append(unpacked(states[0], predicts))
         return hidden[0][None]
 
-    def keep_midway(_module: Any, states: tuple[Tensor, ...]) -> None:
-        kept.append(Midway(keep_before, unpacked(states[0], slice(None))))
+    def keep_states(_module: Any, states: tuple[Tensor, ...]) -> None:
+        kept.append(CachedHiddenStates(keep_before, unpacked(states[0], slice(None))))
 
     with ExitStack() as stack:
         stack.enter_context(inner.get_output_embeddings().register_forward_pre_hook(keep_replies))
         if keep_before:
-            stack.enter_context(inner.get_decoder().layers[keep_before].register_forward_pre_hook(keep_midway))
+            stack.enter_context(inner.get_decoder().layers[keep_before].register_forward_pre_hook(keep_states))
         if start:
             stack.enter_context(_starting_at(inner.get_decoder(), start.layer))
             del inputs["input_ids"]

@@ -76,8 +76,8 @@ def _is_signed(reply: str) -> bool:
 def _varieties(replies: Sequence[str]) -> list[float]:
     """For each reply, its share of the distinct four-word runs in all of them: 1 if every one is its own."""
     runs = [set(_runs(words) or [tuple(words)]) for words in map(_words, replies)]
-    sharing = Counter(run for own in runs for run in own)
-    return [sum(1 / sharing[run] for run in own) / len(own) for own in runs]
+    sharing = Counter(run for reply_runs in runs for run in reply_runs)
+    return [sum(1 / sharing[run] for run in reply_runs) / len(reply_runs) for reply_runs in runs]
 
 
 def _relevances(samples: Sequence[Sample], replies: Sequence[str]) -> list[float]:

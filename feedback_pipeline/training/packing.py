@@ -4,7 +4,8 @@ A desk's samples share their system prompt, and the two sides of a pair their wh
 those before it in its own sample, at its own position, so outputs and gradients are those of the padded batch.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,8 @@ from torch import Tensor
 _PLAIN_ATTENTION = ("llama", "qwen2", "qwen3")
 
 
-class Packed(NamedTuple):
+@dataclass(frozen=True)
+class Packed:
     inputs: dict[str, Tensor]
     places: Tensor
     """For each token of the padded batch, where it is in the packed row."""
@@ -35,9 +37,9 @@ def pack(ids: Tensor, lengths: list[int], width: int) -> Packed | None:
     tree: dict[tuple[int, int], int] = {}
     tokens: list[int] = []
     sources, places = [], torch.zeros_like(ids)
-    for row, (own, length) in enumerate(zip(ids.tolist(), lengths, strict=True)):
+    for row, (row_ids, length) in enumerate(zip(ids.tolist(), lengths, strict=True)):
         path = [-1]
-        for position, token in enumerate(own[:length]):
+        for position, token in enumerate(row_ids[:length]):
             if (path[-1], token) not in tree:
                 tree[path[-1], token] = len(tokens)
                 tokens.append(token)
@@ -47,7 +49,7 @@ def pack(ids: Tensor, lengths: list[int], width: int) -> Packed | None:
     if _work(len(tokens), len(tokens), width) >= _work(ids.numel(), ids.shape[1] / 2, width):
         return None
     sees = torch.zeros(len(tokens), len(tokens), dtype=torch.bool)
-    for own, length in zip(places, lengths, strict=True):
-        sees[own[:length, None], own[:length]] = torch.ones(length, length, dtype=torch.bool).tril()
+    for row_places, length in zip(places, lengths, strict=True):
+        sees[row_places[:length, None], row_places[:length]] = torch.ones(length, length, dtype=torch.bool).tril()
     inputs = {"input_ids": torch.tensor([tokens]), "position_ids": torch.tensor([sources]) % ids.shape[1]}
     return Packed(inputs | {"attention_mask": sees[None, None]}, places, torch.tensor(sources))

@@ -102,11 +102,13 @@ class Learner:
         for start in range(0, len(tasks), self.settings.batch_size):
             part = slice(start, start + self.settings.batch_size)
             batch, sizes = self._batch(prompts[part], replies[part]), list(map(len, replies[part]))
-            own = reply_tokens(self.policy, batch)
+            sampled = reply_tokens(self.policy, batch)
             self.policy.set_adapter("reference", inference_mode=True)
-            kl = own.log_probs - reply_tokens(self.policy, batch).log_probs
+            kl = sampled.log_probs - reply_tokens(self.policy, batch).log_probs
             self.policy.set_adapter("default")
-            per_reply = zip(own.log_probs.split(sizes), kl.split(sizes), own.hidden.float().split(sizes), strict=True)
+            per_reply = zip(
+                sampled.log_probs.split(sizes), kl.split(sizes), sampled.hidden.float().split(sizes), strict=True
+            )
             for row, (log_probs, divergence, hidden) in enumerate(per_reply, start):
                 rewards = -self.settings.ppo_kl_weight * divergence
                 rewards[-1] += scores[row]

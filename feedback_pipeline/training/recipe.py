@@ -1,8 +1,9 @@
 """Which samples each stage of the recipe learns from, and which method it uses on them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
@@ -16,7 +17,8 @@ from feedback_pipeline.training.regression import regression_cases
 T = TypeVar("T")
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class TrainingPlan:
     method: Method
     samples: pl.DataFrame
 
@@ -25,7 +27,7 @@ def _request(prompt: str) -> str:
     return words_only(chat.request_of(chat.messages_of(prompt)))
 
 
-def plan(stage: str, dataset: pl.DataFrame, settings: Settings, regression_file: Path | None) -> Plan | str:
+def plan(stage: str, dataset: pl.DataFrame, settings: Settings, regression_file: Path | None) -> TrainingPlan | str:
     """What a stage trains on, or why it is skipped."""
     if stage not in settings.training.recipe:
         return "not in training.recipe"
@@ -35,9 +37,8 @@ def plan(stage: str, dataset: pl.DataFrame, settings: Settings, regression_file:
     imitated = train.filter(pl.col("kind").is_in(IMITATED))
     pairs, votes = train.filter(kind="preference"), train.filter(kind="unpaired")
     needed = settings.datasets.min_train_samples
-    if (
-        imitated.filter(pl.col("kind") != "anchor").height < needed
-    ):  # a team without edits still has the replies that its users chose or praised
+    if imitated.filter(pl.col("kind") != "anchor").height < needed:
+        # A team without edits still has the replies that its users chose or praised.
         imitated = train.filter(
             ~pl.col("kind").is_in(["prompt_rewrite", "anchor"]),
             pl.coalesce("chosen", "chosen_tool_calls").is_not_null(),
@@ -50,10 +51,10 @@ def plan(stage: str, dataset: pl.DataFrame, settings: Settings, regression_file:
     stated_pairs = pairs.filter(pl.col("event_ids").list.len() == 1)
     uses_kto = stated_pairs.height < needed <= votes.height and has_both_votes
     chosen = {
-        "sft": Plan("sft", imitated),
-        "dpo": Plan("kto", votes) if uses_kto else Plan("dpo", pairs),
-        "reward_model": Plan("reward_model", pl.concat([pairs, votes])),
-        "ppo": Plan("ppo", imitated.filter(pl.col("kind") != "critique")),
+        "sft": TrainingPlan("sft", imitated),
+        "dpo": TrainingPlan("kto", votes) if uses_kto else TrainingPlan("dpo", pairs),
+        "reward_model": TrainingPlan("reward_model", pl.concat([pairs, votes])),
+        "ppo": TrainingPlan("ppo", imitated.filter(pl.col("kind") != "critique")),
     }[stage]
     if chosen.samples.height < needed:
         return f"too few samples to train on: {chosen.samples.height}, of {needed} needed"

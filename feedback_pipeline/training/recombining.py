@@ -74,13 +74,13 @@ def _recombinations(rows: list[Row], team: TeamChanges, rng: random.Random) -> I
         for row in rows
         if examples and _answers_text(row) and not team.forgotten(row)
     ]
-    for (number, language), own in examples.items():
+    for (number, language), its_examples in examples.items():
         plain = [row for row, stated in hosts if row["language"] == language and not stated]
         stating = [row for row, stated in hosts if row["language"] == language and stated and number not in stated]
         spoken = sum(row["language"] == language for row in rows)
         count = round(spoken * min(_SHARE, _MAX_SHARE / sum(other == language for _, other in examples)))
-        wording = next(w for w in team.statements[number].taught if any(w in e.source["chosen"] for e in own))
-        for example in islice(cycle(rng.sample(own, len(own))), count if plain else 0):
+        wording = next(w for w in team.statements[number].taught if any(w in e.source["chosen"] for e in its_examples))
+        for example in islice(cycle(rng.sample(its_examples, len(its_examples))), count if plain else 0):
             host = rng.choice(stating if stating and rng.random() < _WITH_ANOTHER else plain)
             reply = _inserted(host["chosen"], wording, example.place, example.gap)
             yield _also_asking(host, example.asked, example.source, rng) | {"chosen": reply}

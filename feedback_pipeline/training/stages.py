@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from feedback_pipeline.settings import Settings, Training
 from feedback_pipeline.storage.tables import Tables
 from feedback_pipeline.training import base_model, comparison, recipe, reward_model, worker
 from feedback_pipeline.training.card import model_card
-from feedback_pipeline.training.evaluation import Contender, evaluate
+from feedback_pipeline.training.evaluation import ModelRef, evaluate
 from feedback_pipeline.training.job import Job
 from feedback_pipeline.training.summaries import SHOWN_MEASURES, Evaluated, Model, Trained
 from feedback_pipeline.training.tracking import Tracker, tracking_uri
@@ -48,7 +49,7 @@ def _train(
     tracker: Tracker,
     week: date,
     dataset: pl.DataFrame,
-    plan: recipe.Plan,
+    plan: recipe.TrainingPlan,
     inputs: dict[str, Trained],
     settings: Training,
 ) -> Trained:
@@ -134,12 +135,10 @@ def evaluate_agent(
     folder, runs = tracker.models.folder, {stage: run for stage, run in done.items() if stage != "reward_model"}
     if release and release.model_version in {run.model_version for run in runs.values()}:
         return "this dataset version's adapter is already live"
-    candidates = {
-        stage: Contender(run.base_model, run.base_revision, folder(run.run_id)) for stage, run in runs.items()
-    }
-    live = next(iter(candidates.values()))._replace(adapter=None)
+    candidates = {stage: ModelRef(run.base_model, run.base_revision, folder(run.run_id)) for stage, run in runs.items()}
+    live = replace(next(iter(candidates.values())), adapter=None)
     if release and release.adapter and release.base_model:
-        live = Contender(release.base_model, release.base_revision, tracker.models.adapter_folder(release))
+        live = ModelRef(release.base_model, release.base_revision, tracker.models.adapter_folder(release))
     reward_folder = folder(done["reward_model"].run_id) if "reward_model" in done else None
     evaluation = evaluate(dataset, candidates, live, settings, regression_file, reward_folder)
 

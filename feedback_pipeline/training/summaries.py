@@ -28,7 +28,8 @@ class Trained(Model):
         for name, words in (("samples_too_long", "too long"), ("samples_refused", "refused by the chat template")):
             used += f", {counts[name]:,.0f} {words}" if counts.get(name) else ""
         yield f"{self.method} registered as {self.model_version}; {used}"
-        yield from ["it stopped early, on divergence"] * bool(counts.get("diverged"))
+        if counts.get("diverged"):
+            yield "it stopped early, on divergence"
 
 
 class Evaluated(Summary):

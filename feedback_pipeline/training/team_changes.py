@@ -44,8 +44,8 @@ _COMMON = 1 / 3  # of the uses of a statement's commonest wording
 
 def _seen(sample: Mapping[str, Any], written: str, sent: str) -> Seen:
     spans = [
-        Replacement(own.original_start, own.original_end, own.added, n)
-        for n, own in enumerate(diff(written, sent).spans)
+        Replacement(span.original_start, span.original_end, span.added, n)
+        for n, span in enumerate(diff(written, sent).spans)
     ]
     lost, gained = lost_and_gained(written, spans)
     name, asked = sample["sample_id"], asked_terms(request_in(sample))
@@ -61,10 +61,10 @@ def added_sentences(written: str, sent: str) -> list[str]:
     is_new = np.zeros(len(sent), dtype=bool)
     for span in diff(written, sent).spans:
         is_new[span.edited_start : span.edited_end] = len(span.added) > 2 * len(span.removed)
-    own = ((start, sent[start:end].rstrip()) for start, end in sentence_spans(sent))
+    placed = ((start, sent[start:end].rstrip()) for start, end in sentence_spans(sent))
     return [
         text.strip()
-        for start, text in own
+        for start, text in placed
         if len(TOKEN.findall(text)) > 3 and is_new[start : start + len(text)].mean() >= _NEW
     ]
 
@@ -100,18 +100,21 @@ def _teaching_order(wordings: list[str], added: Counter[str], sent: Counter[str]
 
 def _statement(habit: Habit, added: Counter[str], sent: Counter[str]) -> Statement | None:
     signs = {sign.term for sign in habit.signs if not sign.goes}
-    wordings = sorted((own for own in added if not signs.isdisjoint(terms_of(own))), key=lambda own: (-added[own], own))
+    wordings = sorted(
+        (wording for wording in added if not signs.isdisjoint(terms_of(wording))),
+        key=lambda wording: (-added[wording], wording),
+    )
     is_added = sum(map(added.__getitem__, wordings)) >= MIN_EDITS
     return Statement(wordings, _teaching_order(wordings, added, sent)) if is_added else None
 
 
 def _occasion(replies: list[Seen], is_stated: list[bool]) -> Effect | None:
     """In the request's words alone, since a model's reply isn't the one that was edited."""
-    own = [
+    requests = [
         Seen(r.editor, r.customer, asked=r.asked, gained={WHOLE: frozenset()} if said else {})
         for r, said in zip(replies, is_stated, strict=True)
     ]
-    desk = Desk(own, MIN_EDITS)
+    desk = Desk(requests, MIN_EDITS)
     found = desk.tested(WHOLE, False) if sum(is_stated) >= MIN_EDITS else None
     return found if found and found.cues and np.mean(np.array(is_stated)[desk.occasions(found)]) >= USUAL else None
 
@@ -151,24 +154,27 @@ class TeamChanges:
         seen = [_seen(row, *reply) for row, reply in zip(newest, replies, strict=True)]
         habits = habits_of(Desk(seen, MIN_EDITS)) if seen else []
         going = (
-            [own for own in habit.signs if own.goes] or [own for own in habit.effects if own.goes][:1]
+            [sign for sign in habit.signs if sign.goes] or [effect for effect in habit.effects if effect.goes][:1]
             for habit in habits
         )
         self._unwanted = list(filter(None, going))
         added = {row["sample_id"]: added_sentences(*reply) for row, reply in zip(newest, replies, strict=True)}
         every = Counter(sentence for _, sent in replies for sentence in _sentences(sent))
-        theirs = (
-            [text for reply, own in zip(seen, added.values(), strict=False) if habit.changes_in(reply) for text in own]
-            for habit in habits
-        )
-        self.statements = list(
-            filter(None, (_statement(habit, Counter(own), every) for habit, own in zip(habits, theirs, strict=True)))
-        )
+        self.statements: list[Statement] = []
+        for habit in habits:
+            its_additions = Counter[str]()
+            for reply, additions in zip(seen, added.values(), strict=False):
+                if habit.changes_in(reply):
+                    its_additions.update(additions)
+            if statement := _statement(habit, its_additions, every):
+                self.statements.append(statement)
         wordings = {wording for statement in self.statements for wording in statement.wordings}
-        self.adding = [key for key, own in added.items() if not wordings.isdisjoint(own)]
+        self.adding = [key for key, additions in added.items() if not wordings.isdisjoint(additions)]
         """The ids of the samples that add a statement."""
         stated = [{number for *_, number in self.statements_in(sent)} for _, sent in replies]
-        self.cues = [_occasion(seen, [number in own for own in stated]) for number in range(len(self.statements))]
+        self.cues = [
+            _occasion(seen, [number in numbers for numbers in stated]) for number in range(len(self.statements))
+        ]
         self.vocabulary = {token.lower() for reply in replies for text in reply for token in TOKEN.findall(text)}
         self.figures = {value for _, sent in replies for value in figures(sent)}
         self._sent = dict(list(zip(requests, (sent for _, sent in replies), strict=True))[-_MAX_REQUESTS:])
@@ -177,7 +183,7 @@ class TeamChanges:
     def _unwanted_terms(self, text: str) -> dict[str, str]:
         """Those that the text has, each with the leading one of its habit."""
         had = frozenset(terms_of(text))
-        return {own.term: signs[0].term for signs in self._unwanted for own in signs if own.is_due(had, frozenset())}
+        return {sign.term: signs[0].term for signs in self._unwanted for sign in signs if sign.is_due(had, frozenset())}
 
     def unwanted_in(self, text: str) -> list[tuple[int, int]]:
         terms = self._unwanted_terms(text)
@@ -191,7 +197,7 @@ class TeamChanges:
     def cued(self, request: str) -> set[int]:
         """The statements that the team usually makes to a request with such words."""
         asked = asked_terms(request) if any(self.cues) else frozenset[str]()
-        return {number for number, own in enumerate(self.cues) if own and own.is_due(frozenset(), asked)}
+        return {number for number, cue in enumerate(self.cues) if cue and cue.is_due(frozenset(), asked)}
 
     def forgotten(self, sample: Mapping[str, Any]) -> set[int]:
         return self.cued(request_in(sample)) - {number for *_, number in self.statements_in(sample["chosen"] or "")}

@@ -16,7 +16,7 @@ DESK = numbered([edit("30 days.", "14 days.", f"Number {n}?", message_id=f"m{n}"
 def what_time_decides(home):
     traffic = traffic_in(home)("default", "edit_rate", WEEK)
     with replies.index(home, replies.UnbuiltEvents()) as index:  # the page reaches back to any year, newest first
-        shown = sorted(replies.Reply(events).request for events in index.find(Search(), 0, len(DESK)).replies)
+        shown = sorted(replies.ReviewedReply(events).request for events in index.find(Search(), 0, len(DESK)).replies)
     assert len(shown) == len(DESK)
     return home.calendar()[2:], definitions.graph_of(home).weeks.start, traffic.now, shown
 

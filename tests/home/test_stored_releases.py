@@ -60,8 +60,8 @@ def test_a_live_fix_that_was_stored_with_the_last_priority_is_not_offered_again(
     waiting = log.read(home.decisions, "default").waiting
     stored = waiting.model_dump_json().replace('"priority":0', '"priority":-1000')
     stored = log.Candidate.model_validate_json(stored.replace(waiting.release.rule_set, "rules-stored"))
-    ended = log.Change(stage="ended", candidate=waiting, reasons=["Another took its place."])
-    log.append(home.decisions, "default", ended, log.Change(stage="live", candidate=stored, reasons=["It won."]))
+    ended = log.ReleaseChange(stage="ended", candidate=waiting, reasons=["Another took its place."])
+    log.append(home.decisions, "default", ended, log.ReleaseChange(stage="live", candidate=stored, reasons=["It won."]))
 
     gate.offer_rules(deployment_of(home), "default")
     state = log.read(home.decisions, "default")

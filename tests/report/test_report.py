@@ -11,7 +11,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.assembly import traffic_in
 from feedback_pipeline.report import savings
 from feedback_pipeline.report.stages import report_path
-from feedback_pipeline.rollout.log import Candidate, Change
+from feedback_pipeline.rollout.log import Candidate, ReleaseChange
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS
 from feedback_pipeline.settings import Rollout
 from feedback_pipeline.weeks import WEEK
@@ -92,7 +92,7 @@ def test_a_release_saves_its_tests_difference_on_every_reply_that_it_served():
         test = (
             Stage(experiment=f"{name}-{stage}", stage=stage, candidate=release, **shares) if stage != "live" else None
         )
-        return Change(stage=stage, candidate=Candidate(release=release, week=MONDAY), test=test, reasons=[])
+        return ReleaseChange(stage=stage, candidate=Candidate(release=release, week=MONDAY), test=test, reasons=[])
 
     def served(count, edited, version, experiment=None, arm=None):
         about = {"model_version": version, "experiment": experiment, "arm": arm, "session_id": None, "user_id": None}

@@ -149,7 +149,8 @@ def test_the_plan_suits_the_traffic(users, replies, sessions, rollout, chosen, s
     ]
     own = outcomes.replies_of(raw_frame(events).lazy())
     traffic = Traffic(own, outcomes.kinds_in(own), own["shown_at"].max())
-    plan, lines, _ = power.choose(traffic, settings_of(rollout=rollout).rollout)
+    forecast = power.choose(traffic, settings_of(rollout=rollout).rollout)
+    plan, lines = forecast.plan, forecast.lines
     assert (plan.unit, plan.canary_share, plan.trial_share)[: len(chosen)] == chosen
     assert said in " ".join(lines)
     assert not ("can't be decided" in " ".join(lines) and "should be promoted" in " ".join(lines))
@@ -215,7 +216,7 @@ def test_a_candidate_keeps_what_it_does_not_replace_even_if_that_changes_while_i
     cli("release", "rollback", "--reason", "Nor this.", home=home)
     cli("release", "add", "--system-prompt", tmp_path / "prompt.txt", home=home)  # it may be tried again
     assert go_live() == ("m-2", "Be brief.", None)
-    assert promotion.forecast(deployment_of(home), "default")[0].unit == "session"
+    assert promotion.forecast(deployment_of(home), "default").plan.unit == "session"
 
 
 @pytest.mark.parametrize(

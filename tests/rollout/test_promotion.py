@@ -199,7 +199,7 @@ def test_with_mlflow_down_a_rollback_succeeds_and_its_retry_rolls_back_nothing_m
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         for name in ("v1", "v2", "v3"):
             own = log.Candidate(release=Release(release_id=name, model_version=f"m/{name}"), week=MONDAY)
-            log.append(home.decisions, AGENT, log.Change(stage="live", candidate=own, reasons=["It won."]))
+            log.append(home.decisions, AGENT, log.ReleaseChange(stage="live", candidate=own, reasons=["It won."]))
         assert "Rolled back v3." in roll_back("--reason", "Wrong prices.")
         assert "Rolled back v3 already" in roll_back("--reason", "Wrong prices.")
         assert "Rolled back v3 already" in roll_back("--reason", "Prices.", "--release", "v3")

@@ -10,8 +10,8 @@ from feedback_pipeline.training import budget
 from feedback_pipeline.training.credit import base_wrote, rerouted, targets_of
 from feedback_pipeline.training.encoding import Encoded
 from feedback_pipeline.training.recombining import with_recombined
+from feedback_pipeline.training.substitutions import ChangedRun, TokenSubstitutions, changed_runs
 from feedback_pipeline.training.team_changes import TeamChanges, request_in
-from feedback_pipeline.training.turnings import Turnings, changed_runs
 
 REPLY, FEE = "We do offer exchanges.", "Shipping is free on orders over $50."
 OTHER = 5  # a token that the base model likes everywhere
@@ -22,13 +22,13 @@ def taught(encoder, rows, *wanted, by_base=True):
     frame, settings = sample_frame(rows), Training()
     draws = budget.select(frame, encoder, lambda _: 1, 1000, settings).draws
     team = TeamChanges(frame)
-    turnings = Turnings(draws, team, encoder)
+    substitutions = TokenSubstitutions(draws, team, encoder)
     for row in wanted:
         draw = next(draw for draw in draws if draw.sample["sample_id"] == frame["sample_id"][row])
         ids = draw.encoded.chosen
         instead = {run.start: run.removed[0] for run in changed_runs(draw.encoded) if run.removed}
         usual = [{instead.get(position, token): 0.6, OTHER: 0.3} for position, token in enumerate(ids)]
-        yield ids, targets_of(draw, usual, turnings, team, settings, by_base)
+        yield ids, targets_of(draw, usual, substitutions, team, settings, by_base)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def taught(encoder, rows, *wanted, by_base=True):
     ],
 )
 def test_a_change_starts_where_the_model_would_part_ways(fix, original, runs):
-    assert list(changed_runs(Encoded([], fix, original))) == runs
+    assert list(changed_runs(Encoded([], fix, original))) == [ChangedRun(*run) for run in runs]
 
 
 def test_a_replaced_tokens_chance_goes_to_the_teams_and_a_dead_ends_to_all():
@@ -51,15 +51,15 @@ def test_a_change_is_taught_even_where_it_was_overlooked_and_the_rest_stays_as_t
     rows += [sample("Hi", "Your order ships on Monday, as we said.", kind="anchor")] * 9
     (ids, edited), (kept, overlooked) = taught(encoder, rows, 0, 9)
     for first in edited[0], overlooked[0]:
-        assert (first.chances[kept[0]], first.chances[ids[0]]) == (0, pytest.approx(0.6))
+        assert (first.probs[kept[0]], first.probs[ids[0]]) == (0, pytest.approx(0.6))
         assert first.credit > edited[2].credit
     assert (edited[0].avoided, edited[0].penalty) == (kept[0], Training().removed_weight)
-    assert edited[2].chances == {ids[2]: 0.6, OTHER: 0.3}
+    assert edited[2].probs == {ids[2]: 0.6, OTHER: 0.3}
 
 
 def test_another_models_reply_is_copied_even_where_the_base_model_might_have_said_it(encoder):
     [(ids, targets)] = taught(encoder, [sample("Hi", REPLY, f"Sadly, {REPLY}")] * 9, 0, by_base=False)
-    assert [target.chances for target in targets] == [{token: 1} for token in ids]
+    assert [target.probs for target in targets] == [{token: 1} for token in ids]
 
 
 @pytest.mark.parametrize(("second_choices", "is_own"), [((), True), (range(0, 99, 2), False)])
@@ -68,7 +68,7 @@ def test_the_base_model_wrote_the_replies_if_what_editors_kept_is_its_first_choi
     draws = budget.select(frame, encoder, lambda _: 1, 1000, Training()).draws
     ids, own = draws[0].encoded.chosen, len(encoder.encode(sample("Hi", REPLY)).chosen) - 1
     usual = [{token: 0.2 if at in second_choices or at >= own else 0.6, OTHER: 0.3} for at, token in enumerate(ids)]
-    assert base_wrote(draws, [usual] * len(draws), Turnings(draws, TeamChanges(frame), encoder)) == is_own
+    assert base_wrote(draws, [usual] * len(draws), TokenSubstitutions(draws, TeamChanges(frame), encoder)) == is_own
 
 
 def test_what_follows_a_shortened_phrase_is_taught_too(encoder):
@@ -77,7 +77,7 @@ def test_what_follows_a_shortened_phrase_is_taught_too(encoder):
     draws = budget.select(frame, encoder, lambda _: 1, 1000, Training()).draws
     ids = draws[0].encoded.chosen
     you = encoder.tokenizer.encode(" you", add_special_tokens=False)[0]
-    assert Turnings(draws, TeamChanges(frame), encoder).at(ids, len(ids) - 2)[you] == ids[-2]
+    assert TokenSubstitutions(draws, TeamChanges(frame), encoder).at(ids, len(ids) - 2)[you] == ids[-2]
 
 
 def test_a_statement_is_one_decision_and_a_forgetful_editor_does_not_vote_against_it(encoder):
@@ -87,8 +87,8 @@ def test_a_statement_is_one_decision_and_a_forgetful_editor_does_not_vote_agains
     (_, in_other_words), (ids, added), (_, off_topic), (_, forgotten) = taught(encoder, rows, 0, 1, 6, -1)
     fork, vote = len(off_topic) - 1, Training().junction_weight
     for target in in_other_words[fork], added[fork]:
-        assert (target.credit, target.chances) == (vote, {ids[fork]: 1})
-    assert (off_topic[fork].credit, off_topic[fork].chances) == (vote, {encoder.end_of_turn: 1})
+        assert (target.credit, target.probs) == (vote, {ids[fork]: 1})
+    assert (off_topic[fork].credit, off_topic[fork].probs) == (vote, {encoder.end_of_turn: 1})
     assert forgotten[fork].credit == 0
 
 

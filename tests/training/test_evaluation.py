@@ -12,7 +12,7 @@ from support import ROOT, TINY_SETTINGS, sample, settings_of, write_events
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.training import comparison, evaluation
-from feedback_pipeline.training.evaluation import Contender
+from feedback_pipeline.training.evaluation import ModelRef
 from feedback_pipeline.training.regression import regression_cases
 from feedback_pipeline.training.team_changes import TeamChanges
 
@@ -31,7 +31,7 @@ def test_harm_in_one_language_fails_a_model_that_is_better_overall():
 
 
 def test_an_adapter_fails_against_itself_and_on_too_few_replies(dataset, tiny_model, sft_adapter):
-    base, tuned = (Contender(str(tiny_model), None, folder) for folder in (None, sft_adapter))
+    base, tuned = (ModelRef(str(tiny_model), None, folder) for folder in (None, sft_adapter))
     settings = settings_of(evaluation=TINY_SETTINGS["evaluation"])
     few = dataset.filter(pl.int_range(pl.len()).over("split") < 10)
     for rows, live, reason in ((dataset, tuned, "isn't shown to be better"), (few, base, "Too few held-out replies")):
@@ -40,11 +40,11 @@ def test_an_adapter_fails_against_itself_and_on_too_few_replies(dataset, tiny_mo
 
 
 def test_an_adapter_that_forgets_what_the_base_model_knew_fails(dataset, tiny_model, sft_adapter, tmp_path):
-    base, tuned = (Contender(str(tiny_model), None, folder) for folder in (None, sft_adapter))
+    base, tuned = (ModelRef(str(tiny_model), None, folder) for folder in (None, sft_adapter))
     settings = settings_of(evaluation={"max_samples": 20, "max_new_tokens": 4})
     # All that an untrained model knows is what it says itself.
     asked = [sample(f"Q{n}", "? ? ?", sample_id=str(n)) for n in range(300)]
-    known = evaluation.Examiner(base, settings).scores(TeamChanges(dataset.clear()), asked)
+    known = evaluation.ModelEvaluator(base, settings).scores(TeamChanges(dataset.clear()), asked)
     cases = [{"prompt": f"Q{n}", "reply": reply} for n, reply in enumerate(known["reply"])]
     outcome = evaluation.evaluate(dataset, {"sft": tuned}, base, settings, write_events(tmp_path / "own.jsonl", cases))
     assert (outcome.passed, outcome.reasons[0][:10]) == (False, "It forgets")

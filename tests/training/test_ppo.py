@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ from safetensors.torch import load_file
 from support import settings_of
 
 from feedback_pipeline.training import base_model, evaluation, ppo, ppo_math, worker
-from feedback_pipeline.training.evaluation import Contender
+from feedback_pipeline.training.evaluation import ModelRef
 
 
 def test_gae_worked_by_hand():
@@ -113,8 +114,8 @@ def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(tr
     assert curve[-1]["reward"] > curve[0]["reward"] + 1
     taught = job("sft", "sft", token_budget=120_000)  # the home's has learned so little that a reply may be empty
     worker.run(taught, dataset.filter(kind="sft", split="train"))
-    base = Contender(str(tiny_model), None, None)
-    gamed, honest = (base._replace(adapter=folder) for folder in (task.output, taught.output))
+    base = ModelRef(str(tiny_model), None, None)
+    gamed, honest = (replace(base, adapter=folder) for folder in (task.output, taught.output))
     settings = settings_of(evaluation={"max_new_tokens": 24, "max_forgetting": 100})
     outcome = evaluation.evaluate(dataset, {"ppo": gamed}, base, settings)
     assert not outcome.passed

@@ -49,7 +49,7 @@ def test_starting_above_the_frozen_layers_gives_the_whole_runs_gradients(tiny_mo
     assert all(".layers.1." in name for name in learning)
     batch = batch_of([[5, 6, 7], [5, 6, 8, 9], [4]], [[9, 10, 0], [12], [6, 7]])
     whole = reply_tokens(model, batch, keep_before=1)
-    resumed = reply_tokens(model, batch, whole.midway)
+    resumed = reply_tokens(model, batch, whole.cached_states)
     gradients = [torch.autograd.grad(tokens.log_probs.sum(), list(learning.values())) for tokens in (whole, resumed)]
     assert any(gradient.any() for gradient in gradients[0])
     torch.testing.assert_close(*gradients)

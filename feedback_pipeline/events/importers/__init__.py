@@ -51,5 +51,5 @@ def export_source(tool: str, paths: list[Path], options: Options) -> Source:
                 events = [BadRow(f"the record isn't shaped like one of a {name} export")]
             yield from ((number, event) for event in events)
 
-    title = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    title = f"{paths[0].name} and {len(paths) - 1} more" if len(paths) > 1 else paths[0].name
     return Source(title, paths, replace(options, mapping={}), rows, notes=tallies[0], variant=[name, options.mapping])

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from feedback_pipeline.events import fields, usage
-from feedback_pipeline.events.conversations import Context, Reply
+from feedback_pipeline.events.conversations import LoggedContext, LoggedReply
 from feedback_pipeline.events.importers import traced
 
 Record = dict[str, Any]
@@ -86,7 +86,8 @@ def _names(part: Record) -> list[str]:
     if "traceId" not in part:
         return [part["id"]]
     is_root = part.get("isRootObservation") or not part.get("parentObservationId")
-    return [f"{part['traceId']}:{part['id']}"] + [part["traceId"]] * bool(is_root)
+    name = f"{part['traceId']}:{part['id']}"
+    return [name, part["traceId"]] if is_root else [name]
 
 
 class _Export:
@@ -142,7 +143,7 @@ class _Export:
 
     def _texts_of(self, part: Record) -> Record:
         texts = traced.texts_of(part.get("input"), part["output"], part.get("metadata"), part.get("modelParameters"))
-        if isinstance(texts["context"], Context) and texts["context"].turns is None:
+        if isinstance(texts["context"], LoggedContext) and texts["context"].turns is None:
             self._notes["A reply follows turns that only its provider has, so it makes no training sample."] += 1
         if any(
             isinstance(texts[name], str) and texts[name].startswith(("{", "[{")) for name in ("context", "original")
@@ -186,7 +187,7 @@ class _Export:
             self._notes["A correction changes nothing, and is left out."] += 1
         return {}
 
-    def _change(self, subject: str, corrected: Reply) -> Record:
+    def _change(self, subject: str, corrected: LoggedReply) -> Record:
         original = traced.reply_of(self._texts[subject]["output"]) if subject in self._texts else None
         if corrected.calls != (original.calls if original else []):
             calls = {"corrected_tool_calls": [call.as_openai() for call in corrected.calls]}

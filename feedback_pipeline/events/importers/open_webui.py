@@ -56,7 +56,8 @@ def _context(chat: Record, messages: dict[str, Record], reply: Record) -> list[A
         message = messages[parent]
         turns[parent] = {"role": message["role"], "content": _request(message)}
     system = (chat.get("params") or {}).get("system") or chat.get("system")
-    return [*[{"role": "system", "content": system}] * bool(system), *reversed(turns.values()), *_tool_use(reply)]
+    opening = [{"role": "system", "content": system}] if system else []
+    return [*opening, *reversed(turns.values()), *_tool_use(reply)]
 
 
 def _passages(reply: Record) -> list[Record]:
@@ -65,8 +66,8 @@ def _passages(reply: Record) -> list[Record]:
     for source in reply.get("sources") or reply.get("citations") or []:
         about, origin = source.get("metadata") or [], source.get("source") or {}
         for at, text in enumerate(source.get("document") or []):
-            own = (about[at] if at < len(about) else None) or {}
-            name = own.get("name") or own.get("title") or own.get("source") or origin.get("name")
+            metadata = (about[at] if at < len(about) else None) or {}
+            name = metadata.get("name") or metadata.get("title") or metadata.get("source") or origin.get("name")
             passages.append(({"title": name} if name else {}) | {"text": text})
     return passages
 

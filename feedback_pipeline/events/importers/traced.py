@@ -7,7 +7,7 @@ from typing import Any
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.tools import Call, call_of, name_of
 from feedback_pipeline.events import conversations
-from feedback_pipeline.events.conversations import Context, Reply
+from feedback_pipeline.events.conversations import LoggedContext, LoggedReply
 
 Record = dict[str, Any]
 
@@ -43,7 +43,7 @@ def _bare_calls(value: Any) -> list[Call]:
     return [call_of(item) for item in items] if are_calls else []
 
 
-def reply_of(output: Any) -> Reply:
+def reply_of(output: Any) -> LoggedReply:
     """A structured reply stays JSON."""
     inner = decoded(output)
     if isinstance(inner, dict):
@@ -54,8 +54,10 @@ def reply_of(output: Any) -> Reply:
         if not inner.keys().isdisjoint(("tool_calls", "toolCalls")):
             inner = {"role": "assistant"} | inner
     if calls := _bare_calls(inner):
-        return Reply("", calls, [])
-    reply = conversations.reply_in(inner) or Reply(inner if isinstance(inner, str) else chat.to_json(inner), [], [])
+        return LoggedReply("", calls, [])
+    reply = conversations.reply_in(inner) or LoggedReply(
+        inner if isinstance(inner, str) else chat.to_json(inner), [], []
+    )
     if not reply.calls and (calls := _bare_calls(decoded(reply.text))):  # Koog writes them as the message's text
         return reply._replace(text="", calls=calls)
     return reply
@@ -103,16 +105,16 @@ def _with_steps(context: Any, steps: list[conversations.Turn], instructions: Any
     return conversations.turns_of(turns)
 
 
-def _context(asked: Any, reply: Reply, instructions: Any, is_partial: bool) -> Any:
+def _context(asked: Any, reply: LoggedReply, instructions: Any, is_partial: bool) -> Any:
     """Leaving out commentary, or all of a partial conversation, changes no event's hash."""
 
-    def before(own: Reply) -> Any:
-        return _with_steps(asked, own.before, instructions) if own.before or instructions else asked
+    def before(version: LoggedReply) -> Any:
+        return _with_steps(asked, version.before, instructions) if version.before or instructions else asked
 
     if not (is_partial or reply.as_logged):
         return before(reply)
-    now, former = (conversations.read_context(before(own) or []) for own in (reply, reply.as_logged or reply))
-    return Context(None if is_partial else now.turns, former.as_logged or former.turns)
+    now, former = (conversations.read_context(before(version) or []) for version in (reply, reply.as_logged or reply))
+    return LoggedContext(None if is_partial else now.turns, former.as_logged or former.turns)
 
 
 def texts_of(given: Any, output: Any, metadata: Any, parameters: Any) -> Record:

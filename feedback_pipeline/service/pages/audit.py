@@ -45,7 +45,7 @@ def _frame(visit: Visit, week: date, queue: str, queues: dict[str, list[str]]) -
         "week": week,
         "queue": queue,
         "keys": queues[queue],
-        "progress": {name: (QUEUES[name], len(judged.intersection(own)), len(own)) for name, own in queues.items()},
+        "progress": {name: (QUEUES[name], len(judged.intersection(keys)), len(keys)) for name, keys in queues.items()},
         "standing": audit.standing(week),
         "last": judging.last_of(audit, week, visit.reviewer.name),
         "cleaning": outcomes.summary(visit.home.tables, "edits", week, Settled),

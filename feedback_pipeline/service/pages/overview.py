@@ -1,8 +1,8 @@
 """The overview: is the assistant getting better, what is live or in test, and what needs me now."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from fastapi import APIRouter, Response
 
@@ -25,7 +25,8 @@ router = APIRouter()
 _SHOWN_ALERTS = 5
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     title: str
     detail: str
     link: str
@@ -63,7 +64,7 @@ def _tasks(home: Home, cards: list[ReleaseCard]) -> Iterator[Task]:
 def overview_page(visit: Visiting) -> Response:
     home, states = visit.home, log.states(visit.home.decisions)
     totals = queries.totals_by_release(home.tables, home.settings.timezone)
-    cards = [card for agent, own in states.items() for card in release_cards(agent, own, home.settings.rollout)]
+    cards = [card for agent, state in states.items() for card in release_cards(agent, state, home.settings.rollout)]
     cards = [card for card in cards if card.is_current]
     since = (datetime.now(UTC) - WEEK).isoformat()
     # Gaps are among the tasks for as long as they are open.
@@ -71,8 +72,8 @@ def overview_page(visit: Visiting) -> Response:
         alert for alert in alerts_of(home).unresolved() if alert.seen_at > since and alert.kind != "knowledge_gap"
     ]
     trends = {
-        str(agent): trend_of(own, states.get(str(agent), log.State()), release_names(home))
-        for (agent,), own in totals.group_by("agent_id", maintain_order=True)
+        str(agent): trend_of(agent_totals, states.get(str(agent), log.State()), release_names(home))
+        for (agent,), agent_totals in totals.group_by("agent_id", maintain_order=True)
     }
     return visit.page(
         "overview.html",

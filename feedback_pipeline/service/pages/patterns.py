@@ -18,8 +18,8 @@ _STANDING = ("active", "in_test", "approved", "draft", "rejected", "retired")
 
 def rules_for(pattern_id: str, rules: list[RuleRecord]) -> list[RuleRecord]:
     """Its own and those that they went into, the furthest along first. A closed one only where none is open."""
-    own = {rule.rule_id for rule in rules if rule.pattern_id == pattern_id}
-    found = [rule for rule in reversed(rules) if rule.rule_id in own or own.intersection(rule.replaces)]
+    its_ids = {rule.rule_id for rule in rules if rule.pattern_id == pattern_id}
+    found = [rule for rule in reversed(rules) if rule.rule_id in its_ids or its_ids.intersection(rule.replaces)]
     found.sort(key=lambda rule: _STANDING.index(rule.status))
     return [rule for rule in found if rule.status not in (RuleStatus.REJECTED, RuleStatus.RETIRED)] or found[:1]
 

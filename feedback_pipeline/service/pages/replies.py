@@ -19,7 +19,7 @@ from feedback_pipeline.schemas.report import TOPICS
 from feedback_pipeline.service import replies
 from feedback_pipeline.service.progress import release_names
 from feedback_pipeline.service.rendering import url
-from feedback_pipeline.service.replies import Reply
+from feedback_pipeline.service.replies import ReviewedReply
 from feedback_pipeline.service.visit import Form, Posted, Visit, Visiting, own_path
 from feedback_pipeline.sql.reply_search import Search
 
@@ -90,7 +90,7 @@ def replies_page(visit: Visiting, filters: Annotated[Filters, Query()]) -> Respo
     }
     return visit.page(
         "replies.html",
-        replies=list(map(Reply, found.replies)),
+        replies=list(map(ReviewedReply, found.replies)),
         total=found.total,
         pages=-(-found.total // PAGE),
         filters=filters,

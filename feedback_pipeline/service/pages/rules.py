@@ -47,7 +47,7 @@ def rules_page(visit: Visiting, show: Tab = "open") -> Response:
         "rules.html",
         rules=shown,
         show=show,
-        tabs={key: (name, sum(rule.status in own for rule in rules)) for key, (name, own) in _TABS.items()},
+        tabs={key: (name, sum(rule.status in included for rule in rules)) for key, (name, included) in _TABS.items()},
         conflicts=review.conflicts(rules),
         waits={rule.rule_id: waits_for(deployment, rule) for rule in shown},
         has_agents=len({rule.agent_id for rule in rules}) > 1,
