@@ -50,11 +50,11 @@ class Lesson:
 
     def _stage(self, stage: str, output: Path, **settings: Any) -> tuple[Job, pl.DataFrame]:
         training = Training(recipe=list(ASSETS), later_stage_share=self.later_stage_share, **settings)
-        method, samples = recipe.plan(stage, self.dataset, Settings(training=training), None)
+        plan = recipe.plan(stage, self.dataset, Settings(training=training), None)
         inputs = {"start": self.sft()} if stage in ("dpo", "ppo") else {}
         inputs |= {"reward_model": self.trained("reward_model")} if stage == "ppo" else {}
         work = output.with_name(f"{output.name}-work")
-        return Job(method=method, settings=training, folder=work, output=output, **inputs), samples
+        return Job(method=plan.method, settings=training, folder=work, output=output, **inputs), plan.samples
 
     def trained(self, stage: str, name: str | None = None, **settings: Any) -> Path:
         return self._once(name or stage, lambda output: worker.run(*self._stage(stage, output, **settings)))

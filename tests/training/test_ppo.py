@@ -120,4 +120,5 @@ def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(tr
     outcome = evaluation.evaluate(dataset, {"ppo": gamed}, base, settings)
     assert not outcome.passed
     assert any("too short" in reason for reason in outcome.reasons), outcome.reasons
-    assert evaluation.evaluate(dataset, {"ppo": gamed, "sft": honest}, base, settings)[:2] == ("sft", True)
+    outcome = evaluation.evaluate(dataset, {"ppo": gamed, "sft": honest}, base, settings)
+    assert (outcome.best, outcome.passed) == ("sft", True)

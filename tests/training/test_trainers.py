@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from support import sample, sample_frame, settings_of
 
 from feedback_pipeline.settings import Training
-from feedback_pipeline.training import base_model, packing, preference, reading, recipe, reward_model, sft, worker
+from feedback_pipeline.training import base_model, packing, preference, recipe, reward_model, sft, teacher, worker
 from feedback_pipeline.training.credit import Target
 from feedback_pipeline.training.forward import batch_of, log_likelihoods, reply_tokens
 
@@ -61,7 +61,7 @@ def test_the_base_model_reads_a_sample_once_unless_memory_is_short(job, encoder,
     monkeypatch.setattr(sft, "targets_of", lambda draw, *a, **k: read.append(draw) or targets_of(draw, *a, **k))
     sft.train(job("sft", "kept", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
     assert len(read) == 16
-    monkeypatch.setattr(reading, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(teacher, "_KEPT_BYTES", 0)
     sft.train(job("sft", "again", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
     assert len(read) == 16 + 32
 
