@@ -1,16 +1,16 @@
 """Building scratch homes for the benchmarks."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 import polars as pl
-from feedback_pipeline.jobs.in_process import Runner
-from feedback_pipeline.jobs.instance import command_instance
-from feedback_pipeline.jobs.weekly import command_scope
 
+from feedback_pipeline.assets.specs import Group
 from feedback_pipeline.events.store import ingest
 from feedback_pipeline.home.folder import Home, ensure_home
+from feedback_pipeline.jobs.in_process import Runner
+from feedback_pipeline.jobs.instance import command_instance
+from feedback_pipeline.jobs.scopes import command_scope
 from feedback_pipeline.schemas import SPLITS
 from feedback_pipeline.simulation.traffic import LoggedRow, write_events
 from feedback_pipeline.sql.views import catalog as views
@@ -20,7 +20,9 @@ SETS = ("translation_ro_en", "translation_en_zh", "summaries")
 
 def build(home: Home, until: str) -> Home:
     with command_instance(home) as instance:
-        list(Runner(home, instance, partial(command_scope, None, until)).build())
+        runner = Runner(home, instance, command_scope(Group(until)))
+        list(runner.build())
+    runner.raise_if_failed()
     return home
 
 

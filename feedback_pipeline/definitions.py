@@ -1,50 +1,43 @@
-"""The Dagster code location. One factory builds it for the UI, the command line and the tests."""
+"""A home's Dagster definitions: to merge into a team's own, or as a code location by themselves."""
 
-import warnings
+import os
+from collections.abc import Sequence
 
 import dagster as dg
 
-from feedback_pipeline.assets import automation, datasets, edits, gate, patterns, report, training
-from feedback_pipeline.assets.resources import HomeResource, ParquetIOManager
-from feedback_pipeline.assets.sources import SOURCES
-from feedback_pipeline.assets.weekly import WeeklyGraph
-from feedback_pipeline.home.folder import Home, ensure_home, locate
-from feedback_pipeline.jobs import sensors, weekly
-
-for category in (dg.BetaWarning, dg.PreviewWarning):  # Dagster's version is pinned, and the tests cover these features
-    warnings.filterwarnings("ignore", category=category)
+from feedback_pipeline.assets.graph import weekly_assets
+from feedback_pipeline.assets.home_info import load_home_info
+from feedback_pipeline.home.folder import Home
+from feedback_pipeline.jobs.assembly import assemble
+from feedback_pipeline.jobs.scopes import DAEMON
 
 
-def graph_of(home: Home, condition: dg.AutomationCondition[dg.AssetKey] | None = None) -> WeeklyGraph:
-    graph = WeeklyGraph(home, condition)
-    for name, description in SOURCES.items():
-        graph.definitions.append(
-            dg.AssetSpec(name, description=description, group_name="sources", partitions_def=graph.weeks)
-        )
-    edits.add_edit_assets(graph)
-    patterns.add_pattern_assets(graph)
-    report.add_report_assets(graph)
-    datasets.add_dataset_assets(graph)
-    training.add_training_assets(graph)
-    gate.add_gate_assets(graph)
-    return graph
+def build_definitions(
+    home: str | os.PathLike[str] | Home,
+    *,
+    key_prefix: str | Sequence[str] | None = None,
+    events: dg.AssetKey | str | Sequence[str] | None = None,
+) -> dg.Definitions:
+    """The assets, checks, resources, jobs, schedules and sensors of a home, for `Definitions.merge`.
 
+    They set no default IO manager or executor, and loading them writes nothing.
 
-def build(home: Home, scope: automation.Scope | None = None) -> dg.Definitions:
-    """A command names the weeks that it wants. Without a `scope`, the definitions are the daemon's."""
-    condition = automation.build_when_unsynced(home, scope or weekly.background_scope)
-    resource = HomeResource(root=home.address)
-    return dg.Definitions(
-        assets=graph_of(home, condition if scope else automation.in_the_background(condition)).definitions,
-        jobs=weekly.JOBS,
-        schedules=[weekly.weekly_schedule(home), weekly.daily_schedule(home)],
-        sensors=sensors.SENSORS,
-        resources={"home": resource, "io_manager": ParquetIOManager(home=resource)},
-        executor=dg.in_process_executor,
+    Args:
+        home: Its folder, or its `s3://` address. The first run creates it if need be.
+        key_prefix: Goes before each asset key, and each name of a group, job, schedule, sensor, pool or resource.
+        events: The key of an asset of yours whose value is a polars, pandas or Arrow table of events.
+            The asset `ingested_events` takes it in.
+    """
+    info = load_home_info(
+        home.address if isinstance(home, Home) else str(home),
+        key_prefix=(key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix or ()),
+        events_asset=None if events is None else dg.AssetKey.from_coercible(events),
     )
+    return assemble(info, weekly_assets(info), DAEMON)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    """For the home that FEEDBACK_HOME names."""
-    return build(ensure_home(locate(None)))
+    """The code location that `ui` serves, for the home that FEEDBACK_HOME names."""
+    home = os.environ.get("FEEDBACK_HOME", "")
+    return dg.Definitions.merge(build_definitions(home), dg.Definitions(executor=dg.in_process_executor))

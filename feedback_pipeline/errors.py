@@ -20,14 +20,24 @@ class Conflict(UserError):
     """Someone has decided otherwise since this person looked, and they haven't seen it."""
 
 
+def user_error_names(kind: type[Exception] = UserError) -> set[str]:
+    """For a log that has only an exception's name."""
+    return {kind.__name__}.union(*map(user_error_names, kind.__subclasses__()))
+
+
+def full_disk_message(error_text: str) -> str | None:
+    """polars, DuckDB, SQLite and DVC each report a full disk as an error of their own, and only its text tells."""
+    cause = next((text for text in _NO_ROOM if text in error_text), None)
+    return cause and f"Can't write: {cause}. Nothing was lost. Free some space, and run this again."
+
+
 @contextmanager
 def reporting_full_disk() -> Iterator[None]:
-    """polars, DuckDB, SQLite and DVC each report a full disk as an error of their own, and only its text tells."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        if cause := next((text for text in _NO_ROOM if text in f"{error} {error.__cause__}"), None):
-            raise UserError(f"Can't write: {cause}. Nothing was lost. Free some space, and run this again.") from None
+        if message := full_disk_message(f"{error} {error.__cause__}"):
+            raise UserError(message) from None
         raise

@@ -8,12 +8,14 @@ from upath import UPath
 
 from feedback_pipeline.contract.release import Adapter, Release
 from feedback_pipeline.hashing import digest
-from feedback_pipeline.settings import Storage
+from feedback_pipeline.settings import Settings, Storage
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.postgres import Database
 from feedback_pipeline.storage.files import Lock
 from feedback_pipeline.storage.place import Place
 from feedback_pipeline.storage.tables import Tables
+
+CLASSIFIER = "classifier.json.gz"
 
 
 def slug(agent_id: str) -> str:
@@ -38,6 +40,19 @@ class ModelStore:
     def lock(self) -> Lock:
         """Held to change the dataset versions, and to create MLflow's tables."""
         return self.place.lock("models")
+
+    @property
+    def training_lock(self) -> Lock:
+        """Held while anything trains. It holds up no other work, and is taken before any other lock."""
+        return self.place.lock("training")
+
+    @property
+    def classifier_file(self) -> Path:
+        """The team's refitted classifier, on this host's disk. The shipped one serves while there is none."""
+        return self.place.on_disk(self.place.root / CLASSIFIER)
+
+    def regression_file(self, settings: Settings) -> Path | None:
+        return self.place.resolve(settings.evaluation.regression_file)
 
     @property
     def repository(self) -> UPath:

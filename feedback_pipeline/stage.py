@@ -1,14 +1,15 @@
-"""What a stage gives back: its frames, its checks, and a typed summary of what it did."""
+"""What a stage gives back: its frames, and a typed summary of what it did."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import polars as pl
 from pydantic import BaseModel
 
+from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import Table
-from feedback_pipeline.schemas.checks import Check
 
 Counts = dict[str, int]
 
@@ -22,7 +23,7 @@ class Summary(BaseModel):
         yield from ()
 
     def text(self) -> list[str]:
-        return [*self.lines(), *[f"warning: {self.warning}"] * bool(self.warning)]
+        return [*self.lines(), f"warning: {self.warning}"] if self.warning else list(self.lines())
 
 
 S = TypeVar("S", bound=Summary)
@@ -40,19 +41,33 @@ class ByAgent(Summary, Generic[S]):
 
 @dataclass(frozen=True)
 class Result:
+    """The value of a weekly asset."""
+
     summary: Summary = field(default_factory=Summary)
     frames: Mapping[Table, pl.DataFrame | pl.LazyFrame] = field(default_factory=dict)
-    """They are stored only if every check passes."""
-    checks: Sequence[Check] = ()
     documents: Mapping[str, str] = field(default_factory=dict)
     """Texts to store, by their path in the home."""
     skipped: str | None = None
     is_provisional: bool = False
     """An endpoint left the work unfinished, so it holds for the hour and is then done again."""
 
+    def scan(self, table: Table) -> pl.LazyFrame:
+        return self.frames[table].lazy()
+
+    @cached_property
+    def _totals(self) -> dict[Table, tuple[int, int]]:
+        """Each table's number of rows, and the sum of their hashes."""
+        totals = pl.len(), pl.struct(pl.all()).hash().sum()
+        return {table: self.scan(table).select(*table.columns).select(totals).collect().row(0) for table in self.frames}
+
+    def rows(self, table: Table) -> int:
+        return self._totals[table][0]
+
     @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+    def data_version(self) -> str:
+        """A hash of the rows in any order, or without tables, of the summary."""
+        content = list(self._totals.values()) or self.summary.model_dump(mode="json", serialize_as_any=True)
+        return digest(content, dict(self.documents), self.skipped)
 
 
 def by_agent(outcomes: Mapping[str, Summary | str], without_agents: str) -> Result:

@@ -11,7 +11,7 @@ CLOCK_SKEW = timedelta(hours=1)
 """A clock may be this far ahead without being wrong."""
 BUSY = 100
 """With this many events a week has real traffic, whatever came before it."""
-_LONGEST_PAUSE = 104 * WEEK
+LONGEST_PAUSE = 104 * WEEK
 
 
 def monday_of(day: date) -> date:
@@ -57,7 +57,7 @@ class Calendar(NamedTuple):
 
 
 def without_early_strays(
-    weeks: list[date], traffic: Mapping[date, int], pause: timedelta = _LONGEST_PAUSE
+    weeks: list[date], traffic: Mapping[date, int], pause: timedelta = LONGEST_PAUSE
 ) -> list[date]:
     """A few events that are a long pause before the rest come from a clock that was reset."""
     for before, after in reversed(list(pairwise(weeks))):

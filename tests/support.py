@@ -1,7 +1,7 @@
 """What the tests share: homes, events, a tiny model and a way to run commands."""
 
 import contextlib
-import inspect
+import functools
 import io
 import itertools
 import json
@@ -13,17 +13,17 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import dagster as dg
 import polars as pl
 import pytest
 from filelock import FileLock
 
-from feedback_pipeline import definitions, settings_file
-from feedback_pipeline.assets.automation import weeks_read
-from feedback_pipeline.assets.patterns import rule_set
-from feedback_pipeline.assets.resources import HomeResource
-from feedback_pipeline.assets.weekly import Step
+from feedback_pipeline import settings_file
+from feedback_pipeline.assets.graph import specs_of, weekly_assets
+from feedback_pipeline.assets.home_info import load_home_info
 from feedback_pipeline.cli.app import app
 from feedback_pipeline.datasets import stages as datasets
+from feedback_pipeline.definitions import build_definitions
 from feedback_pipeline.edits import classifier, stages
 from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.events.store import ingest, scan_raw
@@ -31,16 +31,16 @@ from feedback_pipeline.home.folder import ensure_home, open_home
 from feedback_pipeline.jobs import upkeep
 from feedback_pipeline.jobs.in_process import Runner
 from feedback_pipeline.jobs.instance import command_instance
+from feedback_pipeline.jobs.scopes import DAEMON
 from feedback_pipeline.schemas import RAW, SAMPLES, VERSION
 from feedback_pipeline.simulation import traffic, users
-from feedback_pipeline.sql.views.catalog import note_current_week
-from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import WEEK, start_of
 
 ROOT = Path(__file__).parents[1]
 PUBLIC_DATA = ROOT.parent / "shared" / "data"
 needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.exists(), reason="the public sets aren't here")
 
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 MONDAY = date(2026, 9, 7)
 DESK_WEEKS = [MONDAY, MONDAY + WEEK]
 TINY_SETTINGS = {
@@ -146,21 +146,16 @@ def add(home, events):
     return ingest(home.events, write_events(home.local.parent / "events.jsonl", events), str)
 
 
+@functools.cache
+def scratch_instance():
+    return dg.DagsterInstance.ephemeral()
+
+
 def build(home, *assets, weeks=None):
-    """Call these assets' functions for each week, on the inputs that they declare, without Dagster's bookkeeping."""
-    graph, every = definitions.graph_of(home), home.events.weeks()
-    specs = {spec.key.path[-1]: spec for spec in graph.specs()}
-    for week, name in itertools.product(weeks or [week for week in every if home.events.files(week)], assets):
-        function, inputs = graph.functions[name], {}
-        wanted = inspect.signature(function).parameters
-        for dep in (dep for dep in specs[name].deps if dep.asset_key.path[-1] in specs):
-            key = dep.asset_key.path[-1]
-            if (argument := "earlier" if key == name else key) in wanted or "inputs" in wanted:
-                inputs[argument] = home.tables.stored(specs[key].metadata["tables"], weeks_read(dep, week, every))
-        result = function(Step(home, week, home.settings.only(*specs[name].metadata["settings"])), **inputs)
-        assert result.passed, result.checks
-        outcomes.save(home.tables, name, week, result, None)
-    note_current_week(home.tables, home.calendar().current)
+    """Materialise these assets for each week, and leave the home's own instance alone."""
+    job = build_definitions(home).resolve_job_def("weekly_run")
+    for week in weeks or [week for week in home.events.weeks() if home.events.files(week)]:
+        job.execute_in_process(QUIET, scratch_instance(), str(week), asset_selection=list(map(dg.AssetKey, assets)))
     return home
 
 
@@ -181,19 +176,22 @@ def current_versions(home):
 
 
 def unbuilt(home):
+    info = load_home_info(home.address)
     with command_instance(home) as instance:
-        return upkeep.unbuilt_weeks(home, instance)
+        states = upkeep.data_states(info, specs_of(weekly_assets(info)), instance)
+    return [state.week for state in states if state.unsynced]
 
 
 def replay_rules(home):
-    """The `rule_set` asset, called directly."""
-    rule_set(HomeResource(root=str(home.root)))
+    build_definitions(home).resolve_job_def("release_rules").execute_in_process(QUIET, scratch_instance())
 
 
 def materialise(home, job, week=None, assets=None):
     """One run, as if launched from the UI."""
     with command_instance(home) as instance:
-        Runner(home, instance, lambda _: {}).execute(job, week, assets)
+        runner = Runner(home, instance, DAEMON)
+        runner.execute(job, week, assets and list(map(dg.AssetKey, assets)))
+    runner.raise_if_failed()
 
 
 def stored(home):

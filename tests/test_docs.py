@@ -7,19 +7,21 @@ import shutil
 
 import polars as pl
 import pytest
-from feedback_pipeline.assets import weekly
 from servers import collector
 from support import ROOT, at, cli, copy_home, query, stored
 
-from feedback_pipeline import definitions, schemas
-from feedback_pipeline.definitions import graph_of
+from feedback_pipeline import schemas
+from feedback_pipeline.assets import report
+from feedback_pipeline.assets.graph import weekly_assets
 from feedback_pipeline.home.folder import open_home
+from feedback_pipeline.jobs import in_process
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.simulation.desk import draw_request
-from feedback_pipeline.storage.tables import Stored
+from feedback_pipeline.stage import Result
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ARCHITECTURE = ROOT / "docs" / "architecture.md"
+RUN_ELSEWHERE = ("architecture.md", "dagster.md")  # below, and in graph/test_library.py
 
 
 def blocks(language, pages=PAGES):
@@ -76,7 +78,7 @@ def test_the_python_examples_run(live_home):
 
     names = {}
     with collector(live_home) as (url, _):
-        for block in blocks("python", [page for page in PAGES if page != ARCHITECTURE]):
+        for block in blocks("python", [page for page in PAGES if page.name not in RUN_ELSEWHERE]):
             exec(block.replace("feedback-demo", str(live_home.root)).replace("http://127.0.0.1:8400", url), names)
     assert stored(live_home).filter(message_id=names["reply"].message_id).height == 2
     mlflow.set_tracking_uri(None)
@@ -85,13 +87,11 @@ def test_the_python_examples_run(live_home):
 
 
 def test_a_stage_is_added_as_the_architecture_page_shows(own_home, monkeypatch):
-    def graph_with_stage(*arguments):
-        names = vars(schemas.table) | vars(schemas.erasing) | vars(weekly)
-        names |= {"EDITS": schemas.EDITS, "checks": schemas.checks, "Stored": Stored}
-        exec("\n".join(blocks("python", [ARCHITECTURE])), names | {"graph": (graph := graph_of(*arguments))})
-        return graph
-
-    monkeypatch.setattr(definitions, "graph_of", graph_with_stage)
+    names = vars(schemas.table) | vars(schemas.erasing) | vars(report) | {"pl": pl, "Result": Result}
+    exec("\n".join(blocks("python", [ARCHITECTURE])), names)
+    monkeypatch.setattr(
+        in_process, "weekly_assets", lambda home: [*weekly_assets(home), names["languages_asset"](home)]
+    )
     cli("run", "--until", "patterns", home=own_home)
     counted = pl.read_parquet(own_home.root / "tables" / "languages")
     assert {"en", "zh"} <= set(counted["language"])

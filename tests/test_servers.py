@@ -101,7 +101,7 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_p
             own_home, rules={"drafter": endpoint, "assistant": endpoint}, evaluation={"max_new_tokens": 4}
         )
         [pattern] = query(home, "from patterns limit 1")
-        assert (drafter := Drafter(home.settings, home.root / "cache" / "llm", home.masker())).draft(pattern, [])[
+        assert (drafter := Drafter(home.settings, home.local / "cache" / "llm", home.masker())).draft(pattern, [])[
             1
         ] == "evidence"
         assert "weren't valid drafts" in drafter.notes[0]

@@ -5,83 +5,115 @@ from typing import Any
 
 import dagster as dg
 
-from feedback_pipeline.home.assembly import deployment_of
-from feedback_pipeline.home.folder import Home
-from feedback_pipeline.rollout import log, stages
-from feedback_pipeline.stage import ByAgent, Result
-from feedback_pipeline.storage import outcomes
+from feedback_pipeline.assets.building import Events, building
+from feedback_pipeline.assets.datasets import require_sound_window
+from feedback_pipeline.assets.home_info import HomeInfo
+from feedback_pipeline.assets.metadata import Metadata, metadata_of, picture, run_links
+from feedback_pipeline.assets.specs import Group, weekly_out
+from feedback_pipeline.assets.training import EVALUATION
+from feedback_pipeline.rollout import log
+from feedback_pipeline.rollout.deployment import Deployment
+from feedback_pipeline.rollout.stages import gate_week, look_and_act, promote_week
+from feedback_pipeline.sql.views import catalog
+from feedback_pipeline.stage import ByAgent
 from feedback_pipeline.training.summaries import Evaluated
 from feedback_pipeline.training.tracking import ui_url
 
-from .metadata import metadata_of, picture
-from .resources import HomeResource
-from .weekly import Step, WeeklyGraph
 
-
-def _plots(home: Home) -> dict[str, Any]:
+def _plots(deployment: Deployment) -> Metadata:
     """The intervals of each agent's latest test."""
     from feedback_pipeline.rollout.plot import intervals_png
 
     plots = {}
-    for agent, state in log.states(home.decisions).items():
-        for last in [decision for decision in state.decisions if decision.experiment][-1:]:
-            if image := intervals_png(log.looks(home.decisions, agent, last.release_id), home.settings.rollout.metric):
+    for agent, state in log.states(deployment.decisions).items():
+        if tests := [decision for decision in state.decisions if decision.experiment]:
+            looks = log.looks(deployment.decisions, agent, tests[-1].release_id)
+            if image := intervals_png(looks, deployment.settings.rollout.metric):
                 plots[f"intervals of the last test of {agent}"] = picture("Intervals over time", image)
     return plots
 
 
-def _origins(home: Home) -> dict[str, Any]:
+def _origins(deployment: Deployment, home: HomeInfo) -> Metadata:
     """The way back from what is live. The links name no host, so they hold wherever the UI is served."""
-    shown: dict[str, Any] = {}
-    for live in (state.live for state in log.states(home.decisions).values() if state.live):
+    shown: Metadata = {}
+    for live in (state.live for state in log.states(deployment.decisions).values() if state.live):
         name = live.release.release_id
-        for asset in ("dataset_version", "offline_evaluation") if live.run_id else ("rule_drafts",):
-            shown[f"{asset} behind {name}"] = dg.MetadataValue.url(
-                f"/assets/{asset}?view=partitions&partition={live.week}"
-            )
-        if live.run_id:
-            shown[f"run behind {name}"] = dg.MetadataValue.url(f"{ui_url(home.models)}/#/runs/{live.run_id}")
+        for asset in ("dataset_version", EVALUATION) if live.run_id else ("rule_drafts",):
+            page = f"/assets/{home.key(asset).to_user_string()}?view=partitions&partition={live.week}"
+            shown[f"{asset} behind {name}"] = dg.MetadataValue.url(page)
         shown[f"edits behind {name}"] = shlex.join(["feedback-pipeline", "trace", name, "--home", home.address])
     return shown
 
 
-@dg.asset(
-    group_name="live", kinds={"json"}, deps=[dg.AssetDep("promotion", partition_mapping=dg.LastPartitionMapping())]
-)
-def live_release(home: HomeResource) -> dg.MaterializeResult[None]:
-    """What is served now. A sensor materialises it as outcomes arrive, which looks again and acts."""
-    with home.opened() as folder:
-        serving = stages.look_and_act(deployment_of(folder))
-        folder.publish_views()
-        return dg.MaterializeResult(metadata=metadata_of(serving) | _plots(folder) | _origins(folder))
+def ab_gate_asset(home: HomeInfo) -> dg.AssetsDefinition:
+    settings, trains = home.settings.only("rollout"), bool(home.settings.training.recipe)
 
-
-alerts = dg.AssetSpec(
-    "alerts",
-    group_name="live",
-    deps=["live_release", "knowledge_gaps"],
-    description="One observation is one incident: a jump in edits, a burst of a fix, a gap, a failure, a rollback.",
-)
-
-
-def add_gate_assets(graph: WeeklyGraph) -> None:
-    @graph.asset(
-        group_name="gate", kinds={"sqlite"}, deps={"offline_evaluation": None, "rule_set": None}, settings=("rollout",)
+    @dg.multi_asset(
+        name=home.name("ab_gate"),
+        outs={"verdicts": weekly_out(home, "ab_gate", Group.GATE, kinds={"sqlite"}, settings=settings)},
+        ins={EVALUATION: dg.AssetIn(home.key(EVALUATION), dagster_type=ByAgent[Evaluated])} if trains else {},
+        deps=[home.key("rule_set")] if trains else [home.key("rule_set"), home.key("raw_events")],
+        partitions_def=home.weeks,
+        required_resource_keys={home.events.key, home.tables.key, home.deployment.key},
+        pool=home.pool,
     )
-    def ab_gate(step: Step) -> Result:
+    def ab_gate(context: dg.AssetExecutionContext, **inputs: Any) -> Events:
         """Queues the week's candidate, and records the running test's verdict: advance, hold, rollback or invalid."""
-        evaluated = outcomes.summary(step.home.tables, "offline_evaluation", step.week, ByAgent[Evaluated]) or ByAgent()
-        result = stages.gate_week(deployment_of(step.home), evaluated.agents, step.week)
-        step.metadata.update(_plots(step.home))
-        return result
+        deployment, evaluated = home.deployment.get(context), inputs.get(EVALUATION, ByAgent())
+        with building(context, home, "ab_gate") as build:
+            if trains:
+                require_sound_window(build, home)
+            result = build.existing() or gate_week(deployment, evaluated.agents, build.week)
+            yield from build.finish(result, metadata=_plots(deployment))
 
-    @graph.asset(
-        group_name="gate", kinds={"mlflow"}, deps={"ab_gate": None, "release_log": None}, settings=("rollout",)
+    return ab_gate
+
+
+def promotion_asset(home: HomeInfo) -> dg.AssetsDefinition:
+    settings = home.settings.only("rollout")
+
+    @dg.multi_asset(
+        name=home.name("promotion"),
+        outs={"changes": weekly_out(home, "promotion", Group.GATE, kinds={"mlflow"}, settings=settings)},
+        deps=[home.key("ab_gate"), home.key("release_log")],
+        partitions_def=home.weeks,
+        required_resource_keys={home.events.key, home.tables.key, home.deployment.key},
+        pool=home.pool,
     )
-    def promotion(step: Step) -> Result:
+    def promotion(context: dg.AssetExecutionContext) -> Events:
         """Acts on the recorded verdict, moving the release file and MLflow's alias. An old week changes nothing."""
-        result = stages.promote_week(deployment_of(step.home), step.week)
-        step.metadata.update(_origins(step.home))
-        return result
+        with building(context, home, "promotion") as build:
+            if home.settings.training.recipe:
+                require_sound_window(build, home)
+            yield from build.finish(build.existing() or promote_week(home.deployment.get(context), build.week))
 
-    graph.definitions += [live_release, alerts]
+    return promotion
+
+
+def live_release_asset(home: HomeInfo) -> dg.AssetsDefinition:
+    @dg.asset(
+        key=home.key("live_release"),
+        group_name=home.name("live"),
+        kinds={"json"},
+        deps=[dg.AssetDep(home.key("promotion"), partition_mapping=dg.LastPartitionMapping())],
+        io_manager_key=home.io_manager_key,
+        required_resource_keys={home.events.key, home.tables.key, home.deployment.key},
+    )
+    def live_release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+        """What is served now. A sensor materialises it as outcomes arrive, which looks again and acts."""
+        deployment = home.deployment.get(context)
+        serving = metadata_of(look_and_act(deployment))
+        catalog.publish(home.tables.get(context), home.settings.timezone)
+        links = run_links(serving, ui_url(deployment.models)) | _origins(deployment, home)
+        return dg.MaterializeResult(metadata=serving | _plots(deployment) | links)
+
+    return live_release
+
+
+def alerts_spec(home: HomeInfo) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        home.key("alerts"),
+        group_name=home.name("live"),
+        deps=[home.key("live_release"), home.key("knowledge_gaps")],
+        description="One observation is one incident: a jump in edits, a burst of a fix, a gap, a failure, a rollback.",
+    )

@@ -1,59 +1,90 @@
-"""The home as a resource, and the IO manager of its tables."""
+"""A home's stores as Dagster resources. Nothing is opened, or created, until a run needs it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import date
-from typing import Self
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar, cast
 
 import dagster as dg
 
-from feedback_pipeline.errors import UserError, reporting_full_disk
-from feedback_pipeline.home.folder import Home, locate, open_home, reach
-from feedback_pipeline.stage import Result
-from feedback_pipeline.storage import outcomes
-from feedback_pipeline.storage.tables import Stored
+from feedback_pipeline.alerts.incidents import Alerts
+from feedback_pipeline.events.log import EventLog
+from feedback_pipeline.home.assembly import alerts_of, deployment_of
+from feedback_pipeline.home.folder import Home, ensure_home, locate
+from feedback_pipeline.model_store import ModelStore
+from feedback_pipeline.rollout.deployment import Deployment
+from feedback_pipeline.sql.decisions import Decisions
+from feedback_pipeline.storage.tables import Tables
+
+T = TypeVar("T")
 
 
-class HomeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """The folder or the address of a team's data. Its settings are read afresh for each step."""
+@dataclass(frozen=True)
+class ResourceKey(Generic[T]):
+    """Each home of a deployment has keys of its own, so an asset can't name a resource by a parameter."""
 
-    root: str
+    key: str
+
+    def get(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> T:
+        return cast(T, getattr(context.resources, self.key))
+
+
+def is_instance_of(home: Home, instance: dg.DagsterInstance) -> bool:
+    """False in a team's own deployment."""
+    return not instance.is_ephemeral and Path(instance.root_directory).resolve() == home.place.local / "dagster"
+
+
+class _OfHome(dg.ConfigurableResource):  # type: ignore[type-arg]
+    home: str
+    """Its folder, or its address in a bucket."""
+
+    def open(self) -> Home:
+        return ensure_home(locate(self.home))
+
+
+class EventLogResource(_OfHome):
+    """The raw events. They aren't masked."""
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        """In a shared home a run holds a lock of its own, by which other hosts can tell that it is alive."""
-        _, database = reach(locate(self.root))
-        with database.lock(context.run.run_id) if database and context.run else nullcontext():
-            yield self
-
-    @contextmanager
-    def opened(self) -> Iterator[Home]:
-        try:
-            with reporting_full_disk():
-                yield open_home(locate(self.root))
-        except UserError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[EventLog]:
+        """Every run needs it. In a shared home it holds a lock, by which other hosts can tell that the run is alive."""
+        home = self.open()
+        is_watched = home.database and context.instance and is_instance_of(home, context.instance)
+        with home.place.lock(context.run.run_id) if is_watched and context.run else nullcontext():
+            yield home.events
 
 
-class ParquetIOManager(dg.ConfigurableIOManager):
-    """Stores a stage's result under its week, and hands an asset those weeks of an input that have events."""
+class TablesResource(_OfHome):
+    """The masked weekly tables."""
 
-    home: HomeResource
+    def create_resource(self, context: dg.InitResourceContext) -> Tables:
+        return self.open().tables
 
-    def handle_output(self, context: dg.OutputContext, obj: tuple[Result, str]) -> None:
-        with self.home.opened() as home:
-            week = date.fromisoformat(context.asset_partition_key)
-            outcomes.save(home.tables, context.asset_key.path[-1], week, *obj)
 
-    def load_input(self, context: dg.InputContext) -> Stored:
-        assert context.upstream_output is not None
-        asset, wanted = context.asset_key.path[-1], context.asset_partition_keys if context.has_asset_partitions else []
-        with self.home.opened() as home:
-            weeks = [week for week in home.events.weeks() if str(week) in wanted]
-            for week in (w for w in weeks if home.events.files(w) and not outcomes.read(home.tables, asset, w)):
-                raise UserError(f"It needs {asset} for the week of {week}. Backfill that, or `feedback-pipeline run`.")
-            return home.tables.stored(context.upstream_output.definition_metadata["tables"], weeks)
+class DecisionsResource(_OfHome):
+    """What people and gates decided: reviews, rules, pattern ids and the release log."""
 
-    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        with self.home.opened() as home:
-            home.publish_views()
+    def create_resource(self, context: dg.InitResourceContext) -> Decisions:
+        return self.open().decisions
+
+
+class ModelStoreResource(_OfHome):
+    """Dataset versions in DVC, runs in MLflow, adapters and release files."""
+
+    def create_resource(self, context: dg.InitResourceContext) -> ModelStore:
+        return self.open().models
+
+
+class AlertsResource(_OfHome):
+    """Raises alerts, and delivers them to the team's webhook."""
+
+    def create_resource(self, context: dg.InitResourceContext) -> Alerts:
+        return alerts_of(self.open())
+
+
+class DeploymentResource(_OfHome):
+    """What the team's assistants are served, and the traffic that the gate judges it by."""
+
+    def create_resource(self, context: dg.InitResourceContext) -> Deployment:
+        return deployment_of(self.open())

@@ -1,106 +1,129 @@
 """From a dataset version to an evaluated adapter. The logic is in `feedback_pipeline.training`."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import dagster as dg
 
+from feedback_pipeline.assets.building import Events, WeekBuild
+from feedback_pipeline.assets.datasets import require_sound_window
+from feedback_pipeline.assets.home_info import HomeInfo
+from feedback_pipeline.assets.metadata import metadata_of, run_links
+from feedback_pipeline.assets.specs import Group, weekly_out
+from feedback_pipeline.audit.standing import Audit
 from feedback_pipeline.datasets.stages import current_versions
 from feedback_pipeline.datasets.versions import verified
-from feedback_pipeline.home.assembly import audit_of
+from feedback_pipeline.events.store import calendar
+from feedback_pipeline.masking.mask import masker_of
+from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rollout.log import live_release
-from feedback_pipeline.schemas import SAMPLES
+from feedback_pipeline.schemas import EVENTS, SAMPLES
+from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import ByAgent, Result, by_agent
-from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import Stored
 from feedback_pipeline.training.summaries import ASSETS, Evaluated, Trained
-from feedback_pipeline.training.tracking import Tracker
+from feedback_pipeline.training.tracking import Tracker, ui_url
+from feedback_pipeline.weeks import window_of
 
-from .resources import HomeResource
-from .weekly import POOL, Events, Step, WeeklyGraph, materialise
-
-_EVALUATION = "offline_evaluation"
+EVALUATION = "offline_evaluation"
 _NOTHING = "no feedback to learn from"
-# What each builds on, and what it is.
-_ABOUT = {
-    "sft_adapter": ([], "A LoRA adapter that imitates the users' fixes, with more credit on what they changed."),
-    "dpo_adapter": (["sft_adapter"], "The SFT adapter taught to prefer fixes: by DPO, or by KTO on votes alone."),
-    "reward_model": ([], "A model that scores replies as the users would, for PPO."),
-    "ppo_adapter": (
-        ["sft_adapter", "dpo_adapter", "reward_model"],
-        "The last adapter, trained by PPO on its own replies.",
-    ),
-    _EVALUATION: (list(ASSETS.values()), "Each adapter against the live model. The best is a candidate if it passes."),
+_DESCRIPTIONS = {
+    "sft_adapter": "A LoRA adapter that imitates the users' fixes, with more credit on what they changed.",
+    "dpo_adapter": "The SFT adapter taught to prefer fixes: by DPO, or by KTO on votes alone.",
+    "reward_model": "A model that scores replies as the users would, for PPO.",
+    "ppo_adapter": "The last adapter, trained by PPO on its own replies.",
+    EVALUATION: "Each adapter against the live model. The best is a candidate if it passes.",
+}
+_BUILDS_ON = {
+    "dpo_adapter": ["sft_adapter"],
+    "ppo_adapter": ["sft_adapter", "dpo_adapter", "reward_model"],
+    EVALUATION: list(ASSETS.values()),
 }
 
-
-def _done(step: Step, agent: str, version: str) -> dict[str, Trained]:
-    """What each stage of the recipe has made of this dataset version so far."""
-    found: dict[str, ByAgent[Trained] | None] = {
-        stage: outcomes.summary(step.home.tables, ASSETS[stage], step.week, ByAgent[Trained])
-        for stage in step.settings.training.recipe
-    }
-    runs = {
-        stage: summary.agents[agent] for stage in ASSETS if (summary := found.get(stage)) and agent in summary.agents
-    }
-    return {stage: run for stage, run in runs.items() if run.dataset_version == version}
+Runs = Mapping[str, ByAgent[Trained]]
+"""By the stage of the recipe."""
 
 
-def _train(stage: str, versions: dict[str, str], step: Step) -> Result:
-    if stage not in step.settings.training.recipe:
-        return Result(skipped="not in training.recipe")
+def _runs_on(runs: Runs, agent: str, version: str) -> dict[str, Trained]:
+    found = {stage: made.agents[agent] for stage, made in runs.items() if agent in made.agents}
+    return {stage: run for stage, run in found.items() if run.dataset_version == version}
+
+
+def _train(
+    stage: str, versions: dict[str, str], runs: Runs, build: WeekBuild, models: ModelStore, settings: Settings
+) -> Result:
     from feedback_pipeline.training.stages import train_agent  # here, so that the definitions load without torch
 
-    home, made = step.home, {}
+    audit, trained = Audit(build.tables, models.decisions, settings.audit), {}
     for agent, version in versions.items():
-        audit_of(home).require_passed(home.window(step.week))
-        dataset, done = verified(home.models, version, home.masker()), _done(step, agent, version)
-        made[agent] = run = train_agent(
-            stage, step.week, dataset, done, Tracker(home.models, agent), step.settings, home.regression_file
+        audit.require_passed(window_of(build.events.weeks(), build.week, settings.datasets.window_weeks))
+        dataset = verified(models, version, masker_of(settings.masking, build.tables.scan(EVENTS)))
+        trained[agent] = run = train_agent(
+            stage, build.week, dataset, _runs_on(runs, agent, version), Tracker(models, agent), settings
         )
-        if (
-            stage == "sft"
-            and isinstance(run, Trained)
-            and (audit := audit_of(home).standing(step.week)).judged < audit.size
-        ):
-            unfinished = f"the week's audit isn't done: {audit.judged} of {audit.size} rows judged"
+        standing = audit.standing(build.week) if stage == "sft" else None
+        if standing and standing.judged < standing.size and isinstance(run, Trained):
+            unfinished = f"the week's audit isn't done: {standing.judged} of {standing.size} rows judged"
             run.warning = "; ".join(filter(None, (run.warning, unfinished)))
-    return by_agent(made, _NOTHING)
+    return by_agent(trained, _NOTHING)
 
 
-def _evaluate(versions: dict[str, str], step: Step) -> Result:
-    home = step.home
-    made: dict[str, Evaluated | str] = dict.fromkeys(versions, "no adapter was trained")
+def _evaluate(versions: dict[str, str], runs: Runs, build: WeekBuild, models: ModelStore, settings: Settings) -> Result:
+    evaluated: dict[str, Evaluated | str] = dict.fromkeys(versions, "no adapter was trained")
     for agent, version in versions.items():
-        if (done := _done(step, agent, version)).keys() - {"reward_model"}:
+        if (done := _runs_on(runs, agent, version)).keys() - {"reward_model"}:
             from feedback_pipeline.training.stages import evaluate_agent
 
-            dataset, live = verified(home.models, version, home.masker()), live_release(home.decisions, agent)
-            made[agent] = evaluate_agent(
-                dataset, done, live, Tracker(home.models, agent), step.settings, home.regression_file
-            )
-    return by_agent(made, _NOTHING)
+            dataset = verified(models, version, masker_of(settings.masking, build.tables.scan(EVENTS)))
+            live = live_release(models.decisions, agent)
+            evaluated[agent] = evaluate_agent(dataset, done, live, Tracker(models, agent), settings)
+    return by_agent(evaluated, _NOTHING)
 
 
-def add_training_assets(graph: WeeklyGraph) -> None:
-    def spec(name: str) -> dg.AssetSpec:
-        deps = ["dataset_version", "regression_set", *_ABOUT[name][0]]
-        settings = ["training", "datasets", "masking", *["evaluation"] * (name == _EVALUATION)]
-        about: dict[str, Any] = {
-            "group_name": "training",
-            "kinds": {"pytorch", "mlflow"},
-            "description": _ABOUT[name][1],
-        }
-        return dg.AssetSpec(name, deps=deps, skippable=True, **graph.options(name, deps, settings) | about)
+def training_assets(home: HomeInfo) -> dg.AssetsDefinition:
+    """The stages of the recipe and their evaluation. They are one step, or Dagster would skip all after a skip."""
+    stages = {asset: stage for stage, asset in ASSETS.items() if stage in home.settings.training.recipe}
+    outs, upstream = {}, {}
+    for name in (*stages, EVALUATION):
+        sections = ["training", "datasets", "masking", *(["evaluation"] if name == EVALUATION else [])]
+        outs[name] = weekly_out(
+            home,
+            name,
+            Group.TRAINING,
+            kinds={"pytorch", "mlflow"},
+            settings=home.settings.only(*sections),
+            description=_DESCRIPTIONS[name],
+        )
+        builds_on = [asset for asset in _BUILDS_ON.get(name, ()) if asset in stages]
+        upstream[name] = set(map(home.key, ["dataset_version", "regression_set", *builds_on]))
 
-    # One step for them all, since Dagster would skip whatever follows a step that the recipe leaves out.
-    @dg.multi_asset(specs=list(map(spec, _ABOUT)), ins={"dataset_version": dg.AssetIn()}, can_subset=True, pool=POOL)
-    def training(context: dg.AssetExecutionContext, home: HomeResource, dataset_version: Stored) -> Events:
-        with home.opened() as folder:
-            versions = current_versions(dataset_version.scan(SAMPLES), folder.calendar().current)
-            works = {asset: partial(_train, stage, versions) for stage, asset in ASSETS.items()}
-            for name, work in (works | {_EVALUATION: partial(_evaluate, versions)}).items():
-                if dg.AssetKey(name) in context.selected_asset_keys:
-                    yield from materialise(context, folder, dg.AssetKey(name), work)
+    @dg.multi_asset(
+        name=home.name("training"),
+        outs=outs,
+        ins={"dataset_version": dg.AssetIn(home.key("dataset_version"))},
+        deps=[home.key("regression_set")],
+        internal_asset_deps=upstream,
+        partitions_def=home.weeks,
+        can_subset=True,
+        required_resource_keys={home.events.key, home.tables.key, home.models.key},
+        pool=home.pool,
+    )
+    def training(context: dg.AssetExecutionContext, dataset_version: Stored) -> Events:
+        models, runs = home.models.get(context), dict[str, ByAgent[Trained]]()
+        versions = current_versions(dataset_version.scan(SAMPLES), calendar(home.events.get(context)).current)
+        with models.training_lock:
+            for name in outs:
+                if home.key(name) in context.selected_asset_keys:
+                    build = WeekBuild.start(context, home, name)
+                    require_sound_window(build, home)
+                    work = _evaluate if name == EVALUATION else partial(_train, stages[name])
+                    summary = (result := work(versions, runs, build, models, home.settings)).summary
+                    yield from build.finish(result, metadata=run_links(metadata_of(summary), ui_url(models)))
+                    if name in stages and isinstance(summary, ByAgent):
+                        runs[stages[name]] = summary
+                elif name in stages:
+                    runs[stages[name]] = context.load_asset_value(
+                        home.key(name), python_type=ByAgent[Trained], partition_key=context.partition_key
+                    )
 
-    graph.definitions.append(training)
+    return training

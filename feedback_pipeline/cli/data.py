@@ -104,7 +104,7 @@ def label(
     [source] = sources_of([file], settings, given)
     raw, rejections = load_source(source), source.rejections
     report_source(source, findings.of_file(raw, settings.timezone))
-    model = classifier.own_or_shipped(folder.classifier_file) if folder else classifier.load()
+    model = classifier.own_or_shipped(folder.models.classifier_file) if folder else classifier.load()
     edits = stages.label_alone(raw, settings, model, folder.events.pseudonym_key() if folder else None)
     write_parquet(edits, output)
     counts = {name: value_counts(edits, name) for name in ("signal", "drop_reason")}

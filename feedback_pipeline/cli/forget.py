@@ -56,6 +56,7 @@ def forget(
     from feedback_pipeline.erasure import erase, plan
     from feedback_pipeline.events import buffer
     from feedback_pipeline.home.assembly import alerts_of, deployment_of
+    from feedback_pipeline.jobs.history import erase_column_lists
     from feedback_pipeline.rollout import erased, log
 
     customer = {"session": session, "ticket": ticket, "column": column, "email": email, "phone": phone}
@@ -82,6 +83,7 @@ def forget(
             print("Erase them? This can't be undone. [y/N] ", end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise UserError("Nothing was erased. Answer y, or pass --yes.")
+    erase_column_lists(folder)
     path, receipt = erase.erase(folder, marks, by or getpass.getuser())
     replaced = [f"{old} → {new}" for old, new in receipt.replaced_versions.items()]
     _listed(f"Erased {receipt.events:,} events.", replaced)

@@ -129,18 +129,20 @@ def built_week(home: "Home", asset: str, option: datetime | None) -> date:
     return week
 
 
-def week_lines(home: "Home", week: date, assets: Iterable[str]) -> list[str]:
-    """What each of these assets said when it was last built."""
+def asset_lines(asset: str, said: Iterable[str]) -> list[str]:
+    return [f"  {'' if index else asset:<19} {line}" for index, line in enumerate(said)]
+
+
+def outcome_lines(home: "Home", asset: str, week: date) -> list[str]:
+    """What the asset said when it was last built."""
     from feedback_pipeline.storage import outcomes
 
-    lines = [f"Week of {week}"]
-    for asset, outcome in ((asset, found) for asset in assets if (found := outcomes.read(home.tables, asset, week))):
-        said = [*outcome.lines, *(f"blocked by {check}" for check in outcome.failures)]
-        said += [f"{home.address}/{file}" for file in outcome.files if file.endswith(".html")]
-        if outcome.skipped and (outcome.skipped != "not in training.recipe" or asset == "sft_adapter"):
-            said.append(f"skipped: {outcome.skipped}")
-        lines += [f"  {'' if index else asset:<19} {line}" for index, line in enumerate(said)]
-    return lines
+    if not (outcome := outcomes.read(home.tables, asset, week)):
+        return []
+    if outcome.failures:
+        return asset_lines(asset, (f"blocked by {check}" for check in outcome.failures))
+    said = [*outcome.lines, *(f"{home.address}/{file}" for file in outcome.files if file.endswith(".html"))]
+    return asset_lines(asset, [*said, f"skipped: {outcome.skipped}"] if outcome.skipped else said)
 
 
 def one_agent(option: str | None, agents: Collection[str], having: str) -> str:

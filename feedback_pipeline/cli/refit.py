@@ -19,7 +19,7 @@ def refit(
     from feedback_pipeline.audit import reviews
     from feedback_pipeline.edits import refit as refitting
     from feedback_pipeline.edits.stages import beside_labels
-    from feedback_pipeline.home.folder import CLASSIFIER
+    from feedback_pipeline.model_store import CLASSIFIER
     from feedback_pipeline.schemas import EDITS, EVENTS, LABELS
 
     folder = existing_home(home)

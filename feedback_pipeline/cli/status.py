@@ -1,9 +1,13 @@
 """`status`: where the home stands."""
 
-from datetime import date
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from feedback_pipeline.cli.options import HomeOption, existing_home, week_lines
+from feedback_pipeline.cli.options import HomeOption, asset_lines, existing_home, outcome_lines
 from feedback_pipeline.errors import StoreError
+
+if TYPE_CHECKING:
+    from feedback_pipeline.home.folder import Home
 
 # What a team goes without while it doesn't log each kind of event.
 _WITHOUT = {
@@ -15,27 +19,50 @@ _WITHOUT = {
 }
 
 
+def _week_lines(home: "Home") -> Iterator[str]:
+    from feedback_pipeline.assets.automation import WeekState
+    from feedback_pipeline.assets.graph import specs_of, weekly_assets
+    from feedback_pipeline.assets.home_info import load_home_info
+    from feedback_pipeline.jobs.instance import command_instance
+    from feedback_pipeline.jobs.upkeep import data_states
+    from feedback_pipeline.weeks import WEEK
+
+    specs = specs_of(weekly_assets(info := load_home_info(home.address)))
+    with command_instance(home) as instance:
+        states = {state.week: state for state in data_states(info, specs, instance)}
+    weeks, is_behind = home.calendar().begun, False
+    for week, before in zip(weeks, [None, *weeks], strict=False):
+        if before and week - before > WEEK:
+            yield f"From {before + WEEK} until {week}: skipped, no events"
+        yield f"Week of {week}"
+        state = states.get(week, WeekState(week))
+        for spec in specs:
+            if failure := state.failed.get(spec.key):
+                yield from asset_lines(spec.key.path[-1], [f"failed: {failure.cause}"])
+            else:
+                yield from outcome_lines(home, spec.key.path[-1], week)
+        is_behind |= bool(state.unsynced)  # and so is each later week, which builds on it
+        if state.blocked:
+            yield f"  Held up until what failed is put right: {', '.join(key.path[-1] for key in state.blocked)}."
+        if state.unsynced or (is_behind and not (state.failed or state.blocked)):
+            yield "  Its data isn't up to date. Run `feedback-pipeline run`."
+
+
 def status(home: HomeOption = None) -> None:
     """Weeks, versions, what is live, what is blocked and why, and which kinds of event are missing."""
-    from feedback_pipeline import definitions
     from feedback_pipeline.cli.release import release_lines
     from feedback_pipeline.events import retention
     from feedback_pipeline.gaps.stages import GapsFound
     from feedback_pipeline.home.assembly import alerts_of, audit_of, deployment_of
-    from feedback_pipeline.jobs.instance import command_instance
-    from feedback_pipeline.jobs.upkeep import unbuilt_weeks
     from feedback_pipeline.masking.stages import Masked
     from feedback_pipeline.rollout import erased, log
     from feedback_pipeline.rollout.waiting import waits_for
     from feedback_pipeline.rules import store
     from feedback_pipeline.storage import outcomes
-    from feedback_pipeline.weeks import WEEK
 
     folder = existing_home(home)
-    calendar, assets = folder.calendar(), definitions.graph_of(folder).names
+    calendar = folder.calendar()
     weeks = calendar.begun
-    with command_instance(folder) as instance:
-        unbuilt = min(unbuilt_weeks(folder, instance), default=date.max)
     print(f"Home: {folder.address} (weeks in {folder.settings.timezone})")
     try:
         folder.events.pseudonym_key()
@@ -43,12 +70,8 @@ def status(home: HomeOption = None) -> None:
         print(refusal)
     if not folder.events.weeks():
         print("There are no events yet. Next: feedback-pipeline ingest FILE")
-    for week, before in zip(weeks, [None, *weeks], strict=False):
-        if before and week - before > WEEK:
-            print(f"From {before + WEEK} until {week}: skipped, no events")
-        print("\n".join(week_lines(folder, week, assets)))
-        if week >= unbuilt:
-            print("  Its data isn't up to date. Run `feedback-pipeline run`.")
+    for line in _week_lines(folder):
+        print(line)
     for week, why in calendar.left_out(folder.events.weeks()).items():
         print(f"The week of {week} is skipped: {why}. Is a clock wrong?")
     if overdue := retention.overdue(folder.events, folder.settings.storage.raw_retention_weeks):

@@ -6,14 +6,20 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import urlsplit
 
 import typer
 
 from feedback_pipeline.cli.options import HomeOption
 from feedback_pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from feedback_pipeline.home.folder import Home
 
 _HOST = "127.0.0.1"
 _LOCATION = "feedback_pipeline.definitions"
@@ -37,6 +43,30 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
         os.killpg(server.pid, signal.SIGKILL)  # whatever it started and left behind
 
 
+def _behind_proxy(url: str) -> list[str]:
+    """MLflow answers only to loopback and private addresses, unless it is given the names."""
+    public = urlsplit(url)
+    hosts = [public.netloc, "localhost", "localhost:*", _HOST, f"{_HOST}:*"]
+    return ["--allowed-hosts", ",".join(hosts), "--cors-allowed-origins", f"{public.scheme}://{public.netloc}"]
+
+
+@contextmanager
+def _tidy_instance(home: "Home") -> Iterator[Callable[[], None]]:
+    """Nothing is left running by the last servers, or by these. It yields the function that cancels their runs."""
+    from feedback_pipeline.jobs.abandoned import cancel_launched_runs, fail_abandoned_runs
+    from feedback_pipeline.jobs.history import relink_runs
+    from feedback_pipeline.jobs.instance import command_instance
+
+    with command_instance(home) as instance:
+        cancel_launched_runs(instance)
+        fail_abandoned_runs(home, instance)
+        relink_runs(home, instance)
+        try:
+            yield partial(cancel_launched_runs, instance)
+        finally:
+            cancel_launched_runs(instance)
+
+
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="Dagster's port.")] = 3000,
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = 5000,
@@ -53,9 +83,9 @@ def ui(
     from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
     from feedback_pipeline.home.folder import SETTINGS, ensure_home, locate
-    from feedback_pipeline.jobs.instance import command_instance, fail_abandoned_runs, instance_folder
+    from feedback_pipeline.jobs.instance import instance_folder
     from feedback_pipeline.sql.mlflow_store import artifacts_uri
-    from feedback_pipeline.training.tracking import PORT_NOTE, tracking_uri
+    from feedback_pipeline.training.tracking import PORT_NOTE, URL_VARIABLE, tracking_uri
 
     folder = ensure_home(locate(home))
     address, commands = ["--host", host, "--port"], dict[str, tuple[int, list[str]]]()
@@ -70,6 +100,8 @@ def ui(
         (folder.local / "mlflow").mkdir(parents=True, exist_ok=True)
         (folder.local / PORT_NOTE).write_text(str(mlflow_port))
         store = ["--backend-store-uri", tracking_uri(folder.models), "--workers", "1", "--no-serve-artifacts"]
+        if public_url := os.environ.get(URL_VARIABLE):
+            store += _behind_proxy(public_url)
         commands["MLflow"] = (
             mlflow_port,
             ["mlflow", "server", *store, "--default-artifact-root", artifacts_uri(folder.place)],
@@ -77,7 +109,7 @@ def ui(
     if not commands:
         raise UserError("MLFLOW_TRACKING_URI names a server already.")
     environment = os.environ | {
-        "DAGSTER_HOME": instance_folder(folder),
+        "DAGSTER_HOME": str(instance_folder(folder)),
         "FEEDBACK_HOME": folder.address,
         "FEEDBACK_DAGSTER_URL": os.environ.get("FEEDBACK_DAGSTER_URL") or f"http://{_HOST}:{port}",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
@@ -92,8 +124,7 @@ def ui(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        stack.callback(fail_abandoned_runs, folder, instance := stack.enter_context(command_instance(folder)))
-        fail_abandoned_runs(folder, instance)
+        cancel_runs = stack.enter_context(_tidy_instance(folder)) if "Dagster" in commands else None
         log = stack.enter_context((folder.local / "ui.log").open("w"))
         servers = {}
         for name, (number, command) in commands.items():
@@ -107,6 +138,8 @@ def ui(
             )
             stack.callback(_stop, servers[name])
             print(f"{name}: http://{host}:{number}", flush=True)
+        if cancel_runs:  # before the servers stop, or their runs would count as failures
+            stack.callback(cancel_runs)
         loaded = shape()
         while not (stopped := [name for name, server in servers.items() if server.poll() is not None]):
             time.sleep(_POLL_SECONDS)

@@ -6,7 +6,7 @@ from rapidfuzz.distance import Indel
 from rensa import RMinHash
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.schemas.checks import Check
+from feedback_pipeline.schemas.checks import Check, CheckName
 
 _NEAR = 0.9  # the character similarity from which a context, and a reply, are near copies
 _SHINGLE = 4
@@ -84,4 +84,4 @@ def no_leakage(samples: pl.DataFrame) -> Check:
                 problems.append(f"one {column} is in two splits")
         if copies := _pairs(held_out).unique().join(_pairs(train), on=["context", "reply"], how="semi").height:
             problems.append(f"{copies:,} held-out pairs are in training too")
-    return Check("no_leakage", not problems, "; ".join(problems) or "the splits share no time, session or pair")
+    return Check(CheckName.NO_LEAKAGE, not problems, "; ".join(problems) or "the splits share no time, session or pair")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date
+from itertools import chain
 
 import polars as pl
 
@@ -12,9 +13,9 @@ from feedback_pipeline.datasets.splits import Split, split_agent
 from feedback_pipeline.encoders import running
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import CHUNK_ROWS, value_counts
-from feedback_pipeline.masking.mask import Masker, masker_of, no_personal_details
-from feedback_pipeline.schemas import SAMPLES, SPLITS, checks
-from feedback_pipeline.schemas.checks import Check
+from feedback_pipeline.masking.mask import Masker, no_personal_details
+from feedback_pipeline.schemas import SAMPLES, SPLITS
+from feedback_pipeline.schemas.checks import Check, CheckName, check_schema
 from feedback_pipeline.settings import Datasets, Settings
 from feedback_pipeline.stage import ByAgent, Counts, Result, Summary, listed
 
@@ -30,6 +31,9 @@ class SplitCounts(Summary):
     by_kind: Counts
     set_aside: Counts
     events_beyond_cap: int
+    events: int = 0
+    """Those that samples were to be made of."""
+    samples: int = 0
 
     def lines(self) -> Iterator[str]:
         kept = listed(self.by_split) or "no samples"
@@ -44,10 +48,14 @@ class Versions(Summary):
         yield ", ".join(f"{name} ({agent})" for agent, name in self.versions.items()) or "no feedback to learn from"
 
 
-def _checks(rows: pl.DataFrame, conserved: Check, masker: Masker) -> list[Check]:
-    if not (schema := checks.schema(rows, SPLITS)).passed:
-        return [schema]
-    return [schema, conserved, no_leakage(_kept(rows)), no_personal_details(rows, TEXT_COLUMNS, masker)]
+def check_splits(samples: pl.LazyFrame, made: ByAgent[SplitCounts], masker: Masker) -> Iterator[Check]:
+    rows, counts = samples.collect(), made.agents.values()
+    went_in = sum(agent.events for agent in counts), sum(agent.samples for agent in counts)
+    came_out = rows["content_hash"].n_unique(), rows.height
+    detail = "{:,} events made {:,} samples; {:,} events have {:,} kept or set aside".format(*went_in, *came_out)
+    yield Check(CheckName.ROWS_CONSERVED, went_in == came_out, detail)
+    yield no_leakage(_kept(rows))
+    yield no_personal_details(rows, TEXT_COLUMNS, masker)
 
 
 def too_small(kept: pl.DataFrame, settings: Datasets) -> Iterator[str]:
@@ -70,6 +78,8 @@ def too_small(kept: pl.DataFrame, settings: Datasets) -> Iterator[str]:
 def _counts(split: Split, settings: Datasets) -> SplitCounts:
     kept = _kept(split.samples)
     return SplitCounts(
+        events=split.sources.len(),
+        samples=split.samples.height,
         by_split=value_counts(kept, "split"),
         by_kind=value_counts(kept, "kind"),
         set_aside=value_counts(split.samples, "drop_reason"),
@@ -78,31 +88,28 @@ def _counts(split: Split, settings: Datasets) -> SplitCounts:
     )
 
 
-def split_week(window: pl.LazyFrame, week: date, settings: Settings) -> Result:
+def split_week(window: pl.LazyFrame, week: date, settings: Settings, masker: Masker) -> Result:
     """`window` has the events beside their corrected labels."""
     if window.select(pl.len()).collect().item() > CHUNK_ROWS:
         running.unload()
-    agents, masker = value_counts(window.filter(week=week), "agent_id"), masker_of(settings.masking, window)
+    agents = value_counts(window.filter(week=week), "agent_id")
     splits = {agent: split_agent(window.filter(agent_id=agent), week, settings, masker) for agent in agents}
-    rows, sources = pl.concat(s.samples for s in splits.values()), pl.concat(s.sources for s in splits.values())
-    conserved = checks.rows_conserved(sources, rows["content_hash"].unique())
-    summary: Summary = ByAgent(agents={agent: _counts(split, settings.datasets) for agent, split in splits.items()})
-    return Result(summary, {SPLITS: rows}, _checks(rows, conserved, masker))
+    counts = {agent: _counts(split, settings.datasets) for agent, split in splits.items()}
+    return Result(ByAgent(agents=counts), {SPLITS: pl.concat(split.samples for split in splits.values())})
 
 
 def version_week(
-    rows: pl.DataFrame, made: ByAgent[SplitCounts], publish: Callable[[str, pl.DataFrame], str], masker: Masker
+    splits: pl.LazyFrame, made: ByAgent[SplitCounts], publish: Callable[[str, pl.DataFrame], str], masker: Masker
 ) -> Result:
     """Publish the stored splits, having checked them again: this step can be launched on its own."""
-    count = sum(sum(counts.by_split.values()) + sum(counts.set_aside.values()) for counts in made.agents.values())
-    conserved = Check("rows_conserved", rows.height == count, f"{count:,} samples made; {rows.height:,} stored")
-    for check in (check for check in _checks(rows, conserved, masker) if not check.passed):
-        raise UserError(f"The stored samples fail {check.name}: {check.detail}. Materialise `splits` again.")
-    published = {
-        agent: publish(agent, samples) for (agent,), samples in _kept(rows).group_by("agent_id", maintain_order=True)
-    }
+    for check in chain([check_schema({SPLITS: splits})], check_splits(splits, made, masker)):
+        if not check.passed:
+            raise UserError(f"The stored samples fail {check.name}: {check.detail}. Materialise `splits` again.")
+    kept = _kept(splits.collect())
+    published = {agent: publish(agent, rows) for (agent,), rows in kept.group_by("agent_id", maintain_order=True)}
     version = pl.col("agent_id").replace_strict(published, return_dtype=pl.String)
-    return Result(Versions(versions=published), {SAMPLES: _kept(rows).with_columns(dataset_version=version)})
+    samples = kept.with_columns(dataset_version=version).select(*SAMPLES.columns)
+    return Result(Versions(versions=published), {SAMPLES: samples})
 
 
 def current_versions(samples: pl.LazyFrame, current: date) -> dict[str, str]:

@@ -1,8 +1,8 @@
 """Dataset versions: named by their content, and kept by DVC."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from feedback_pipeline.datasets.samples import TEXT_COLUMNS
 from feedback_pipeline.datasets.shared_repository import SharedRepository, object_id
 from feedback_pipeline.datasets.stand_ins import with_stand_ins
 from feedback_pipeline.errors import UserError
+from feedback_pipeline.events.log import require_no_unfinished_erasure
 from feedback_pipeline.masking.mask import Masker, no_personal_details
 from feedback_pipeline.model_store import ModelStore, slug
 from feedback_pipeline.schemas import VERSION, VERSION_MEMBERS
@@ -112,6 +113,16 @@ def replacements(models: ModelStore) -> dict[str, str]:
 
 def surviving(models: ModelStore, version: str) -> str:
     return replacements(models).get(version, version)
+
+
+@contextmanager
+def unless_replaced(models: ModelStore, version: str) -> Iterator[None]:
+    """For storing what was made of a version. The making holds no lock, so `forget` may have come between."""
+    with models.lock:
+        require_no_unfinished_erasure(models.place)
+        if surviving(models, version) != version:
+            raise UserError(f"{version} was replaced meanwhile, by `forget` or `versions remask`. Run this again.")
+        yield
 
 
 def replace(models: ModelStore, version: str, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:

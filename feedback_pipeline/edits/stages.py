@@ -14,7 +14,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import CHUNK_ROWS, Spill, collect_column, overlaid, value_counts
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.masking.prepare import prepare
-from feedback_pipeline.schemas import AMENDMENTS, EDITS, LABELS, RAW, REVIEWS, checks
+from feedback_pipeline.schemas import AMENDMENTS, EDITS, LABELS, RAW, REVIEWS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary, listed
 
@@ -58,8 +58,7 @@ def label_week(
         labels = overlaid(labels, judge.judged(labelled, found.kinds, settings))
         summary = Labelled(unsure=found.unsure, judged=len(found.kinds), judge_calls=found.asked, warning=found.warning)
     summary.by_signal = value_counts(labels, "signal")
-    passed = [checks.schema(labels, LABELS), checks.events_conserved(events, labels)]
-    return Result(summary, {LABELS: labels}, passed, is_provisional=bool(summary.warning))
+    return Result(summary, {LABELS: labels}, is_provisional=bool(summary.warning))
 
 
 def beside_labels(events: pl.LazyFrame, labels: pl.LazyFrame) -> pl.LazyFrame:
@@ -95,7 +94,8 @@ def _amendments(labelled: pl.LazyFrame, settled: pl.DataFrame, week: date) -> pl
     is_edit = pl.col("changes").is_not_null()
     earlier = settled.filter(pl.col("week") < week, pl.col("entangled") | is_edit).with_columns(revised=is_edit)
     outcomes = earlier.select("content_hash", *cross_row.OUTPUTS, week=pl.lit(week))
-    return outcomes.join(_revised(labelled, earlier), on="content_hash", how="left", maintain_order="left")
+    revised = outcomes.join(_revised(labelled, earlier), on="content_hash", how="left", maintain_order="left")
+    return revised.select(*AMENDMENTS.columns)
 
 
 def settle_week(window: pl.LazyFrame, events: pl.LazyFrame, week: date, settings: Settings) -> Result:
@@ -112,7 +112,7 @@ def settle_week(window: pl.LazyFrame, events: pl.LazyFrame, week: date, settings
         by_owner=value_counts(this_week.select(pl.col("changes").explode().struct.field("owner")), "owner"),
     )
     frames = {AMENDMENTS: _amendments(window, settled, week).lazy(), EDITS: edits}
-    return Result(summary, frames, [checks.schema(edits, EDITS), checks.events_conserved(events, edits)])
+    return Result(summary, frames)
 
 
 def label_alone(

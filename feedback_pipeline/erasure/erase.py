@@ -20,10 +20,9 @@ from feedback_pipeline.home.assembly import deployment_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import erased, log
 from feedback_pipeline.schemas.erasing import ByEvent, BySample
-from feedback_pipeline.sql import dagster_history
 from feedback_pipeline.sql.records import Review
 from feedback_pipeline.sql.vacuum import vacuum
-from feedback_pipeline.storage import outcomes, receipts
+from feedback_pipeline.storage import receipts
 from feedback_pipeline.storage.place import PRIVATE
 from feedback_pipeline.storage.receipts import Receipt
 from feedback_pipeline.training.tracking import Tracker
@@ -67,16 +66,6 @@ def _erase_events(home: Home, plan: Plan) -> None:
     reviews.snapshot(home.decisions)
 
 
-def _erase_column_lists(home: Home) -> None:
-    """Release 0.2.0 listed the names of each week's own columns, and a name may be one person's alone."""
-    for week in home.events.weeks():
-        if (outcome := outcomes.read(home.tables, "masked_events", week)) and outcome.summary.pop(
-            "extra_columns", None
-        ):
-            outcomes.write(home.tables, "masked_events", week, outcome)
-    dagster_history.erase_metadata(home.local / "dagster", "extra_columns")
-
-
 def _erase_leftovers(home: Home) -> None:
     for folder in (home.local / "cache", home.events.scratch, home.events.staging):
         if folder.exists():
@@ -106,7 +95,7 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
         "Other hosts' caches, until each reads the home again or is wiped, and their drafts and checkpoints": is_shared,
         "PostgreSQL's write-ahead log and replicas, and messages that are still in a queue": is_shared,
         "What the LLM endpoints were sent": home.settings.rules.drafter.url or home.settings.rules.assistant.url,
-        "The refitted classifier, until `refit` runs again": home.classifier_file.exists(),
+        "The refitted classifier, until `refit` runs again": home.models.classifier_file.exists(),
         "Weeks whose raw events have expired, where what named them is masked: use --session or --ticket": (
             home.events.expired_weeks() and {"email", "phone", "column"} & set(plan.named_by)
         ),
@@ -127,7 +116,6 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[UPath, Receipt]:
     for run_id, agent in plan.runs.items():
         Tracker(home.models, agent).erase_replies(run_id)
     _erase_events(home, plan)
-    _erase_column_lists(home)
     _erase_leftovers(home)
     home.publish_views()
     left = _erase_old_copies(home)

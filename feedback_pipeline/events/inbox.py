@@ -11,7 +11,7 @@ from feedback_pipeline.events import findings, saved
 from feedback_pipeline.events.load import Doubt, Source, commonest_rejection
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.events.readers import event_files
-from feedback_pipeline.events.store import ingest_source
+from feedback_pipeline.events.store import Ingested, ingest_source
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.settings import Settings
 
@@ -45,8 +45,8 @@ def new_files(log: EventLog, folder: Path, settings: Settings) -> dict[str, Stam
     return found
 
 
-def _troubles(log: EventLog, source: Source, mask: Callable[[str], str]) -> list[Trouble]:
-    done, name = ingest_source(log, source, mask), mask(source.name)
+def troubles_of(log: EventLog, source: Source, done: Ingested, mask: Callable[[str], str]) -> list[Trouble]:
+    name = mask(source.name)
     found = []
     if done.rejections:
         said = f"Rows of {name} were rejected, and are in the `rejected` view: {commonest_rejection(source)}."
@@ -69,7 +69,7 @@ def _ingest(
     paths = list(map(Path, files))
     try:
         [source] = saved.sources_of(paths, settings)
-        yield from _troubles(log, source, mask)
+        yield from troubles_of(log, source, ingest_source(log, source, mask), mask)
         files = {path: stamp[:2] for path, stamp in files.items()}
     except StoreError:
         raise  # the files aren't at fault, and are tried again

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 from upath import UPath
 
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import pseudonym_key
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.sql.buffer import Buffer
@@ -20,6 +21,12 @@ from feedback_pipeline.storage.place import Place
 from feedback_pipeline.storage.tables import Tables
 
 EXPIRED = "expired.json"
+_ERASING = "raw/erasing.json"
+
+
+def require_no_unfinished_erasure(place: Place) -> None:
+    if (place.root / _ERASING).exists():
+        raise UserError("An erasure was interrupted. Finish it with `feedback-pipeline forget --resume`.")
 
 
 def weeks_in(place: Place) -> list[date]:
@@ -65,7 +72,7 @@ class EventLog:
     @property
     def unfinished_erasure(self) -> UPath:
         """It exists from when an erasure starts until it is done."""
-        return self.root / "erasing.json"
+        return self.place.root / _ERASING
 
     def pseudonym_key(self) -> bytes:
         """Raises unless it is the home's own."""

@@ -118,7 +118,7 @@ def _without_padding(value: Any) -> Any:
     return [_without_padding(inner) for inner in value] if isinstance(value, list) else value
 
 
-def _parquet(source: Any) -> Rows:
+def parquet_rows(source: Any) -> Rows:
     number = 0
     with pq.ParquetFile(source) as file:
         nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
@@ -164,7 +164,7 @@ def read_rows(path: Path, options: Options = _DEFAULTS, wrappers: list[dict[str,
             yield from sheets.csv_rows(lambda: _text(path, options), options, path.name)
         elif kind in (".parquet", ".xlsx"):
             with gzip.open(path) if _is_packed(path) else path.open("rb") as file:
-                yield from _parquet(file) if kind == ".parquet" else sheets.xlsx_rows(file, options, path.name)
+                yield from parquet_rows(file) if kind == ".parquet" else sheets.xlsx_rows(file, options, path.name)
         else:
             yield from _json(path, options, [] if wrappers is None else wrappers)
 

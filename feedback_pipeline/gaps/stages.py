@@ -11,7 +11,6 @@ from feedback_pipeline.frames import value_counts
 from feedback_pipeline.gaps.find import find_gaps
 from feedback_pipeline.gaps.wording import announcement, counted
 from feedback_pipeline.masking.people import CUSTOMER
-from feedback_pipeline.schemas import checks
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary, listed
@@ -72,4 +71,4 @@ def gaps_week(
         open_by_kind=value_counts(gaps.filter(status="open"), "kind"),
         this_week=value_counts(gaps.filter(status_week=week), "status"),
     )
-    return Result(summary, {KNOWLEDGE_GAPS: gaps}, [checks.schema(gaps, KNOWLEDGE_GAPS)])
+    return Result(summary, {KNOWLEDGE_GAPS: gaps})

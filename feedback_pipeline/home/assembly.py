@@ -11,8 +11,7 @@ from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.team_changes import remembered_labels, team_changes
 from feedback_pipeline.rollout.traffic import Traffic, recent_traffic
-from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
+from feedback_pipeline.rules.evidence import Feedback, feedback_in
 from feedback_pipeline.storage import outcomes
 
 CHECKED_DATA = ("masked_events", "edit_labels", "edits", "splits")
@@ -28,9 +27,7 @@ def audit_of(home: Home) -> Audit:
 
 def feedback_of(home: Home) -> Feedback:
     """Of every week that has begun."""
-    weeks = home.calendar().begun
-    edits, members, patterns = (home.tables.scan(table, weeks) for table in (EDITS, PATTERN_MEMBERS, PATTERNS))
-    return Feedback(edits, members, patterns, weeks)
+    return feedback_in(home.tables, home.calendar().begun)
 
 
 def _require_sound(home: Home, week: date, version: str) -> None:

@@ -8,6 +8,7 @@ from upath import UPath
 from feedback_pipeline.datasets import versions
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer
+from feedback_pipeline.events.log import require_no_unfinished_erasure
 from feedback_pipeline.home import folder, shared, upgrade
 from feedback_pipeline.home.folder import MARKER, UNFINISHED_COPY, Home
 from feedback_pipeline.home.shared import SCHEMA_NOTE
@@ -70,8 +71,7 @@ def copy_home(source: Home, root: UPath) -> Home:
     with target.lock("home"):
         _start(target)
         with source.tables.lock, source.decisions.lock, source.models.lock, source.events.lock:
-            if source.events.unfinished_erasure.exists():
-                raise UserError("An erasure was interrupted. Finish it with `feedback-pipeline forget --resume`.")
+            require_no_unfinished_erasure(source.place)
             buffer.drain(source.events)
             _copy_files(source.place, target.place)
             versions.copy_all(source.models, target.models)

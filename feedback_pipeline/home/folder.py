@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 MARKER = "home.json"
 SETTINGS = "settings.toml"
-CLASSIFIER = "classifier.json.gz"
 UNFINISHED_COPY = "copying.txt"
 _MADE_AFTER_THE_KEY = ("state.sqlite", shared.SCHEMA_NOTE)
 """A folder with one of these has had a key, and a new one wouldn't be the same."""
@@ -83,24 +82,6 @@ class Home:
 
     def is_locked(self, name: str) -> bool:
         return self.place.is_locked(name)
-
-    @property
-    def classifier_file(self) -> Path:
-        """The team's refitted classifier, on this host's disk. The shipped one serves while there is none."""
-        return self.place.on_disk(self.root / CLASSIFIER)
-
-    @property
-    def regression_file(self) -> Path | None:
-        return self.resolve(self.settings.evaluation.regression_file)
-
-    def resolve(self, path: str | None) -> Path | None:
-        """A path from the settings, on this host's disk."""
-        if not path:
-            return None
-        given = Path(path).expanduser()
-        if given.is_absolute() or ".." in given.parts:
-            return self.local / given
-        return self.place.on_disk(self.root / given.as_posix())
 
     def calendar(self) -> Calendar:
         return store.calendar(self.events)

@@ -16,6 +16,7 @@ from feedback_pipeline.masking.mask import Masker
 from feedback_pipeline.model_store import ModelStore
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.scope import UNNAMED
+from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.sql import migrations
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.mlflow_store import mlflow_engine
@@ -55,7 +56,15 @@ def from_format_1(events: EventLog, tables: Tables) -> None:
         shutil.rmtree(tables.place.local / "receipts", ignore_errors=True)
 
 
+def _drop_column_lists(tables: Tables) -> None:
+    """Release 0.2.0 listed the names of each week's own columns, and a name may be one person's alone."""
+    for week in tables.weeks(EVENTS):
+        if (outcome := outcomes.read(tables, "masked_events", week)) and outcome.summary.pop("extra_columns", None):
+            outcomes.write(tables, "masked_events", week, outcome)
+
+
 def from_format_2(settings: UPath, decisions: Decisions, models: ModelStore, masker: Callable[[], Masker]) -> None:
+    _drop_column_lists(decisions.snapshots)
     text = settings_file.text_of(settings)
     if (upgraded := old_settings.upgraded(text)) != text:
         settings_file.save(decisions.place, settings, upgraded)

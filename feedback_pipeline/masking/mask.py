@@ -16,7 +16,7 @@ from feedback_pipeline.masking.json_texts import pieces_of, rewrite
 from feedback_pipeline.masking.known import Known
 from feedback_pipeline.masking.numbers import digits_of
 from feedback_pipeline.masking.vocabulary import is_everyday
-from feedback_pipeline.schemas.checks import Check
+from feedback_pipeline.schemas.checks import Check, CheckName
 from feedback_pipeline.settings import Masking
 
 _MAX_PASSES = 10
@@ -172,4 +172,4 @@ def no_personal_details(frame: pl.DataFrame | pl.LazyFrame, columns: Iterable[st
         if count := sum(masker.mask_one(text) != text for text in distinct):
             leaks.append(f"{count:,} unmasked in {column}")
     height = rows.select(pl.len()).collect().item()
-    return Check("no_personal_details", not leaks, "; ".join(leaks) or f"none in {height:,} rows")
+    return Check(CheckName.NO_PERSONAL_DETAILS, not leaks, "; ".join(leaks) or f"none in {height:,} rows")

@@ -9,8 +9,9 @@ from feedback_pipeline.frames import CHUNK_ROWS, Spill, value_counts
 from feedback_pipeline.masking.conversations import LIST_COLUMNS, TEXT_COLUMNS
 from feedback_pipeline.masking.mask import masker_of, no_personal_details
 from feedback_pipeline.masking.prepare import GENERATED_ID, NAME_COLUMNS, prepare
-from feedback_pipeline.schemas import EVENTS, RAW, checks
-from feedback_pipeline.settings import Settings
+from feedback_pipeline.schemas import EVENTS, RAW
+from feedback_pipeline.schemas.checks import Check, check_events_conserved
+from feedback_pipeline.settings import Masking, Settings
 from feedback_pipeline.stage import Counts, Result, Summary
 
 
@@ -36,10 +37,11 @@ def mask_week(
             yield events
 
     events = spill(chunks())
+    return Result(Masked(by_type=value_counts(events, "feedback_type")), {EVENTS: events})
+
+
+def check_masked(events: pl.LazyFrame, raw: pl.LazyFrame, settings: Masking) -> Iterator[Check]:
+    yield from check_events_conserved(raw, events)
     # A team's pattern may match the digits of a pseudonym.
     given = events.with_columns(pl.col(NAME_COLUMNS).str.replace(GENERATED_ID, ""))
-    leaks = no_personal_details(
-        given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), masker_of(settings.masking, events)
-    )
-    found = [checks.schema(events, EVENTS), checks.events_conserved(every, events), leaks]
-    return Result(Masked(by_type=value_counts(events, "feedback_type")), {EVENTS: events}, found)
+    yield no_personal_details(given, (*TEXT_COLUMNS, *LIST_COLUMNS, *NAME_COLUMNS), masker_of(settings, events))

@@ -17,7 +17,7 @@ from feedback_pipeline.patterns.ids import Changes, PatternIds
 from feedback_pipeline.patterns.remarks import remarks_of
 from feedback_pipeline.patterns.rows import PatternRow, of_finding, of_remarks
 from feedback_pipeline.patterns.trend import Tally, trend
-from feedback_pipeline.schemas import PATTERN_MEMBERS, PATTERNS, checks
+from feedback_pipeline.schemas import PATTERN_MEMBERS, PATTERNS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import Counts, Result, Summary
 
@@ -191,4 +191,4 @@ def patterns_week(window: Window, last_build: pl.LazyFrame, ids: PatternIds, set
         by_trend=value_counts(patterns, "status"),
         without_editors=records["user_id"].null_count(),
     )
-    return Result(summary, {PATTERN_MEMBERS: members, PATTERNS: patterns}, [checks.schema(patterns, PATTERNS)])
+    return Result(summary, {PATTERN_MEMBERS: members, PATTERNS: patterns})

@@ -10,7 +10,6 @@ from feedback_pipeline.report import savings
 from feedback_pipeline.report.figures import AgentViews, Figures, figures_of, headline
 from feedback_pipeline.report.topics import find_topics
 from feedback_pipeline.rollout.log import ReleaseChange
-from feedback_pipeline.schemas import checks
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS, REPLY_TOPICS, TOPICS
 from feedback_pipeline.settings import Report, Rollout
 from feedback_pipeline.stage import ByAgent, Result, Summary
@@ -27,6 +26,11 @@ class TopicsFound(Summary):
 
 class Headline(Summary):
     headline: str
+    replies: int
+    known: int
+    team_edited: int
+    team_edit_rate: float | None
+    factual_fixes: int
 
     def lines(self) -> Iterator[str]:
         yield self.headline
@@ -52,7 +56,7 @@ def topics_week(events: pl.LazyFrame, earlier: pl.LazyFrame, week: date, setting
         if settings.topic_column and not found.column:
             agents[agent].warning = f"no reply has a value in report.topic_column, {settings.topic_column!r}"
     frames = {REPLY_TOPICS: pl.concat(replies), TOPICS: pl.concat(topics)}
-    return Result(ByAgent(agents=agents), frames, [checks.schema(frames[TOPICS], TOPICS)])
+    return Result(ByAgent(agents=agents), frames)
 
 
 def savings_week(
@@ -70,7 +74,7 @@ def savings_week(
         )
         frames.append(_with_keys(found, week, agent))
     rows = pl.concat(frames)
-    return Result(frames={RELEASE_SAVINGS: rows}, checks=[checks.schema(rows, RELEASE_SAVINGS)])
+    return Result(frames={RELEASE_SAVINGS: rows})
 
 
 def week_figures(views: Mapping[str, pl.DataFrame], week: date) -> list[Figures]:
@@ -90,5 +94,8 @@ def report_week(views: Mapping[str, pl.DataFrame], week: date) -> Result:
     from feedback_pipeline.report import page  # which loads matplotlib
 
     agents = week_figures(views, week)
-    summary: Summary = ByAgent(agents={figures.agent: Headline(headline=headline(figures)) for figures in agents})
+    headlines = {
+        figures.agent: Headline.model_validate(figures.now | {"headline": headline(figures)}) for figures in agents
+    }
+    summary: Summary = ByAgent(agents=headlines)
     return Result(summary, documents={report_path(week): page.render(week, agents)})

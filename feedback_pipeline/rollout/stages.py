@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date
+from functools import partial
+from typing import Any
 
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.rollout import gate, log, promotion, serving
@@ -9,6 +11,9 @@ from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.log import Candidate, Decision
 from feedback_pipeline.rules import store
+from feedback_pipeline.rules.evidence import Feedback
+from feedback_pipeline.rules.replay import replayed, replayer_for
+from feedback_pipeline.rules.store import RuleRecord
 from feedback_pipeline.stage import ByAgent, Result, Summary, by_agent
 from feedback_pipeline.training.summaries import Evaluated, Model
 
@@ -20,13 +25,14 @@ class Judged(Summary):
     stage: str
     verdict: str
     reasons: list[str]
+    metrics: dict[str, Any] = {}
 
     def lines(self) -> Iterator[str]:
         yield f"{self.verdict}: {self.reasons[0]}"
 
 
 class Serving(Summary):
-    live: str
+    live: str | None
     live_model: str | None = None
     live_model_version: str | None
     live_week: date | None
@@ -42,7 +48,8 @@ class Serving(Summary):
     reasons: list[str] = []
 
     def lines(self) -> Iterator[str]:
-        yield "; ".join([*self.changes, f"live: {self.live}"])
+        said = [*self.changes, f"live: {self.live}"] if self.live else self.changes
+        yield "; ".join(said) or "it changed nothing"
 
 
 def _is_old(deployment: Deployment, week: date) -> bool:
@@ -84,7 +91,7 @@ def describe(deployment: Deployment, agent: str) -> Serving:
     state = log.read(deployment.decisions, agent)
     live, test = state.live, state.testing.test if state.testing else None
     return Serving(
-        live=live.release.release_id if live else "nothing promoted yet",
+        live=live and live.release.release_id,
         live_model=live and live.release.model,
         live_model_version=live and live.release.model_version,
         live_week=live.week if live and (live.run_id or not live.added_by) else None,
@@ -131,3 +138,15 @@ def queue_rules(deployment: Deployment, agent: str) -> Serving:
     gate.offer_rules(deployment, agent)
     gate.look(deployment, agent)
     return _act(deployment, agent)
+
+
+def replay_and_queue(deployment: Deployment, waiting: list[RuleRecord], feedback: Feedback) -> ByAgent[Serving]:
+    decisions, models, settings, agents = deployment.decisions, deployment.models, deployment.settings, {}
+    for agent in sorted({rule.agent_id for rule in waiting}):
+        live = log.live_release(decisions, agent)
+        replayer = partial(replayer_for, feedback, live, models, settings, models.regression_file(settings))
+        rules = [rule for rule in waiting if rule.agent_id == agent]
+        for before, after in zip(rules, replayed(rules, feedback, replayer), strict=True):
+            store.save_unless_changed(decisions, [before], [after])
+        agents[agent] = queue_rules(deployment, agent)
+    return ByAgent(agents=agents)

@@ -18,6 +18,8 @@ from feedback_pipeline.rules.fix_drafts import Proposal
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
 from feedback_pipeline.rules.fixes.replies import sent_replies
 from feedback_pipeline.rules.store import Backtest, RuleRecord, RuleStatus
+from feedback_pipeline.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
+from feedback_pipeline.storage.tables import Tables
 
 FIX_WEEKS = 6
 _FIX = TypeAdapter[Fix](Fix)
@@ -43,6 +45,10 @@ class Feedback:
     @property
     def is_recent(self) -> pl.Expr:
         return pl.col("week") >= min(self.weeks[-FIX_WEEKS:], default=date.min)
+
+
+def feedback_in(tables: Tables, weeks: list[date]) -> Feedback:
+    return Feedback(tables.scan(EDITS, weeks), tables.scan(PATTERN_MEMBERS, weeks), tables.scan(PATTERNS, weeks), weeks)
 
 
 def _is_member(feedback: Feedback, pattern_id: str | None) -> pl.Expr:

@@ -1,11 +1,13 @@
 """What the stages and the pages ask of the views."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import duckdb
 import polars as pl
 
-from feedback_pipeline.sql.views.catalog import connect_to_weeks
+from feedback_pipeline.schemas import Table
+from feedback_pipeline.sql.views.catalog import connect, connect_to_weeks
 from feedback_pipeline.sql.views.outcomes import CASE_EDITED, drafts
 from feedback_pipeline.sql.views.replies import RELEASE, REPLY_TABLES, totals_by
 from feedback_pipeline.storage.tables import Stored, Tables
@@ -64,4 +66,14 @@ def recent_patterns(tables: Tables, timezone: str) -> pl.DataFrame:
     with connect_to_weeks(tables.stored(["patterns", "rules"]), timezone, "patterns") as db:
         return pl.DataFrame(
             db.sql("FROM patterns QUALIFY dense_rank() OVER (ORDER BY week DESC) <= 12 ORDER BY week").pl()
+        )
+
+
+def weeks_of(tables: Tables, timezone: str, table: Table, weeks: Sequence[date]) -> pl.DataFrame:
+    """These weeks of the table's view, or of the table if it has none."""
+    with connect(tables, timezone) as db:
+        if (table.name,) not in db.sql("SHOW TABLES").fetchall():
+            return tables.scan(table, weeks).collect()
+        return pl.DataFrame(
+            db.sql(f"FROM {table.name} WHERE list_contains(?::DATE[], week)", params=[list(weeks)]).pl()
         )

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from upath import UPath
 
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.schemas.checks import Check
-from feedback_pipeline.stage import Result, S
+from feedback_pipeline.schemas.checks import Check, CheckName
+from feedback_pipeline.schemas.table import Table
+from feedback_pipeline.stage import Result, S, Summary
 from feedback_pipeline.storage.files import portable, rooted
 from feedback_pipeline.storage.tables import Tables
 
@@ -17,7 +18,8 @@ from feedback_pipeline.storage.tables import Tables
 class Outcome(BaseModel):
     summary: dict[str, Any] = {}
     lines: list[str] = []
-    checks: list[Check] = []
+    checks: list[tuple[CheckName, bool, str]] = []
+    """While one has failed, nothing may read the stored tables."""
     skipped: str | None = None
     files: list[str] = []
     data_version: str | None = None
@@ -25,7 +27,7 @@ class Outcome(BaseModel):
 
     @property
     def failures(self) -> list[Check]:
-        return [check for check in self.checks if not check.passed]
+        return [Check(name, passed, detail) for name, passed, detail in self.checks if not passed]
 
 
 def file_of(tables: Tables, asset: str, week: date) -> UPath:
@@ -46,23 +48,41 @@ def summary(tables: Tables, asset: str, week: date, kind: type[S]) -> S | None:
     return kind.model_validate(outcome.summary) if outcome and not (outcome.skipped or outcome.failures) else None
 
 
-def save(tables: Tables, asset: str, week: date, result: Result, data_version: str | None) -> None:
-    """A result that failed a check leaves only its outcome, so the earlier tables stand."""
-    outcome = Outcome(checks=list(result.checks), skipped=result.skipped)
-    if result.passed:
-        for table, frame in result.frames.items():
-            tables.write(table, frame, week)
-        for path, text in result.documents.items():
-            tables.place.write_text(tables.root / path, text)
-        outcome.files = [f"tables/{table.name}/{week}.parquet" for table in result.frames] + [*result.documents]
-        outcome.summary = result.summary.model_dump(mode="json", serialize_as_any=True)
-        outcome.lines, outcome.data_version = result.summary.text(), data_version
+def save(tables: Tables, asset: str, week: date, result: Result) -> None:
+    """The outcome is written last, so a result that was cut short isn't held."""
+    for table, frame in result.frames.items():
+        tables.write(table, frame, week)
+    for path, text in result.documents.items():
+        tables.place.write_text(tables.root / path, text)
+    outcome = Outcome(
+        summary=result.summary.model_dump(mode="json", serialize_as_any=True),
+        lines=result.summary.text(),
+        skipped=result.skipped,
+        files=[*(tables.place.name_of(tables.file(table, week)) for table in result.frames), *result.documents],
+        data_version=result.data_version,
+    )
+    write(tables, asset, week, outcome)
+
+
+def load(tables: Tables, asset: str, week: date, declared: Iterable[Table], kind: type[Summary]) -> Result:
+    """With the columns that each file has, so that they can be checked."""
+    if not (outcome := read(tables, asset, week)) or not outcome.files:
+        raise UserError(f"{asset} isn't built for the week of {week}.")
+    frames = {table: tables.place.scan_as_written(tables.file(table, week)) for table in declared}
+    return Result(kind.model_validate(outcome.summary), frames)
+
+
+def block(tables: Tables, asset: str, week: date, failed: Iterable[Check]) -> None:
+    """The earlier tables stand, but no stage reads them until the week is built again."""
+    outcome = read(tables, asset, week) or Outcome()
+    outcome.checks, outcome.data_version = [(check.name, check.passed, check.detail) for check in failed], None
     write(tables, asset, week, outcome)
 
 
 def holds(tables: Tables, asset: str, week: date, data_version: str) -> bool:
+    """Whether that version is stored, and whole."""
     outcome = read(tables, asset, week) or Outcome()
-    return outcome.data_version == data_version and all((tables.root / file).exists() for file in outcome.files)
+    return outcome.data_version == data_version and all(tables.is_whole(tables.root / file) for file in outcome.files)
 
 
 def require_checks_passed(tables: Tables, assets: Iterable[str], weeks: list[date]) -> None:

@@ -38,6 +38,15 @@ class Place(ABC):
     def name_of(self, path: UPath) -> str:
         return path.relative_to(self.root).as_posix()
 
+    def resolve(self, path: str | None) -> Path | None:
+        """A path from the settings, on this host's disk."""
+        if not path:
+            return None
+        given = Path(path).expanduser()
+        if given.is_absolute() or ".." in given.parts:
+            return self.local / given
+        return self.on_disk(self.root / given.as_posix())
+
     @abstractmethod
     def lock(self, name: str) -> Lock:
         """Held by one thread on one host, which may take it again. Any name will do that a file could have.

@@ -12,7 +12,7 @@ from upath import UPath
 
 from feedback_pipeline.schemas import Table
 from feedback_pipeline.storage.files import Lock
-from feedback_pipeline.storage.parquet import scan_files, write_parquet
+from feedback_pipeline.storage.parquet import has_footer, scan_files, write_parquet
 from feedback_pipeline.storage.place import Place
 
 _SNAPSHOT = "all"
@@ -99,6 +99,9 @@ class Tables:
 
     def scan(self, table: Table, weeks: Iterable[date] | None = None) -> pl.LazyFrame:
         return self.stored([table.name], weeks).scan(table)
+
+    def is_whole(self, file: UPath) -> bool:
+        return file.exists() and (file.suffix != ".parquet" or has_footer(self.place.on_disk(file)))
 
     def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, name: date | str = _SNAPSHOT) -> None:
         """Without a name it is a snapshot: one file that mirrors the decisions."""

@@ -4,12 +4,12 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from feedback_pipeline.contract.release import Release
+from feedback_pipeline.datasets.versions import surviving, unless_replaced
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import TRAINED_SAMPLES
 from feedback_pipeline.settings import Settings, Training
@@ -29,9 +29,9 @@ def train_agent(
     done: Mapping[str, Trained],
     tracker: Tracker,
     settings: Settings,
-    regression_file: Path | None,
 ) -> Trained | str:
     """`done` has what the earlier stages made of this dataset version. A text says why nothing was trained."""
+    regression_file = tracker.models.regression_file(settings)
     plan, inputs = recipe.plan(stage, dataset, settings, regression_file), recipe.inputs(stage, done)
     if isinstance(plan, str):
         return plan
@@ -74,15 +74,19 @@ def _train(
             tracking=(tracking_uri(models), run_id),
             **{role: models.folder(run.run_id) for role, run in inputs.items()},
         )
-        status = "FAILED"
         try:
-            _run(tracker, job, plan.samples, dataset, params | {"run_id": run_id})
-            used = dataset.filter(pl.col("sample_id").is_in(job.used()))
-            _record_samples(models.lineage, run_id, used, [earlier.run_id for earlier in inputs.values()])
-            status = "FINISHED"
-        finally:
-            tracker.client.set_terminated(run_id, status)
-        shutil.rmtree(job.folder)
+            metrics = _run(job, plan.samples, dataset, params | {"run_id": run_id})
+            with unless_replaced(models, version):
+                used = dataset.filter(pl.col("sample_id").is_in(job.used()))
+                _record_samples(models.lineage, run_id, used, [earlier.run_id for earlier in inputs.values()])
+                _register(tracker, job, run_id, metrics)
+        except BaseException:
+            tracker.client.set_terminated(run_id, "FAILED")
+            if surviving(models, version) != version:  # it has the text of someone who is erased, or learned from it
+                for folder in (job.folder, job.output):
+                    shutil.rmtree(folder, ignore_errors=True)
+            raise
+        shutil.rmtree(job.folder, ignore_errors=True)  # an erasure may have emptied the cache
         run = tracker.client.get_run(run_id)
 
     by_language = (
@@ -97,7 +101,6 @@ def _train(
         **{name: params[name] for name in ("dataset_version", "base_model", "base_revision")},
         method=plan.method,
         run_id=run.info.run_id,
-        run_url=tracker.run_url(run.info.run_id),
         model_version=run.data.tags["model_version"],
         metrics={name: round(value, 3) for name, value in run.data.metrics.items() if name.startswith(shown)},
         warning="; ".join(filter(None, warnings)) or None,
@@ -111,16 +114,22 @@ def _record_samples(lineage: Tables, run_id: str, used: pl.DataFrame, builds_on:
     lineage.write(TRAINED_SAMPLES, rows.with_columns(run_id=pl.lit(run_id)), run_id)
 
 
-def _run(tracker: Tracker, job: Job, samples: pl.DataFrame, dataset: pl.DataFrame, params: dict[str, Any]) -> None:
+def _run(job: Job, samples: pl.DataFrame, dataset: pl.DataFrame, params: dict[str, Any]) -> dict[str, float]:
     metrics = worker.run(job, samples)
     if job.method == "reward_model":
         measured = reward_model.accuracies(reward_model.load(job.output), dataset.filter(split="validation").head(1000))
         metrics |= {f"validation_{name}": value for name, value in measured.items()}
     else:
         (job.output / "README.md").write_text(model_card(params | {"method": job.method, "metrics": metrics}), "utf-8")
-    tracker.log_metrics(params["run_id"], metrics)
-    tracker.models.store(params["run_id"])
-    tracker.register(params["run_id"], job.output, is_adapter=job.method != "reward_model")
+    return metrics
+
+
+def _register(tracker: Tracker, job: Job, run_id: str, metrics: Mapping[str, float]) -> None:
+    tracker.log_metrics(run_id, metrics)
+    tracker.models.store(run_id)
+    tracker.register(run_id, job.output, is_adapter=job.method != "reward_model")
+    tracker.client.set_terminated(run_id, "FINISHED")
+    tracker.snapshot()  # where `forget` finds what learned from a person
 
 
 def evaluate_agent(
@@ -129,7 +138,6 @@ def evaluate_agent(
     release: Release | None,
     tracker: Tracker,
     settings: Settings,
-    regression_file: Path | None,
 ) -> Evaluated | str:
     """Each adapter against the live `release`, or else against its base model."""
     folder, runs = tracker.models.folder, {stage: run for stage, run in done.items() if stage != "reward_model"}
@@ -140,17 +148,18 @@ def evaluate_agent(
     if release and release.adapter and release.base_model:
         live = ModelRef(release.base_model, release.base_revision, tracker.models.adapter_folder(release))
     reward_folder = folder(done["reward_model"].run_id) if "reward_model" in done else None
-    evaluation = evaluate(dataset, candidates, live, settings, regression_file, reward_folder)
+    evaluation = evaluate(dataset, candidates, live, settings, tracker.models.regression_file(settings), reward_folder)
 
-    for stage, result in evaluation.results.items():
-        run, outcome = runs[stage], "passed" if evaluation.passed else "failed"
-        conclusion = f"It {outcome} on test." if stage == evaluation.best else "Not chosen on validation."
-        card = model_card(run.model_dump(), result, conclusion)
-        tracker.models.place.write_text(tracker.models.location(run.run_id) / "README.md", card)
-        tracker.describe(run.run_id, run.model_version, card)
-        tracker.log_metrics(run.run_id, result.metrics())
-        for split, replies in result.replies.items():
-            tracker.log_replies(run.run_id, split, replies)
+    with unless_replaced(tracker.models, dataset["dataset_version"][0]):
+        for stage, result in evaluation.results.items():
+            run, outcome = runs[stage], "passed" if evaluation.passed else "failed"
+            conclusion = f"It {outcome} on test." if stage == evaluation.best else "Not chosen on validation."
+            card = model_card(run.model_dump(), result, conclusion)
+            tracker.models.place.write_text(tracker.models.location(run.run_id) / "README.md", card)
+            tracker.describe(run.run_id, run.model_version, card)
+            tracker.log_metrics(run.run_id, result.metrics())
+            for split, replies in result.replies.items():
+                tracker.log_replies(run.run_id, split, replies)
     tracker.snapshot()
 
     summary = Evaluated(passed=evaluation.passed, reasons=evaluation.reasons, against=release and release.release_id)

@@ -15,7 +15,6 @@ class Model(Summary):
     base_model: str
     base_revision: str | None
     run_id: str
-    run_url: str
     model_version: str
 
 

@@ -21,6 +21,8 @@ from feedback_pipeline.sql.mlflow_store import artifacts_uri, mlflow_uri
 LIVE_ALIAS = "live"
 PORT_NOTE = "mlflow/port.txt"
 """Where `ui` last served MLflow."""
+URL_VARIABLE = "FEEDBACK_MLFLOW_URL"
+"""Where people reach MLflow, if not on loopback."""
 _PREFIX = "feedback-pipeline-"
 
 
@@ -29,6 +31,8 @@ def tracking_uri(models: ModelStore) -> str:
 
 
 def ui_url(models: ModelStore) -> str:
+    if named := os.environ.get(URL_VARIABLE):
+        return named.rstrip("/")
     uri, noted = tracking_uri(models), models.place.local / PORT_NOTE
     local = f"http://127.0.0.1:{noted.read_text() if noted.exists() else 5000}"
     return re.sub(r"//[^/@]*@", "//", uri).rstrip("/") if uri.startswith("http") else local
@@ -132,9 +136,6 @@ class Tracker:
             self.client.set_registered_model_alias(self.name, LIVE_ALIAS, model_version.split("/")[1])
         elif self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.delete_registered_model_alias(self.name, LIVE_ALIAS)
-
-    def run_url(self, run_id: str) -> str:
-        return f"{ui_url(self.models)}/#/experiments/{self.experiment_id}/runs/{run_id}"
 
     def snapshot(self) -> None:
         """Bring this agent's rows of the `runs` view up to date."""

@@ -3,11 +3,10 @@ import json
 import dagster as dg
 import polars as pl
 import pytest
-from support import MONDAY, add, at, build_data, cli, edit, numbered, query, stored, with_settings
+from support import add, at, build_data, cli, edit, numbered, query, stored, with_settings
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.jobs.instance import command_instance
-from feedback_pipeline.storage import outcomes
 
 ASKED = "I'm Yuki.Jones@example.org, on +44 7700 900123. 我的手机是138 0013 8000。"
 HERS = {"session_id": "s1", "Ticket ID": 1001, "Requester": "Yuki Jones", "user_id": "editor"}
@@ -51,21 +50,26 @@ def test_a_customer_is_erased_and_kept_out_and_their_editor_is_not(home, named):
     assert (done.withheld, done.duplicate, done.accepted) == (5, 1, 1)
 
 
+def reporting(metadata):
+    @dg.asset
+    def masked_events() -> dg.MaterializeResult:
+        return dg.MaterializeResult(metadata=metadata)
+
+    return masked_events
+
+
 def test_nothing_that_was_built_holds_their_words_or_the_name_of_a_column_that_only_they_had(home):
     build_data(home, DESK).publish_views()
-    # As release 0.2.0 left it.
-    outcome = outcomes.read(home.tables, "masked_events", MONDAY)
-    outcome.summary["extra_columns"] = ["zither_owner"]
-    outcomes.write(home.tables, "masked_events", MONDAY, outcome)
-    with command_instance(home) as instance:
-        instance.report_runless_asset_event(dg.AssetMaterialization("masked_events", metadata=outcome.summary))
+    with command_instance(home) as instance:  # as release 0.2.0 left it
+        for metadata in ({"extra_columns": ["zither_owner"]}, {"by_type": {}}):
+            kept = dg.materialize([reporting(metadata)], instance=instance)
         assert {"dagster", "tables", "feedback.duckdb"} <= {
             f.relative_to(home.root).parts[0] for f in holding(home, "zither_owner")
         }
         cli("forget", "--email", "yuki.jones@example.org", "--yes", home=home)
         assert holding(home, "yuki", "zither") == []
-        kept = instance.get_latest_materialization_event(dg.AssetKey("masked_events")).asset_materialization
-    assert ("by_type" in kept.metadata, query(home, "select event_id from edits")) == (True, [{"event_id": "e3"}])
+        assert [run.run_id for run in instance.get_runs()] == [kept.run_id]
+    assert query(home, "select event_id from edits") == [{"event_id": "e3"}]
     [receipt] = [json.loads(file.read_text()) for file in (home.root / "erasures").iterdir()]
     assert (receipt["events"], receipt["named_by"]) == (3, ["email"])
 

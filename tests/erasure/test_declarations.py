@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from support import MONDAY, build_data, cli, edit, numbered
 
-from feedback_pipeline import definitions, schemas
+from feedback_pipeline import schemas
+from feedback_pipeline.definitions import build_definitions
 from feedback_pipeline.erasure.declared import declared_tables
 from feedback_pipeline.masking.conversations import TEXT_COLUMNS
 from feedback_pipeline.schemas.erasing import ByEvent, BySample, NoText, Quoting
@@ -66,7 +67,9 @@ def test_a_table_that_claims_no_text_has_no_column_of_an_event():
 
 
 def test_forget_knows_each_table_that_an_asset_writes(home):
-    written = {name for spec in definitions.graph_of(home).specs() for name in spec.metadata["tables"]}
+    written = {
+        name for spec in build_definitions(home).resolve_all_asset_specs() for name in spec.metadata.get("tables", ())
+    }
     assert {"edits", "topics"} <= written <= {table.name for table in declared_tables()}
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support import MONDAY, add, at, cli, edit, numbered, stored, write_events
 
-from feedback_pipeline import definitions
+from feedback_pipeline.assets.home_info import load_home_info
 from feedback_pipeline.events import retention
 from feedback_pipeline.home.assembly import traffic_in
 from feedback_pipeline.service import replies
@@ -18,7 +18,7 @@ def what_time_decides(home):
     with replies.index(home, replies.UnbuiltEvents()) as index:  # the page reaches back to any year, newest first
         shown = sorted(replies.ReviewedReply(events).request for events in index.find(Search(), 0, len(DESK)).replies)
     assert len(shown) == len(DESK)
-    return home.calendar()[2:], definitions.graph_of(home).weeks.start, traffic.now, shown
+    return home.calendar()[2:], load_home_info(home.address).weeks.start, traffic.now, shown
 
 
 @pytest.mark.parametrize(

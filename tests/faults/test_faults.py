@@ -75,7 +75,7 @@ def test_sigkill_at_each_stage_shows_no_half_table_and_reruns_to_the_same_versio
     runs = "select method, status, dataset_version from runs order by all"
     assert query(home, runs) == query(trained_home, runs)
     assert [row["stage"] for row in query(home, "from releases")] == ["waiting"]
-    with dg.DagsterInstance.from_config(instance_folder(home)) as instance:
+    with dg.DagsterInstance.from_config(str(instance_folder(home))) as instance:
         assert all(run.is_finished for run in instance.get_runs())
 
 

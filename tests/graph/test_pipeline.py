@@ -25,14 +25,13 @@ from support import (
     write_events,
 )
 
-from feedback_pipeline import definitions
-from feedback_pipeline.assets.resources import HomeResource
+from feedback_pipeline.definitions import build_definitions
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import inbox
 from feedback_pipeline.home.assembly import alerts_of
-from feedback_pipeline.jobs import sensors
 from feedback_pipeline.jobs.instance import instance_folder
 from feedback_pipeline.masking import conversations
+from feedback_pipeline.schemas import EDITS
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.tracking import Tracker
 
@@ -42,7 +41,7 @@ FEW = numbered(
 
 
 def instance_of(home):
-    return dg.DagsterInstance.from_config(instance_folder(home))
+    return dg.DagsterInstance.from_config(str(instance_folder(home)))
 
 
 def test_two_weeks_end_in_registered_adapters_and_a_hold(trained_home):
@@ -120,7 +119,7 @@ def test_no_personal_detail_or_user_id_leaves_the_raw_store(trained_home):
 
 
 def test_the_graph_has_what_reviewers_need(trained_home):
-    graph = definitions.build(trained_home).resolve_asset_graph()
+    graph = build_definitions(trained_home).resolve_asset_graph()
     assert all(node.description and node.group_name != "default" for node in graph.asset_nodes)
     splits = graph.get(dg.AssetKey("splits"))
     assert splits.partitions_def.get_first_partition_key() == str(MONDAY)
@@ -134,8 +133,8 @@ def test_the_graph_has_what_reviewers_need(trained_home):
             instance.get_latest_materialization_event(dg.AssetKey(name)).asset_materialization.metadata
             for name in ("edits", "dataset_version", "sft_adapter")
         )
-    assert edits["by_drop_reason"].value["whitespace_only"] > 0
-    assert version["versions"].value["desk"] == sft["dataset_version"].value
+    assert edits["by_drop_reason/whitespace_only"].value > 0
+    assert version["versions/desk"].value == sft["dataset_version"].value
     assert sft["run_url"].value.endswith(sft["run_id"].value)
 
 
@@ -145,8 +144,9 @@ def test_an_empty_or_thin_week_is_a_reported_skip(home):
     assert cli("run", "--week", "2026-09-16", home=home) == "2026-09-14  skipped: no events\n"
     materialise(home, "weekly_run", date(2026, 9, 14))
     with instance_of(home) as instance:
-        assert instance.get_materialized_partitions(dg.AssetKey("edits")) == {str(MONDAY)}
-        for skipped in map(dg.AssetKey, ("sft_adapter", "dpo_adapter", "offline_evaluation", "promotion")):
+        assert instance.get_materialized_partitions(dg.AssetKey("edits")) == {str(MONDAY), "2026-09-14"}
+        assert (latest(home, "edits"), home.tables.weeks(EDITS)) == ({"dagster/partition_row_count": 0}, [MONDAY])
+        for skipped in map(dg.AssetKey, ("sft_adapter", "offline_evaluation", "promotion")):
             assert instance.get_materialized_partitions(skipped) == set()
             assert instance.fetch_observations(skipped, 1).records[0].asset_observation.metadata["skipped"].value
     status = cli("status", home=home)
@@ -165,7 +165,7 @@ def test_a_failed_check_blocks_and_leaves_the_results_as_they_were(home, monkeyp
         ):
             cli("run", home=home)
     assert (query(home, "from edits"), query(home, "from samples")) == before
-    assert "blocked by no_personal_details" in cli("status", home=home)
+    assert "failed: It failed the check no_personal_details" in cli("status", home=home)
     assert [alert.kind for alert in alerts_of(home).after(0)] == ["failed_run"]
     with instance_of(home) as instance:
         key = dg.AssetCheckKey(dg.AssetKey("masked_events"), "no_personal_details")
@@ -191,7 +191,7 @@ def test_a_model_that_cannot_be_had_is_one_message(own_home, tmp_path):
 
 def test_the_schedule_runs_last_week_after_the_grace_period(home):
     add(home, FEW)
-    defs = definitions.build(with_settings(home, schedule={"grace_hours": 30}))
+    defs = build_definitions(with_settings(home, schedule={"grace_hours": 30}))
     schedule = defs.resolve_schedule_def("weekly")
     assert schedule.cron_schedule == "0 6 * * 2"
     ticks = [
@@ -205,11 +205,9 @@ def test_the_schedule_runs_last_week_after_the_grace_period(home):
 
 
 def tick(home, sensor, instance, cursor=None):
-    context = dg.build_sensor_context(
-        instance, cursor, resources={"home": HomeResource(root=str(home.root))}, definitions=definitions.build(home)
-    )
-    with context:
-        return sensor.evaluate_tick(context)
+    definitions = build_definitions(home)
+    with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
+        return definitions.resolve_sensor_def(sensor).evaluate_tick(context)
 
 
 def test_the_daemon_ingests_the_inbox_in_a_run_and_builds_finished_weeks_in_order(home, monkeypatch):
@@ -221,10 +219,10 @@ def test_the_daemon_ingests_the_inbox_in_a_run_and_builds_finished_weeks_in_orde
     write_events(home.root / "inbox" / "a.jsonl", [FEW[1], *later])
     (home.root / "inbox" / "b.parquet").write_text("broken")
     with instance_of(home) as instance:
-        assert (len(tick(home, sensors.new_events, instance).run_requests), stored(home).height) == (1, 1)
+        assert (len(tick(home, "new_events", instance).run_requests), stored(home).height) == (1, 1)
         materialise(home, "take_in_events")
         for week in ("2026-09-07", "2026-09-21", None):
-            asked = dg.evaluate_automation_conditions(definitions.build(home), instance)
+            asked = dg.evaluate_automation_conditions(build_definitions(home), instance)
             assert [asked.get_requested_partitions(dg.AssetKey(name)) for name in ("splits", "sft_adapter")] == [
                 {week} - {None},
                 set(),
@@ -232,16 +230,16 @@ def test_the_daemon_ingests_the_inbox_in_a_run_and_builds_finished_weeks_in_orde
             if week:
                 materialise(home, "refresh_data", week)
         assert asked.total_requested == 0
-        first = tick(home, sensors.feedback_monitor, instance)
+        first = tick(home, "feedback_monitor", instance)
         assert [event.metadata["kind"].value for event in first.asset_events] == ["unreadable_file"]
-        assert tick(home, sensors.feedback_monitor, instance, first.cursor).asset_events == []
+        assert tick(home, "feedback_monitor", instance, first.cursor).asset_events == []
 
 
 def test_the_gate_is_asked_to_look_again_when_outcomes_arrive(own_home):
     with instance_of(own_home) as instance:
-        [before] = tick(own_home, sensors.release_outcomes, instance).run_requests
+        [before] = tick(own_home, "release_outcomes", instance).run_requests
         add(own_home, [{"timestamp": at(400)}])
-        [after] = tick(own_home, sensors.release_outcomes, instance).run_requests
+        [after] = tick(own_home, "release_outcomes", instance).run_requests
     assert before.run_key != after.run_key
 
 
@@ -295,21 +293,20 @@ def test_a_changed_regression_file_unsyncs_training(home):
 
 def test_a_run_whose_process_is_gone_is_failed_and_no_longer_holds_the_gate_up(own_home):
     with instance_of(own_home) as instance:
-        run = instance.create_run_for_job(definitions.build(own_home).resolve_job_def("check_release"))
+        run = instance.create_run_for_job(build_definitions(own_home).resolve_job_def("check_release"))
         (gone := subprocess.Popen(["true"])).wait()
         instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", run.job_name, pid=gone.pid), run.run_id)
         assert instance.get_run_by_id(run.run_id).status == dg.DagsterRunStatus.STARTED
-        assert len(tick(own_home, sensors.release_outcomes, instance).run_requests) == 1
+        assert len(tick(own_home, "release_outcomes", instance).run_requests) == 1
         assert instance.get_run_by_id(run.run_id).status == dg.DagsterRunStatus.FAILURE
 
 
 def test_every_weekly_run_is_in_the_one_pool_however_it_is_launched(home):
     (home.root / "dagster").mkdir()
     (home.root / "dagster" / "dagster.yaml").write_text("concurrency: {runs: {max_concurrent_runs: 3}}")
-    graph = definitions.build(home).resolve_asset_graph()
-    assert {
-        pool for name in definitions.graph_of(home).names for pool in graph.get(dg.AssetKey(name)).pools or [0]
-    } == {"weekly"}
+    graph = build_definitions(home).resolve_asset_graph()
+    weekly = [node for node in graph.asset_nodes if node.is_materializable and node.partitions_def]
+    assert {pool for node in weekly for pool in node.pools or [0]} == {"weekly"}
     with instance_of(home) as instance:
         pools = instance.get_concurrency_config().pool_config
         assert (pools.default_pool_limit, pools.pool_granularity.value) == (1, "run")

@@ -1,5 +1,6 @@
 """What Dagster builds again, and what it leaves alone."""
 
+import os
 import shutil
 from datetime import UTC, datetime
 
@@ -21,7 +22,7 @@ from support import (
     with_settings,
 )
 
-from feedback_pipeline.assets import weekly
+from feedback_pipeline.assets import specs
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.versions import week_versions
@@ -108,8 +109,9 @@ CHANGES = {
     "a review": (review, [1, 2]),
     "an exclusion": (lambda home, _: cli("exclude", "--since", WEEKS[2], "--until", WEEKS[2], home=home), [2]),
     "a deleted table": (lambda home, _: (home.root / "tables" / "splits" / f"{MONDAY}.parquet").unlink(), [0]),
+    "a truncated table": (lambda home, _: os.truncate(home.root / "tables" / "edits" / f"{WEEKS[1]}.parquet", 99), [1]),
     "a lost instance": (lambda home, _: shutil.rmtree(home.root / "dagster"), [0, 1, 2]),
-    "new code": (lambda _, monkeypatch: monkeypatch.setattr(weekly, "REVISION", 0), [0, 1, 2]),
+    "new code": (lambda _, monkeypatch: monkeypatch.setattr(specs, "REVISION", 0), [0, 1, 2]),
     "a move": (lambda *_: None, []),
 }
 

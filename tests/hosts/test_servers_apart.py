@@ -8,7 +8,8 @@ from servers import LOCAL, eventually, free_port, post, running
 from support import MONDAY, ROOT, add, cli, edit, numbered
 
 from feedback_pipeline.home.folder import ensure_home
-from feedback_pipeline.jobs import instance as instances
+from feedback_pipeline.jobs import abandoned
+from feedback_pipeline.jobs.instance import command_instance
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.tracking import Tracker
 
@@ -43,12 +44,12 @@ def test_mlflow_shows_another_hosts_run_with_its_files(hosts):
 
 def test_a_run_on_another_host_is_failed_only_once_its_lock_is_gone(hosts, monkeypatch):
     theirs, own = ensure_home(hosts.fresh()), hosts.home()
-    monkeypatch.setattr(instances, "_STARTING_SECONDS", 0)
-    with instances.command_instance(own) as instance:
+    monkeypatch.setattr(abandoned, "_STARTING_SECONDS", 0)
+    with command_instance(own) as instance:
         run = instance.add_run(dg.DagsterRun(job_name="weekly_run"))
         instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "weekly_run", pid=2**22), run.run_id)
         with theirs.lock(run.run_id):
-            instances.fail_abandoned_runs(own, instance)
+            abandoned.fail_abandoned_runs(own, instance)
             meanwhile = instance.get_run_by_id(run.run_id).status
-        instances.fail_abandoned_runs(own, instance)
+        abandoned.fail_abandoned_runs(own, instance)
         assert (meanwhile.value, instance.get_run_by_id(run.run_id).status.value) == ("STARTED", "FAILURE")
