@@ -14,6 +14,7 @@ from feedback_pipeline.assets.provenance import BUILT_FROM, DATA_VERSION, Proven
 from feedback_pipeline.assets.specs import tables_of
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.log import EventLog, require_no_unfinished_erasure
+from feedback_pipeline.home.diagnosis import reporting_damage
 from feedback_pipeline.schemas.checks import ADVICE, Check, check_schema
 from feedback_pipeline.stage import Result, Summary
 from feedback_pipeline.storage import outcomes
@@ -112,6 +113,7 @@ class WeekBuild:
 @contextmanager
 def building(context: dg.AssetExecutionContext, home: HomeInfo, asset: str) -> Iterator[WeekBuild]:
     """Under the tables' lock, so that `forget` can't come between what a stage reads and what it stores."""
-    with home.tables.get(context).lock:
-        require_no_unfinished_erasure(home.events.get(context).place)
+    tables = home.tables.get(context)
+    with tables.lock, reporting_damage(tables.root):
+        require_no_unfinished_erasure(tables.place)
         yield WeekBuild.start(context, home, asset)

@@ -16,7 +16,7 @@ from feedback_pipeline.storage.place import Place
 
 _PARQUET = (("tables", "*/*.parquet"), ("raw", "*/*.parquet"))
 _JSON = (("tables", "outcomes/*/*.json"), ("releases", "*.json"), ("raw", "*.json"), ("raw", "*/*.json"))
-_SQLITE = ("state.sqlite", "raw/buffer.sqlite", "mlflow/mlflow.db")
+_SQLITE = ("state.sqlite", "raw/buffer.sqlite", "mlflow/mlflow.db", "dagster/**/*.db")
 
 
 def _files(place: Place, patterns: tuple[tuple[str, str], ...]) -> Iterator[UPath]:
@@ -43,8 +43,8 @@ def _damaged(root: Path | UPath, error: BaseException) -> Iterator[Path | UPath]
         yield from (file for file in _files(place, _JSON) if not _is_json(file))
     elif isinstance(error, engines.DatabaseError):
         place, _ = reach(root)
-        files = (place.local / name for name in _SQLITE)
-        yield from (file for file in files if file.exists() and not engines.is_sound(file))
+        files = (file for pattern in _SQLITE for file in sorted(place.local.glob(pattern)))
+        yield from (file for file in files if not engines.is_sound(file))
 
 
 def raise_if_damaged(root: Path | UPath, error: BaseException) -> None:

@@ -9,7 +9,7 @@ from feedback_pipeline.assets.provenance import Provenance
 from feedback_pipeline.assets.training import EVALUATION
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.jobs.instance import command_instance
-from feedback_pipeline.sql.sqlite_files import vacuum_files
+from feedback_pipeline.sql.vacuum import vacuum_file
 from feedback_pipeline.training.summaries import ASSETS
 from feedback_pipeline.training.tracking import ui_url
 
@@ -50,4 +50,5 @@ def erase_column_lists(home: Home) -> None:
             if record.asset_materialization and _COLUMN_LIST in record.asset_materialization.metadata:
                 instance.delete_run(record.run_id)
         instance.wipe_assets([key])
-    vacuum_files(history)
+    for file in history.glob("*.db"):
+        vacuum_file(file)

@@ -8,7 +8,6 @@ import dagster as dg
 import yaml
 
 from feedback_pipeline.home.folder import Home
-from feedback_pipeline.sql.sqlite_files import naming_damaged_file
 from feedback_pipeline.storage.files import write_text
 
 _SETTINGS = {
@@ -36,12 +35,7 @@ def instance_folder(home: Home) -> Path:
 @contextmanager
 def command_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     """A command's output goes to its terminal, and capturing it would start four processes for each run."""
-    folder = instance_folder(home)
-    cure = f"Stop `ui`, and move {folder} away. The next `run` builds the tables again. Only its history is lost."
-    with (
-        naming_damaged_file(folder, cure),
-        dg.DagsterInstance.local_temp(str(folder), {"compute_logs": _UNCAPTURED}) as instance,
-    ):
+    with dg.DagsterInstance.local_temp(str(instance_folder(home)), {"compute_logs": _UNCAPTURED}) as instance:
         if home.database:  # or it connects afresh for each event
             instance.optimize_for_webserver(statement_timeout=0, pool_recycle=60, max_overflow=-1)
         yield instance

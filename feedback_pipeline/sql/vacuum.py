@@ -49,13 +49,17 @@ def _vacuum_postgres(database: Database) -> list[str]:
     return left
 
 
+def vacuum_file(file: Path) -> None:
+    with sqlite_engine(file).connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.exec_driver_sql("VACUUM")
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def vacuum(decisions: Decisions) -> list[str]:
     """The decisions and the collector's buffer beside them. Returns what may be left, for the receipt."""
     if decisions.database:
         return _vacuum_postgres(decisions.database)
     root = decisions.place.local
     for file in filter(Path.exists, (root / FILE, root / "raw" / "buffer.sqlite")):
-        with sqlite_engine(file).connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql("VACUUM")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        vacuum_file(file)
     return []

@@ -12,6 +12,7 @@ PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 _RESTORE = "Restore it from a backup."
 _RUN = "`feedback-pipeline run` builds it again."
+_MOVE_DAGSTER = "Stop `ui`, and move dagster/ away. Only Dagster's history is lost: `run` builds the tables again."
 _CURES = {
     "home.json": f"{_RESTORE} If there is none, write this in it, with the `timezone` of settings.toml: "
     '{"format_version": 2, "timezone": "UTC"}',
@@ -20,10 +21,14 @@ _CURES = {
     "raw/buffer.sqlite": "Stop the collector, and delete raw/buffer.sqlite*. The events that waited in it are lost.",
     "raw/inbox.json": "Delete it. The inbox is read again, and no event counts twice.",
     "raw/*/*.parquet": f"{_RESTORE} If there is none, delete it, and ingest that import's or week's files again.",
-    "tables/*/????-??-??.parquet": f"{_RUN} If that week's raw events have expired, restore it from a backup.",
+    "tables/*/????-??-??.parquet": f"Delete it, and {_RUN} If that week's raw events have expired, restore it from a "
+    "backup instead.",
     "tables/*/all.parquet": _RUN,
     "tables/rejected/*.parquet": "Delete it. It only lists the rows that one import rejected.",
     "tables/outcomes/*/*.json": f"Delete it, and {_RUN}",
+    "history/*.db": _MOVE_DAGSTER,
+    "history/runs/*.db": _MOVE_DAGSTER,
+    "schedules/*.db": _MOVE_DAGSTER,
     "releases/*.json": "Delete it, and `feedback-pipeline release check` writes it again.",
 }
 

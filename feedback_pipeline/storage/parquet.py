@@ -29,12 +29,3 @@ def scan_files(table: Table, files: list[Path]) -> pl.LazyFrame:
     options: dict[str, Any] = {"missing_columns": "insert", "extra_columns": "ignore"}
     options["cast_options"] = pl.ScanCastOptions(missing_struct_fields="insert", extra_struct_fields="ignore")
     return pl.scan_parquet(files, glob=False, hive_partitioning=False, schema=schema, **options)
-
-
-def has_footer(file: Path) -> bool:
-    """One that was cut short has none."""
-    try:
-        pl.read_parquet_metadata(file)
-    except (pl.exceptions.PolarsError, OSError):
-        return False
-    return True

@@ -11,8 +11,9 @@ import polars as pl
 from upath import UPath
 
 from feedback_pipeline.schemas import Table
+from feedback_pipeline.storage.damage import has_footer
 from feedback_pipeline.storage.files import Lock
-from feedback_pipeline.storage.parquet import has_footer, scan_files, write_parquet
+from feedback_pipeline.storage.parquet import scan_files, write_parquet
 from feedback_pipeline.storage.place import Place
 
 _SNAPSHOT = "all"

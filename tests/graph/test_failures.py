@@ -108,7 +108,7 @@ def test_truncated_tables_are_built_again(home):
 @pytest.mark.parametrize("name", ["history/runs.db", "history/runs/index.db", "schedules/schedules.db"])
 def test_a_damaged_database_of_dagsters_is_named_with_its_cure(home, name):
     (file := home.root / "dagster" / name).write_bytes(b"not a database" * 500)
-    with pytest.raises(UserError, match=rf"{file} is damaged\. Stop `ui`, and move .*dagster away"):
+    with pytest.raises(UserError, match=rf"{file} is damaged\. Stop `ui`, and move dagster/ away"):
         cli("run", home=home)
 
 
