@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 import sys
+import tarfile
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -98,6 +99,13 @@ def copy_home(home, root):
     clear_mlflows_cache()
     shutil.copytree(home.root, root)
     return open_home(root)
+
+
+def unpacked(name, folder):
+    """A home that a release wrote."""
+    with tarfile.open(ROOT / "tests" / "fixtures" / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "home"
 
 
 def cli(*arguments, home=None):

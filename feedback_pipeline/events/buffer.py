@@ -15,6 +15,7 @@ from feedback_pipeline.events.load import BATCH_ROWS
 from feedback_pipeline.events.log import EventLog
 from feedback_pipeline.schemas import RAW
 from feedback_pipeline.sql import buffer, shared_buffer
+from feedback_pipeline.storage.parquet import scan_files
 
 DRAIN_SECONDS = 5
 
@@ -36,7 +37,8 @@ def knows_reply(log: EventLog, message_id: str) -> bool:
     forms = list(dict.fromkeys((message_id, plain, f"{plain}.0" if plain.isdecimal() else plain)))
     if any(map(log.buffer.has_reply, forms)):  # first, since a move adds to the log before it empties the buffer
         return True
-    found = (log.scan_stored([week]).filter(pl.col("message_id").is_in(forms)) for week in reversed(log.weeks()))
+    newest_first = reversed(log.place.parquet_files(log.glob("2*/*.parquet")))
+    found = (scan_files(RAW, [file]).filter(pl.col("message_id").is_in(forms)) for file in newest_first)
     return any(rows.select(pl.len()).collect().item() for rows in found)
 
 

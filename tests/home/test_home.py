@@ -3,14 +3,17 @@ import subprocess
 import sys
 
 import duckdb
+import polars as pl
 import pytest
-from support import add, at, cli, make_home, query, settings_of
+from support import MONDAY, add, at, cli, make_home, query, settings_of
 
 from feedback_pipeline import settings_file
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.home.folder import open_home
+from feedback_pipeline.home.folder import exists, locate, open_home, settings_at, weeks_at
 from feedback_pipeline.model_store import slug
+from feedback_pipeline.schemas.table import CURRENT_WEEK
 from feedback_pipeline.storage.files import replacing
+from feedback_pipeline.weeks import WEEK
 
 VIEWS = [
     "events",
@@ -93,6 +96,28 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("half")
         _ = 1 / 0
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f", "old")]
+
+
+def test_looking_at_a_home_creates_nothing(tmp_path):
+    root = locate(tmp_path / "none")
+    assert (exists(root), settings_at(root), weeks_at(root), list(tmp_path.iterdir())) == (False, settings_of(), [], [])
+    add(home := make_home(root, timezone="Asia/Shanghai"), [{"timestamp": at(1)}])
+    assert (settings_at(root), weeks_at(root)) == (home.settings, [MONDAY])
+
+
+def test_stored_tables_are_found_when_they_are_scanned(home):
+    stored = home.tables.stored([CURRENT_WEEK.name], [MONDAY, MONDAY + WEEK])
+    of_monday = stored.of(MONDAY)
+    for week in (MONDAY - WEEK, MONDAY, MONDAY + WEEK):
+        home.tables.write(CURRENT_WEEK, pl.DataFrame({"week": [week]}), week)
+    assert stored.scan(CURRENT_WEEK).collect().rows() == [(MONDAY,), (MONDAY + WEEK,)]
+    assert of_monday.scan(CURRENT_WEEK).collect().rows() == [(MONDAY,)]
+
+
+def test_a_further_lock_holds_up_no_store(home):
+    with home.lock("training"), open_home(home.root).lock("training"):
+        assert (home.is_locked("training"), home.is_locked("tables")) == (True, False)
+    assert not home.is_locked("training")
 
 
 def test_agents_get_safe_distinct_names():

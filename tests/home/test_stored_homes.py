@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import duckdb
 import pytest
 import sqlalchemy as sa
 from alembic.script import ScriptDirectory
-from support import MONDAY, ROOT, cli, query
+from support import MONDAY, cli, query, unpacked
 
 from feedback_pipeline.client import Releases
 from feedback_pipeline.datasets import versions
@@ -27,12 +26,6 @@ from feedback_pipeline.stage import ByAgent
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training.summaries import Evaluated
 from feedback_pipeline.training.tracking import Tracker
-
-
-def unpacked(name, folder):
-    with tarfile.open(ROOT / "tests" / "fixtures" / f"{name}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "home"
 
 
 def decided(root):
