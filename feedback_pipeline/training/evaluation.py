@@ -62,7 +62,7 @@ def held_out(dataset: pl.DataFrame, split: str, limit: int) -> list[dict[str, An
     """One sample with a good side for each reply, taken from each language in turn."""
     return (
         dataset.filter(IS_JUDGED, split=split)
-        .sort(pl.col("kind").cast(pl.Enum(JUDGED)), "sample_id")
+        .sort(pl.col("kind").cast(pl.Enum(list(map(str, JUDGED)))), "sample_id")
         .unique("event_id", keep="first", maintain_order=True)
         .sort("sample_id")
         .sort(pl.int_range(pl.len()).over("language"), maintain_order=True)
