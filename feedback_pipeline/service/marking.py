@@ -1,7 +1,7 @@
 """A reply cut into the pieces that a page marks: what stayed, and what each change removed and added."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from feedback_pipeline.edits.changes import Change
@@ -17,6 +17,12 @@ class Piece:
     change: Change | None = None
     is_first: bool = False
     """A change may be made in several places, and is named at the first."""
+
+    def without_added(self) -> "Piece":
+        return replace(self, added="")
+
+    def without_removed(self) -> "Piece":
+        return replace(self, removed="")
 
 
 def differences(before: str, after: str) -> Iterator[Piece]:

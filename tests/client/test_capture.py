@@ -164,7 +164,7 @@ def test_a_releases_model_and_system_prompt_serve_its_arm_alone(offline, tmp_pat
     candidate = file.test.candidate.model_copy(update={"model": "m-2", "system_prompt": "New."})
     file = file.model_copy(update={"test": file.test.model_copy(update={"candidate": candidate})})
     (tmp_path / "a.json").write_text(file.model_dump_json())
-    assert json.loads((tmp_path / "a.json").read_text())["test"] is None  # so the 0.2 client stays out of it
+    assert json.loads((tmp_path / "a.json").read_text())["test"]["candidate"]["model"] == "m-2"
     answer = client.capture(lambda request, base: f"{client.model('m-1')} {client.inject(request, base)}")
     assert answer("Hi", "Old.") == "m-1 Old."
     assert answer("Hi", "Old.", user_id="u").startswith("m-2 New.\n\nFollow")
