@@ -84,6 +84,10 @@ class Backlog:
         if not exists(locate(self.home.address)):
             return None
         home = self.home.open()
+        with home.place.glancing():
+            return self._oldest_in(home, instance)
+
+    def _oldest_in(self, home: Home, instance: dg.DagsterInstance) -> WeekState | None:
         wanted = self.scope.wanted(home)
         first_week = min(wanted.get(Group.EDITS, ()), default=date.max)
         if home.settings != self.home.settings or first_week < self.home.first_week:

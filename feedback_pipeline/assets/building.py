@@ -114,6 +114,6 @@ class WeekBuild:
 def building(context: dg.AssetExecutionContext, home: HomeInfo, asset: str) -> Iterator[WeekBuild]:
     """Under the tables' lock, so that `forget` can't come between what a stage reads and what it stores."""
     tables = home.tables.get(context)
-    with tables.lock, reporting_damage(tables.root):
+    with tables.lock, tables.place.glancing(), reporting_damage(tables.root):
         require_no_unfinished_erasure(tables.place)
         yield WeekBuild.start(context, home, asset)

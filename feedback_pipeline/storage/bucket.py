@@ -4,8 +4,9 @@ import math
 import os
 import posixpath
 import shutil
+import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from feedback_pipeline.storage.s3 import BucketError
 
 _ERASED_FOLDERS = ("raw", "tables")
 """Those with copies on hosts that `forget` changes."""
+_GLANCED_FOLDERS = (*_ERASED_FOLDERS, "reports")
 _TIDY_SECONDS = 2
 _KEEPS_HISTORY = "raw/pseudonym.key"
 """It has no one's text, and an old version may be the only way to restore it."""
@@ -49,6 +51,16 @@ Listing = dict[str, Object]
 """By name inside the home."""
 
 
+def _is_read_often(name: str) -> bool:
+    is_rows = name.endswith(".parquet") and name.partition("/")[0] in _ERASED_FOLDERS
+    return is_rows or name.startswith("tables/outcomes/")
+
+
+class _Glance(threading.local):
+    listings: dict[str, Listing] | None = None
+    """By folder, while this thread is in `glancing`."""
+
+
 class Bucket(Place):
     def __init__(self, root: UPath, local: Path, locks: Locks) -> None:
         self.root, self.local, self._locks = root, local, locks
@@ -60,6 +72,7 @@ class Bucket(Place):
         self._has_versions = False
         """Whether an answer has shown that. Asking the bucket would take a right that few users have."""
         self._tidied_at = -math.inf
+        self._glance = _Glance()
 
     def name_of(self, path: UPath) -> str:
         return str(path).removeprefix(self.address).strip("/")
@@ -81,15 +94,53 @@ class Bucket(Place):
                 listing[own] = Object(details["ETag"], details["LastModified"].timestamp())
         return listing
 
+    @contextmanager
+    def glancing(self) -> Iterator[None]:
+        outer = self._glance.listings
+        self._glance.listings = {} if outer is None else outer
+        try:
+            yield
+        finally:
+            self._glance.listings = outer
+
+    def _glanced(self, name: str) -> Listing | None:
+        """Of the whole folder that has this name in it, whose files are then on this host's disk."""
+        listings, folder = self._glance.listings, name.partition("/")[0]
+        if listings is None or folder not in _GLANCED_FOLDERS:
+            return None
+        if folder not in listings:
+            listings[folder] = self._update_copies(folder, _is_read_often, is_folder=True)
+        return listings[folder]
+
+    def _look_again(self) -> None:
+        if self._glance.listings:
+            self._glance.listings.clear()
+
+    def _names_in(self, folder: UPath) -> list[str]:
+        """From that folder on."""
+        start = self.name_of(folder)
+        if (listing := self._glanced(start)) is None:
+            listing = self._list(start, is_folder=True)
+        prefix = start and f"{start}/"
+        return sorted(name.removeprefix(prefix) for name in listing if name.startswith(prefix))
+
     def walk(self, folder: UPath) -> list[UPath]:
-        return [self.root / name for name in sorted(self._list(self.name_of(folder), is_folder=True))]
+        return [folder / name for name in self._names_in(folder)]
 
     def glob(self, folder: UPath, pattern: str) -> list[UPath]:
-        names = sorted(self._list(start := self.name_of(folder), is_folder=True))
-        return [self.root / name for name in names if matches(name.removeprefix(start).lstrip("/"), pattern)]
+        return [folder / name for name in self._names_in(folder) if matches(name, pattern)]
+
+    def has(self, file: UPath) -> bool:
+        listing = self._glanced(name := self.name_of(file))
+        return name in (self._list(name) if listing is None else listing)
+
+    def _is_at_hand(self, name: str) -> bool:
+        return _is_read_often(name) and self._glanced(name) is not None
 
     def read(self, file: UPath) -> bytes | None:
         try:
+            if self._is_at_hand(name := self.name_of(file)):
+                return self._copies.path(name).read_bytes()
             return bytes(self.root.fs.cat_file(file.path))
         except FileNotFoundError:
             return None
@@ -104,31 +155,33 @@ class Bucket(Place):
             self.root.fs.get_file(f"{self._bucket}/{self._prefix}{name}", str(scratch))
             os.utime(scratch, (listing[name].modified_at,) * 2)  # the same on every host
 
-    def _update_copies(self, name: str, wanted: Collection[str] | None, is_folder: bool = False) -> list[str]:
-        """Copy the objects under this name that are `wanted`, or else all. No stale copy stays beside them."""
+    def _update_copies(self, name: str, is_wanted: Callable[[str], bool], is_folder: bool = False) -> Listing:
+        """Copy the wanted objects under this name. No stale copy stays beside them."""
         with self._changing_copies():
             while True:
                 listing, held = self._list(name, is_folder), set(self._copies.names(name))
                 for gone in held - listing.keys():
                     self._copies.path(gone).unlink(missing_ok=True)
-                names = listing.keys() if wanted is None else listing.keys() & {*wanted, *held}
+                etags = {own: found.etag for own, found in listing.items() if own in held or is_wanted(own)}
                 try:
-                    self._copies.update({own: listing[own].etag for own in names}, partial(self._download, listing))
+                    self._copies.update(etags, partial(self._download, listing))
                 except FileNotFoundError:  # start again if that object was deleted since it was listed
-                    if self._list(name, is_folder).keys() >= names:
+                    if self._list(name, is_folder).keys() >= etags.keys():
                         raise
                 else:
-                    return list(names)
+                    return listing
 
     def on_disk(self, path: UPath) -> Path:
-        self._update_copies(name := self.name_of(path), wanted=None)
+        if not self._is_at_hand(name := self.name_of(path)):
+            self._update_copies(name, lambda _: True)
         return self._copies.path(name)
 
     def all_on_disk(self, paths: Sequence[UPath]) -> list[Path]:
-        if not (names := [self.name_of(path) for path in paths]):
-            return []
-        found = set(self._update_copies(posixpath.commonpath(names), set(names), is_folder=len(set(names)) > 1))
-        return [self._copies.path(name) for name in names if name in found]
+        names = [self.name_of(path) for path in paths]
+        if not all(map(self._is_at_hand, names)):
+            wanted = set(names)
+            self._update_copies(posixpath.commonpath(names), wanted.__contains__, is_folder=len(wanted) > 1)
+        return [file for file in map(self._copies.path, names) if file.exists()]
 
     def parquet_files(self, paths: Sequence[UPath]) -> list[Path]:
         try:
@@ -136,12 +189,13 @@ class Bucket(Place):
         except Damaged:  # it may be only this host's copy
             for path in paths:
                 self._copies.path(self.name_of(path)).unlink(missing_ok=True)
+            self._look_again()
             return super().parquet_files(paths)
 
     def _tidy(self, folders: Sequence[str]) -> None:
         for folder in folders:
             if self._copies.names(folder):
-                self._update_copies(folder, wanted=(), is_folder=True)
+                self._update_copies(folder, lambda _: False, is_folder=True)
 
     def _delete_mirror(self) -> None:
         """Release 0.3.0 kept its copies at the top of the working folder, where no erasure would reach them now."""
@@ -161,6 +215,7 @@ class Bucket(Place):
         is_new = not self._locks.holds(name)
         self.local.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._locks.lock(name):
+            self._look_again()
             if is_new and name == "tables":
                 self._tidy(_ERASED_FOLDERS)
             if is_new and name == "raw":
@@ -178,6 +233,7 @@ class Bucket(Place):
         if is_conditional:
             only_if = {"IfMatch": self._raw_etags[name]} if name in self._raw_etags else {"IfNoneMatch": "*"}
         self._locks.confirm()
+        self._look_again()
         with source.open("rb") as file:
             answer = self._call("put_object", Bucket=self._bucket, Key=self._prefix + name, Body=file, **only_if)
         if is_conditional:
@@ -195,8 +251,7 @@ class Bucket(Place):
         name = self.name_of(path)
         with self._changing_copies():
             etag = self._upload(source, name)
-            is_read_soon = name.endswith(".parquet") and name.partition("/")[0] in _ERASED_FOLDERS
-            if is_read_soon or self._copies.path(name).exists():
+            if _is_read_often(name) or self._copies.path(name).exists():
                 self._keep_copy(source, name, etag)
         source.unlink(missing_ok=True)
         self._delete_old_versions_if_raw(path)
@@ -216,6 +271,7 @@ class Bucket(Place):
     def remove(self, path: UPath) -> None:
         for name in self._list(self.name_of(path)):
             self._locks.confirm()
+            self._look_again()
             self._call("delete_object", Bucket=self._bucket, Key=self._prefix + name)
             self._raw_etags.pop(name, None)
             self._copies.path(name).unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -57,6 +57,13 @@ class Place(ABC):
     @abstractmethod
     def is_locked(self, name: str) -> bool:
         """By any process, this one included."""
+
+    def glancing(self) -> AbstractContextManager[None]:
+        """For speed, round many reads: a bucket is listed once, until this thread writes or takes a lock."""
+        return nullcontext()
+
+    def has(self, file: UPath) -> bool:
+        return file.is_file()
 
     @abstractmethod
     def walk(self, folder: UPath) -> list[UPath]:

@@ -102,7 +102,7 @@ class Tables:
         return self.stored([table.name], weeks).scan(table)
 
     def is_whole(self, file: UPath) -> bool:
-        return file.exists() and (file.suffix != ".parquet" or has_footer(self.place.on_disk(file)))
+        return self.place.has(file) and (file.suffix != ".parquet" or has_footer(self.place.on_disk(file)))
 
     def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, name: date | str = _SNAPSHOT) -> None:
         """Without a name it is a snapshot: one file that mirrors the decisions."""
