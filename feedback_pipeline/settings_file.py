@@ -25,11 +25,20 @@ def validate(values: dict[str, Any], source: str) -> Settings:
         raise UserError(f"Bad setting in {source}: {problems.replace('Value error, ', '')}.") from None
 
 
+def decoded(data: bytes | None, source: str) -> str:
+    if data is None:
+        raise UserError(f"{source} is missing. Restore it, or make an empty file there for the default settings.")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise UserError(f"Can't read {source} as TOML in UTF-8: {error}") from None
+
+
 def text_of(path: Path | UPath) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UserError(f"Can't read {path} as TOML in UTF-8: {error}") from None
+        return decoded(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror or error}.") from None
 
 
 def parse(text: str, source: str) -> Settings:

@@ -151,6 +151,7 @@ def edit(original, edited, context="How long do I have to return it?", **more):
 
 
 def add(home, events):
+    home.local.parent.mkdir(exist_ok=True)
     return ingest(home.events, write_events(home.local.parent / "events.jsonl", events), str)
 
 

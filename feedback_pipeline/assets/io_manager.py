@@ -68,7 +68,8 @@ class ParquetIOManager(dg.ConfigurableIOManager):
         home, asset, kind = ensure_home(locate(self.home)), context.asset_key.path[-1], context.dagster_type.typing_type
         if isinstance(kind, type) and issubclass(kind, Summary):
             return outcomes.summary(home.tables, asset, date.fromisoformat(context.asset_partition_key), kind) or kind()
-        tables, weeks = context.upstream_output.definition_metadata["tables"], _weeks_of(context, home)
+        with home.place.glancing():
+            tables, weeks = context.upstream_output.definition_metadata["tables"], _weeks_of(context, home)
         if kind is Stored:
             return home.tables.stored(tables, weeks)
         if kind is StoredWithSummary:

@@ -75,6 +75,7 @@ def run(
     from feedback_pipeline.assets.specs import Group
     from feedback_pipeline.events import buffer
     from feedback_pipeline.home.folder import ensure_home, locate
+    from feedback_pipeline.home.snapshots import restore_snapshots
     from feedback_pipeline.jobs.in_process import Runner
     from feedback_pipeline.jobs.instance import command_instance
     from feedback_pipeline.jobs.scopes import command_scope
@@ -85,6 +86,7 @@ def run(
     last = Group(until)
     folder.events.pseudonym_key()  # so that it refuses before any stage runs, or any raw event expires
     buffer.drain(folder.events)
+    restore_snapshots(folder)
     calendar, has_worked = folder.calendar(), False
     skipped = calendar.left_out(folder.events.weeks())
     if only and only not in calendar.begun:

@@ -25,7 +25,7 @@ _ERASING = "raw/erasing.json"
 
 
 def require_no_unfinished_erasure(place: Place) -> None:
-    if (place.root / _ERASING).exists():
+    if place.has(place.root / _ERASING):
         raise UserError("An erasure was interrupted. Finish it with `feedback-pipeline forget --resume`.")
 
 

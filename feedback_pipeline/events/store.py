@@ -53,11 +53,14 @@ def agents(log: EventLog, weeks: list[date] | None = None) -> list[str]:
 
 def calendar(log: EventLog) -> Calendar:
     """Reviewers' events are about older replies, so they are no week's traffic. Nor is what hasn't happened yet."""
-    events = scan_raw(log, log.weeks()).filter(
+    with log.place.glancing():
+        raw = log.scan_stored().filter(~exclusions.condition(log))
+        weeks, expired = log.weeks(), log.expired_weeks()
+    events = raw.filter(
         pl.col("user_role").ne_missing(REVIEW_ROLE), pl.col("timestamp") <= datetime.now(UTC) + CLOCK_SKEW
     )
     counted = dict(events.group_by(week_column(log.timezone)).len().collect().iter_rows())
-    traffic = dict.fromkeys(log.weeks(), 0) | dict.fromkeys(log.expired_weeks(), BUSY) | counted
+    traffic = dict.fromkeys(weeks, 0) | dict.fromkeys(expired, BUSY) | counted
     return calendar_of(traffic, unfinished_week(log.timezone))
 
 

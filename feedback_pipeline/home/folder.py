@@ -130,7 +130,7 @@ def _stored_marker(place: Place) -> dict[str, Any] | None:
 
 
 def _settings(place: Place, marker: dict[str, Any] | None) -> Settings:
-    text = settings_file.text_of(file := place.root / SETTINGS)
+    text = settings_file.decoded(place.read(file := place.root / SETTINGS), str(file))
     if marker and marker["format_version"] < 3:  # it isn't migrated yet, and this user may only be able to read it
         text = old_settings.upgraded(text)
     return settings_file.parse(text, str(file))
@@ -173,9 +173,8 @@ def bring_up_to_date(home: Home, found: dict[str, Any]) -> None:
     home.place.write_text(home.root / MARKER, json.dumps(_marker(home)))
 
 
-def open_home(root: Path | UPath) -> Home:
-    place, database = reach(root)
-    if not (marker := _stored_marker(place)):
+def _open(place: Place, database: Database | None, marker: dict[str, Any] | None) -> Home:
+    if not marker:
         raise UserError(f"There is no home at {place.address}. Run `feedback-pipeline ingest FILE`, or pass --home.")
     if database:
         shared.use_noted_schema(place, database)
@@ -192,6 +191,11 @@ def open_home(root: Path | UPath) -> Home:
         with home.lock("home"):
             bring_up_to_date(home, _stored_marker(place) or {})
     return home
+
+
+def open_home(root: Path | UPath) -> Home:
+    place, database = reach(root)
+    return _open(place, database, _stored_marker(place))
 
 
 def prepare_working_folder(place: Place) -> None:
@@ -215,9 +219,10 @@ def _create(place: Place, database: Database | None, settings: Settings) -> None
 
 def ensure_home(root: Path | UPath, settings: Settings | None = None) -> Home:
     """Open the home at `root`, creating it if need be. A settings file that is already there is kept."""
-    if not exists(root):
-        place, database = reach(root)
-        with place.lock("home"):
-            if not exists(root):
-                _create(place, database, settings or Settings())
+    place, database = reach(root)
+    if marker := _stored_marker(place):
+        return _open(place, database, marker)
+    with place.lock("home"):
+        if not exists(root):
+            _create(place, database, settings or Settings())
     return open_home(root)

@@ -18,15 +18,19 @@ from feedback_pipeline.masking.mask import Masker
 
 def observe_sources(home: HomeInfo, instance: dg.DagsterInstance, weeks: list[date]) -> None:
     opened = home.open()
-    sources.observe(instance, home, sources.event_versions(opened, weeks) | sources.decided_versions(opened, weeks))
+    with opened.place.glancing():
+        versions = sources.event_versions(opened, weeks) | sources.decided_versions(opened, weeks)
+    sources.observe(instance, home, versions)
 
 
 def data_states(home: HomeInfo, weekly: Sequence[dg.AssetSpec], instance: dg.DagsterInstance) -> list[WeekState]:
     """What is out of date in each week's data, and whatever failed when it was last tried."""
-    weeks = home.open().calendar().begun
-    observe_sources(home, instance, weeks)
-    wanted: dict[str, list[date]] = dict.fromkeys(groups_until(Group.DATASETS), weeks)
-    return list(week_states(home.open(), instance, weekly, wanted, failed_since=0))
+    opened = home.open()
+    with opened.place.glancing():
+        weeks = opened.calendar().begun
+        observe_sources(home, instance, weeks)
+        wanted: dict[str, list[date]] = dict.fromkeys(groups_until(Group.DATASETS), weeks)
+        return list(week_states(opened, instance, weekly, wanted, failed_since=0))
 
 
 def expire_events(home: HomeInfo, weekly: Sequence[dg.AssetSpec], instance: dg.DagsterInstance) -> list[date]:

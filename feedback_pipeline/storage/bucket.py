@@ -57,8 +57,15 @@ def _is_read_often(name: str) -> bool:
 
 
 class _Glance(threading.local):
-    listings: dict[str, Listing] | None = None
-    """By folder, while this thread is in `glancing`."""
+    """What this thread has seen of each folder since it began `glancing`, wrote or took a lock."""
+
+    def __init__(self) -> None:
+        self.is_on = False
+        self.listings: dict[str, Listing] = {}
+        self.copied: set[str] = set()
+
+    def forget(self) -> None:
+        self.listings, self.copied = {}, set()
 
 
 class Bucket(Place):
@@ -96,25 +103,32 @@ class Bucket(Place):
 
     @contextmanager
     def glancing(self) -> Iterator[None]:
-        outer = self._glance.listings
-        self._glance.listings = {} if outer is None else outer
+        was_on, self._glance.is_on = self._glance.is_on, True
         try:
             yield
         finally:
-            self._glance.listings = outer
+            self._glance.is_on = was_on
+            if not was_on:
+                self._glance.forget()
 
     def _glanced(self, name: str) -> Listing | None:
-        """Of the whole folder that has this name in it, whose files are then on this host's disk."""
-        listings, folder = self._glance.listings, name.partition("/")[0]
-        if listings is None or folder not in _GLANCED_FOLDERS:
+        """Of the whole folder that has this name in it."""
+        glance, folder = self._glance, name.partition("/")[0]
+        if not glance.is_on or folder not in _GLANCED_FOLDERS:
             return None
-        if folder not in listings:
-            listings[folder] = self._update_copies(folder, _is_read_often, is_folder=True)
-        return listings[folder]
+        if folder not in glance.listings:
+            glance.listings[folder] = self._list(folder, is_folder=True)
+        return glance.listings[folder]
 
-    def _look_again(self) -> None:
-        if self._glance.listings:
-            self._glance.listings.clear()
+    def _is_copied_by_glance(self, name: str) -> bool:
+        """The first such file to be read brings its whole folder to this host."""
+        glance, folder = self._glance, name.partition("/")[0]
+        if not (glance.is_on and _is_read_often(name)):
+            return False
+        if folder not in glance.copied:
+            glance.listings[folder] = self._update_copies(folder, _is_read_often, is_folder=True)
+            glance.copied.add(folder)
+        return True
 
     def _names_in(self, folder: UPath) -> list[str]:
         """From that folder on."""
@@ -134,12 +148,9 @@ class Bucket(Place):
         listing = self._glanced(name := self.name_of(file))
         return name in (self._list(name) if listing is None else listing)
 
-    def _is_at_hand(self, name: str) -> bool:
-        return _is_read_often(name) and self._glanced(name) is not None
-
     def read(self, file: UPath) -> bytes | None:
         try:
-            if self._is_at_hand(name := self.name_of(file)):
+            if self._is_copied_by_glance(name := self.name_of(file)):
                 return self._copies.path(name).read_bytes()
             return bytes(self.root.fs.cat_file(file.path))
         except FileNotFoundError:
@@ -172,13 +183,13 @@ class Bucket(Place):
                     return listing
 
     def on_disk(self, path: UPath) -> Path:
-        if not self._is_at_hand(name := self.name_of(path)):
+        if not self._is_copied_by_glance(name := self.name_of(path)):
             self._update_copies(name, lambda _: True)
         return self._copies.path(name)
 
     def all_on_disk(self, paths: Sequence[UPath]) -> list[Path]:
         names = [self.name_of(path) for path in paths]
-        if not all(map(self._is_at_hand, names)):
+        if not all(map(self._is_copied_by_glance, names)):
             wanted = set(names)
             self._update_copies(posixpath.commonpath(names), wanted.__contains__, is_folder=len(wanted) > 1)
         return [file for file in map(self._copies.path, names) if file.exists()]
@@ -189,7 +200,7 @@ class Bucket(Place):
         except Damaged:  # it may be only this host's copy
             for path in paths:
                 self._copies.path(self.name_of(path)).unlink(missing_ok=True)
-            self._look_again()
+            self._glance.forget()
             return super().parquet_files(paths)
 
     def _tidy(self, folders: Sequence[str]) -> None:
@@ -215,7 +226,7 @@ class Bucket(Place):
         is_new = not self._locks.holds(name)
         self.local.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._locks.lock(name):
-            self._look_again()
+            self._glance.forget()
             if is_new and name == "tables":
                 self._tidy(_ERASED_FOLDERS)
             if is_new and name == "raw":
@@ -233,7 +244,7 @@ class Bucket(Place):
         if is_conditional:
             only_if = {"IfMatch": self._raw_etags[name]} if name in self._raw_etags else {"IfNoneMatch": "*"}
         self._locks.confirm()
-        self._look_again()
+        self._glance.forget()
         with source.open("rb") as file:
             answer = self._call("put_object", Bucket=self._bucket, Key=self._prefix + name, Body=file, **only_if)
         if is_conditional:
@@ -271,7 +282,7 @@ class Bucket(Place):
     def remove(self, path: UPath) -> None:
         for name in self._list(self.name_of(path)):
             self._locks.confirm()
-            self._look_again()
+            self._glance.forget()
             self._call("delete_object", Bucket=self._bucket, Key=self._prefix + name)
             self._raw_etags.pop(name, None)
             self._copies.path(name).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from feedback_pipeline.errors import StoreError
 PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 _RESTORE = "Restore it from a backup."
-_RUN = "`feedback-pipeline run` builds it again."
+_RUN = "Delete it, and `feedback-pipeline run` builds it again."
 _MOVE_DAGSTER = "Stop `ui`, and move dagster/ away. Only Dagster's history is lost: `run` builds the tables again."
 _CURES = {
     "home.json": f"{_RESTORE} If there is none, write this in it, with the `timezone` of settings.toml: "
@@ -25,7 +25,7 @@ _CURES = {
     "backup instead.",
     "tables/*/all.parquet": _RUN,
     "tables/rejected/*.parquet": "Delete it. It only lists the rows that one import rejected.",
-    "tables/outcomes/*/*.json": f"Delete it, and {_RUN}",
+    "tables/outcomes/*/*.json": _RUN,
     "history/*.db": _MOVE_DAGSTER,
     "history/runs/*.db": _MOVE_DAGSTER,
     "schedules/*.db": _MOVE_DAGSTER,

@@ -6,10 +6,14 @@ import shutil
 import pytest
 from support import MONDAY, add, build_data, cli, copy_home, edit, made_once, make_home, numbered, query, write_events
 
+from feedback_pipeline.audit import reviews
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import open_home
+from feedback_pipeline.rules import store
 
 EVENTS = numbered([edit(f"We recieved {n}.", f"We received {n}.", f"Did {n} come?") for n in range(4)])
+RULE = {"agent_id": "default", "text": "Be brief.", "author": "ann", "scope": "everywhere", "encoder": "none"}
+RULE |= {"history": [{"status": "draft", "actor": "ann"}]}
 
 
 def cut_short(data):
@@ -63,6 +67,21 @@ def test_a_reader_of_a_damaged_table_says_to_run(built, how):
     file = spoil(built, f"tables/events/{MONDAY}.parquet", how)
     commands = [("sql", "from events"), ("export", "--output", built.local.parent / "out"), ("forget", "u0", "--yes")]
     assert_named(built, file, "`feedback-pipeline run` builds it again", *commands)
+
+
+def test_run_writes_damaged_snapshots_again(home):
+    cli("release", "add", "--model", "m-2", home=home)
+    store.save(home.decisions, store.RuleRecord.model_validate(RULE))
+    reviews.record(home.decisions, MONDAY, "hash", "ana", keep=False)
+    home.publish_views()
+    views = ("rules", "reviews", "releases", "decisions")
+    before = [query(home, f"from {view}") for view in views]
+    for table in (*views, "current_week"):
+        spoil(home, f"tables/{table}/all.parquet", cut_short)
+    with pytest.raises(UserError, match=r"all\.parquet is damaged.*`feedback-pipeline run`"):
+        query(home, "from rules")
+    cli("run", "--until", "edits", home=home)
+    assert ([query(home, f"from {view}") for view in views], all(before[:3])) == (before, True)
 
 
 def test_raw_events_whose_footer_is_whole_are_named_and_can_be_ingested_again(built):

@@ -53,6 +53,29 @@ def test_a_frame_that_was_scanned_earlier_follows_each_change(hosts):
         assert second.tables.scan(CURRENT_WEEK).collect().item() == earlier.collect().item() == week
 
 
+def test_a_glance_keeps_its_listing_until_a_write_or_a_lock(hosts):
+    writer, reader, listings = ensure_home(hosts.fresh()), hosts.home(), []
+    reader.root.fs.s3.meta.events.register("before-call.s3.ListObjectsV2", lambda **_: listings.append(1))
+
+    def write(home, week):
+        home.tables.write(CURRENT_WEEK, pl.DataFrame({"week": [week]}), week)
+
+    def count():
+        return reader.tables.scan(CURRENT_WEEK).collect().height
+
+    write(writer, MONDAY)
+    with reader.place.glancing():
+        assert (reader.tables.weeks(CURRENT_WEEK), list(reader.local.rglob("*.parquet"))) == ([MONDAY], [])
+        assert ([count() for _ in range(3)], len(listings)) == ([1, 1, 1], 2)
+        write(writer, MONDAY + WEEK)
+        with reader.decisions.lock:
+            assert count() == 2
+        write(reader, MONDAY + 2 * WEEK)
+        assert count() == 3
+    write(writer, MONDAY + 3 * WEEK)
+    assert count() == 4
+
+
 def test_a_damaged_copy_is_downloaded_again_and_a_damaged_object_is_named(hosts):
     add(home := ensure_home(hosts.fresh()), EVENTS)
     [file] = home.events.files(MONDAY)
