@@ -13,6 +13,8 @@ x-pipeline: &pipeline
     AWS_DEFAULT_REGION: us-east-1
     AWS_ACCESS_KEY_ID: feedback
     AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?Run deploy/new-secrets first}
+    FEEDBACK_DAGSTER_URL:
+    FEEDBACK_MLFLOW_URL:
   depends_on: &stores
     postgres: {condition: service_healthy}
     bucket: {condition: service_completed_successfully}
