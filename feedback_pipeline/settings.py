@@ -174,7 +174,7 @@ class Reward(Section):
         return self
 
     def values_for(self, agent: str) -> EditValues:
-        return self.values.model_copy(update=own) if (own := self.agent_values.get(agent)) else self.values
+        return self.values.model_copy(update=overrides) if (overrides := self.agent_values.get(agent)) else self.values
 
 
 class Audit(Section):
@@ -433,10 +433,10 @@ class Settings(Section):
 
     def only(self, *names: str) -> Self:
         """Without the other sections, so that a stage can't read one that isn't part of its version."""
-        own = self.model_copy()
+        narrowed = self.model_copy()
         for name in type(self).model_fields.keys() - {"timezone", "engine", *names}:
-            del own.__dict__[name]
-        return own
+            del narrowed.__dict__[name]
+        return narrowed
 
     def sections(self, *names: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(names))

@@ -34,9 +34,9 @@ class ByAgent(Summary, Generic[S]):
     skipped_agents: dict[str, str] = {}
 
     def lines(self) -> Iterator[str]:
-        said = {agent: own.text() for agent, own in self.agents.items()}
+        said = {agent: summary.text() for agent, summary in self.agents.items()}
         said |= {agent: [f"skipped: {reason}"] for agent, reason in self.skipped_agents.items()}
-        yield from (f"{agent}: {line}" if len(said) > 1 else line for agent, own in said.items() for line in own)
+        yield from (f"{agent}: {line}" if len(said) > 1 else line for agent, lines in said.items() for line in lines)
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Result:
 
 def by_agent(outcomes: Mapping[str, Summary | str], without_agents: str) -> Result:
     """A text says why an agent was skipped. The stage is skipped if every agent was."""
-    reasons = {agent: own for agent, own in outcomes.items() if isinstance(own, str)}
-    if agents := {agent: own for agent, own in outcomes.items() if isinstance(own, Summary)}:
+    reasons = {agent: outcome for agent, outcome in outcomes.items() if isinstance(outcome, str)}
+    if agents := {agent: outcome for agent, outcome in outcomes.items() if isinstance(outcome, Summary)}:
         return Result(ByAgent(agents=agents, skipped_agents=reasons))
     return Result(skipped="; ".join(dict.fromkeys(reasons.values())) or without_agents)
 

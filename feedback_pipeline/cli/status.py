@@ -81,9 +81,9 @@ def status(home: HomeOption = None) -> None:
     if drafts := sum(rule.status == "draft" for rule in store.read(folder.decisions)):
         print(f"{drafts} draft rules wait for review. See `feedback-pipeline rules list`.")
     listed = [
-        own
+        found
         for w in weeks
-        if w <= calendar.newest and (own := outcomes.summary(folder.tables, "knowledge_gaps", w, GapsFound))
+        if w <= calendar.newest and (found := outcomes.summary(folder.tables, "knowledge_gaps", w, GapsFound))
     ]
     if listed and (gaps := sum(listed[-1].open_by_kind.values())):
         print(f"Open knowledge gaps: {gaps}. See `feedback-pipeline gaps`.")

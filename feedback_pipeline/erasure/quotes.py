@@ -72,9 +72,12 @@ def _without_examples(row: dict[str, Any], ids: str, texts: str, plan: Plan) -> 
     return row | {ids: [event_id for event_id, _ in kept], texts: [text for _, text in kept]}
 
 
-def _wording(own: store.RuleRecord | store.HistoryEntry, redact: Redactor) -> dict[str, Any]:
+def _wording(worded: store.RuleRecord | store.HistoryEntry, redact: Redactor) -> dict[str, Any]:
     """A fix that quotes them goes whole: it mustn't write “[erased]” into replies."""
-    return {"text": redact(own.text), "fixes": tuple(f for f in own.fixes if redact(described(f)) == described(f))}
+    return {
+        "text": redact(worded.text),
+        "fixes": tuple(f for f in worded.fixes if redact(described(f)) == described(f)),
+    }
 
 
 def erase_borrowed(home: Home, plan: Plan) -> None:
@@ -138,13 +141,13 @@ def erase_from_rules(home: Home, plan: Plan) -> list[str]:
     released = {rule.rule_id for change in changes for rule in change.candidate.release.rules}
     quoting = []
     for rule in rules:
-        own = _without_examples(dict(rule), "evidence", "changes", plan)
-        own |= {name: redact(own[name]) for name in _RULE_TEXTS}
-        own["held_out"] = [event_id for event_id in rule.held_out if event_id not in plan.event_ids]
-        own["history"] = [
+        fields = _without_examples(dict(rule), "evidence", "changes", plan)
+        fields |= {name: redact(fields[name]) for name in _RULE_TEXTS}
+        fields["held_out"] = [event_id for event_id in rule.held_out if event_id not in plan.event_ids]
+        fields["history"] = [
             step.model_copy(update=_wording(step, redact)) for step in rule.with_wording_recorded().history
         ]
-        cleaned, wording = rule.model_copy(update=own), _wording(rule, redact)
+        cleaned, wording = rule.model_copy(update=fields), _wording(rule, redact)
         is_quoting = (wording["text"], wording["fixes"]) != (rule.text, rule.fixes)
         if is_quoting and rule.rule_id in released:
             quoting.append(rule.rule_id)

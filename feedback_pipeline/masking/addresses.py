@@ -98,7 +98,7 @@ def _street_words(match: re.Match[str]) -> int:
         if word.endswith(".") and len(word) > 3:
             break
     for count in range(len(words), 1, -1):
-        if _is_street(words[: count - 1], words[count - 1], before(match) + ", " * bool(match["unit"])):
+        if _is_street(words[: count - 1], words[count - 1], before(match) + (", " if match["unit"] else "")):
             return count
     town = _STREET_AND_TOWN.match(match.string, match.start("words"))
     has_town = _STATE_AND_ZIP.match(match.string, match.start("words")) or (town and not is_everyday(town[1]))
@@ -126,8 +126,8 @@ def _in_latin_script(text: str) -> Iterator[Find]:
             value = f"{match['number']} {' '.join(words[: 1 + (len(words[0]) < 3)])}".lower()
             yield Find(match.start(), _town_end(text, flat.end()), "ADDRESS", value, cue=cue)
     for label in _LABELLED.finditer(text):  # as in much of Europe: Calle Mayor 4
-        if own := _NUMBER_LAST.match(text, label.end()):
-            yield Find(own.start(), _town_end(text, own.end()), "ADDRESS", own[0].lower(), cue=Cue.LABEL)
+        if street := _NUMBER_LAST.match(text, label.end()):
+            yield Find(street.start(), _town_end(text, street.end()), "ADDRESS", street[0].lower(), cue=Cue.LABEL)
     for house in _NAMED_HOUSE.finditer(text):
         name = re.sub(r"^\w+ ", lambda first: "" if first[0].strip().lower() in EMPTY_WORDS else first[0], house[0])
         start = house.end() - len(name)

@@ -45,7 +45,8 @@ def answers(messages: list[chat.Message], masker: Masker, model: str) -> Iterato
             continue
         question = folded(chat.text_of(asking)[-_LONGEST:]).text
         labels = [label[0] for label in secrets.LABELS.finditer(question)]
-        labels += ["address"] * bool(_ASKS_AN_ADDRESS.search(question))
+        if _ASKS_AN_ADDRESS.search(question):
+            labels.append("address")
         for clause in filter(None, map(str.strip, _CLAUSE_END.split(folded(answer).text))):
             for find in (find for label in labels for find in masker.finds(clause, label) if find.sure):
                 if find.kind == "ADDRESS" or (find.kind != "NAME" and find.end >= len(clause.rstrip(".!"))):

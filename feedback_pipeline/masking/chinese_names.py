@@ -145,8 +145,8 @@ def _given_names_alone(found: re.Match[str]) -> Iterator[Find]:
     for (start, first), (_, second) in pairwise(words_of(run).items()):
         pair = first + second
         if len(pair) == 2 and all(map(is_name_character, pair)) and any(map(is_in_given_names, pair)):
-            is_proper = any(tag_of(own).startswith(PROPER) for own in pair)
-            has_grammar = any(tag_of(own).startswith(GRAMMAR) for own in pair)
+            is_proper = any(tag_of(neighbour).startswith(PROPER) for neighbour in pair)
+            has_grammar = any(tag_of(neighbour).startswith(GRAMMAR) for neighbour in pair)
             if is_proper and not has_grammar and not describes(run, start + 2) and not is_described(run, start):
                 yield _found(found.start() + start, pair, Cue.MENTION)
 

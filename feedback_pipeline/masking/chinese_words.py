@@ -44,7 +44,9 @@ def _is_grammar(character: str) -> bool:
 
 
 def surname_at(run: str, start: int) -> str:
-    return next((own for own in (run[start : start + 2], run[start : start + 1]) if own in chinese_surnames()), "")
+    return next(
+        (opening for opening in (run[start : start + 2], run[start : start + 1]) if opening in chinese_surnames()), ""
+    )
 
 
 def is_everyday_word(word: str) -> bool:

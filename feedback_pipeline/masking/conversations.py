@@ -37,7 +37,8 @@ _CONVERSATION = pl.coalesce("session_id", "reply_id")
 def _read(settings: Masking, events: pl.DataFrame) -> pl.DataFrame:
     masker = Masker(settings)
     found = [
-        [list(map(str, own)) for own in mentions_in(row, masker, settings)] for row in events.iter_rows(named=True)
+        [list(map(str, mention)) for mention in mentions_in(row, masker, settings)]
+        for row in events.iter_rows(named=True)
     ]
     return pl.Series("mentions", found, _MENTIONS).to_frame()
 
@@ -51,8 +52,8 @@ def _readings(events: pl.DataFrame, settings: Settings) -> list[Reading]:
     )
     prompts = events.select("context", "retrieved", "tools").iter_rows(named=True)
     readings = []
-    for people, own, prompt in zip(who.iter_rows(named=True), found.to_series().to_list(), prompts, strict=True):
-        mentions = [Mention(kind, value, Standing(standing)) for kind, value, standing in own]
+    for people, listed, prompt in zip(who.iter_rows(named=True), found.to_series().to_list(), prompts, strict=True):
+        mentions = [Mention(kind, value, Standing(standing)) for kind, value, standing in listed]
         readings.append(Reading(**people, mentions=mentions, passages=passages_of(prompt)))
     return readings
 
@@ -77,6 +78,6 @@ def masked_together(
     reviews = events.filter(pl.col("extra").is_not_null(), user_role=REVIEW_ROLE)["extra"]
     vouched = [*vouched, *(value for extra in reviews for value in json.loads(extra).get(VOUCHED, ()))]
     owned = ownership([*readings, *_readings(others, settings)], vouched)
-    readable = [sorted({own.value for own in reading.mentions} & owned.readable) for reading in readings]
+    readable = [sorted({mention.value for mention in reading.mentions} & owned.readable) for reading in readings]
     events = events.with_columns(pl.Series("readable", readable, pl.List(pl.String)), conversation=_CONVERSATION)
     return map_batches(partial(_replaced, settings.masking, owned), events, _MASKING_ROWS, settings.engine, "Masking")

@@ -38,14 +38,14 @@ def _in_turn(detectors: Iterable[Detector], text: str, start: int) -> tuple[list
 
 def _details(text: str, patterns: TeamPatterns, cue: str, regions: tuple[str, ...]) -> tuple[Find, ...]:
     text = without_placeholders(text)
-    own, text = _in_turn((partial(_matches, *pair) for pair in patterns), text, 0)
+    by_pattern, text = _in_turn((partial(_matches, *pair) for pair in patterns), text, 0)
     prefix = f"{cue[-CUE_CHARS:]}: " if cue else ""
     plain = folded(prefix + text)
     start = len(folded(prefix).text)
     detectors: list[Detector] = [numbers.links_and_mail, secrets.keys, partial(numbers.by_form, start)]
     detectors += [secrets.labelled, addresses.addresses, partial(numbers.by_cue, start, regions), _names]
     found = map(plain.restored, _in_turn(detectors, plain.text, start)[0])
-    return (*own, *(find._replace(start=find.start - len(prefix), end=find.end - len(prefix)) for find in found))
+    return (*by_pattern, *(find._replace(start=find.start - len(prefix), end=find.end - len(prefix)) for find in found))
 
 
 _remembered = lru_cache(maxsize=50_000)(_details)  # a system prompt or an earlier turn comes back in event after event

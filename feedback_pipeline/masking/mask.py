@@ -69,7 +69,7 @@ class Masker:
 
     def _mask_once(self, texts: list[str], known: Known, passages: Collection[str]) -> list[str]:
         pieces = list(map(pieces_of, texts))
-        finds = {pair: self._personal(*pair, known, pair[0] in passages) for own in pieces for pair in own}
+        finds = {pair: self._personal(*pair, known, pair[0] in passages) for of_text in pieces for pair in of_text}
         kinds: dict[str, str] = {}
         for find in (find for found in finds.values() for find in found if find.sure):
             kinds.setdefault(find.value, find.kind)
@@ -83,7 +83,7 @@ class Masker:
             if not _is_structure(text, cue):
                 for search in searches:
                     found += [
-                        own for own in search.places(text, found) if not self._stays(own, known, text in passages)
+                        place for place in search.places(text, found) if not self._stays(place, known, text in passages)
                     ]
 
         used: Counter[str] = Counter()
@@ -101,7 +101,7 @@ class Masker:
                 position = find.end
             return "".join(parts) + text[position:]
 
-        has_finds = (any(finds[pair] for pair in own) for own in pieces)
+        has_finds = (any(finds[pair] for pair in of_text) for of_text in pieces)
         return [rewrite(text, replace) if is_needed else text for text, is_needed in zip(texts, has_finds, strict=True)]
 
     def is_own(self, detail: str) -> bool:

@@ -52,7 +52,7 @@ class _Words:
     but: Collection[str] = ()
 
     def __contains__(self, word: object) -> bool:
-        return word not in self.but and any(word in own for own in self.sets)
+        return word not in self.but and any(word in words for words in self.sets)
 
 
 Found = dict[Piece, list[Find]]
@@ -86,7 +86,8 @@ def _with_guesses(found: Found, voices: Collection[Voice], settled: _Words, mode
     for piece, finds in found.items():
         if piece.voice in voices and _is_read(piece, finds):
             guesses = list(guessed(_plain(piece, finds), model, settled))
-            settled.sets += [{find.value for find in guesses}] * bool(guesses)
+            if guesses:
+                settled.sets.append({find.value for find in guesses})
             finds += guesses
 
 
@@ -110,7 +111,7 @@ def _has_details(finds: list[Find]) -> bool:
 def _in_passage(piece: Piece, finds: list[Find], masker: Masker) -> Iterator[Mention]:
     """A source may speak of people. One that also gives their details may be a customer's record."""
     is_record = piece.voice is Voice.SYSTEM_PROMPT or _has_details(finds)
-    people = {own for own in finds if own.kind == "NAME" and (is_record or own.cue is not Cue.MENTION)}
+    people = {find for find in finds if find.kind == "NAME" and (is_record or find.cue is not Cue.MENTION)}
     in_doubt = Standing.PROMPTED if piece.voice is Voice.SYSTEM_PROMPT else Standing.RETRIEVED
     for find in finds:
         if find.kind == "NAME":
@@ -149,10 +150,10 @@ def mentions_in(event: Event, masker: Masker, settings: Masking) -> list[Mention
     # Those who are only spoken of are masked where these voices speak of them.
     talking: list[Voice] = []
     if not is_about_a_text(messages):
-        talking = [Voice.CUSTOMER, Voice.RECORD, *[Voice.DESK] * has_reader(event)]
+        talking = [Voice.CUSTOMER, Voice.RECORD, *([Voice.DESK] if has_reader(event) else [])]
         _with_guesses(found, PASSAGES, _Words([]), model)
     in_doubt = _names_in({piece: finds for piece, finds in found.items() if _is_read(piece, finds)}, PASSAGES)
-    published = _Words([words_of(own.text) for own in pieces if own.voice in PASSAGES], in_doubt)
+    published = _Words([words_of(piece.text) for piece in pieces if piece.voice in PASSAGES], in_doubt)
     _with_guesses(found, talking, _Words([*published.sets, stated, _names_in(found)]), model)
     _with_what_the_talk_shows(found, talking, stated)
 
@@ -160,5 +161,9 @@ def mentions_in(event: Event, masker: Masker, settings: Masking) -> list[Mention
         if piece.voice in PASSAGES:
             mentions += _in_passage(piece, finds, masker)
         else:
-            mentions += [Mention(own.kind, own.value, _standing(own, piece.voice, talking, published)) for own in finds]
-    return [own for own in dict.fromkeys(mentions) if not masker.allows(Find(0, 0, own.kind, own.value))]
+            mentions += [
+                Mention(find.kind, find.value, _standing(find, piece.voice, talking, published)) for find in finds
+            ]
+    return [
+        mention for mention in dict.fromkeys(mentions) if not masker.allows(Find(0, 0, mention.kind, mention.value))
+    ]

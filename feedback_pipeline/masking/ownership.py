@@ -47,17 +47,17 @@ def _in_most_prompts(readings: Sequence[Reading], fewest_editors: int) -> set[st
             shown[reading.agent, value].append(reading)
     return {
         value
-        for (agent, value), own in shown.items()
-        if 2 * len({reading.customer for reading in own}) > len(customers[agent])
-        if _are_many(own, value, set(), fewest_editors)
+        for (agent, value), showings in shown.items()
+        if 2 * len({reading.customer for reading in showings}) > len(customers[agent])
+        if _are_many(showings, value, set(), fewest_editors)
     }
 
 
 def _theirs(reading: Reading, prompted: set[str]) -> set[str]:
     """What the customer gave or is called, and what a prompt or a source that is about them says."""
-    own = _values(reading, Standing.GIVEN, Standing.NAMED) | (_values(reading, Standing.PROMPTED) - prompted)
+    given = _values(reading, Standing.GIVEN, Standing.NAMED) | (_values(reading, Standing.PROMPTED) - prompted)
     retrieved = _values(reading, Standing.RETRIEVED)
-    return own | retrieved if retrieved & _values(reading, Standing.NAMED) else own
+    return given | retrieved if retrieved & _values(reading, Standing.NAMED) else given
 
 
 def _are_many(told: Iterable[Reading], value: str, theirs: set[tuple[str, str]], fewest_editors: int) -> bool:
@@ -74,8 +74,8 @@ def _are_many(told: Iterable[Reading], value: str, theirs: set[tuple[str, str]],
 
 def _told_to_many(readings: Sequence[Reading], mentions: set[Mention]) -> set[str]:
     """What replies, sources and system prompts say to many customers. Many Johns are greeted, so that is no sign."""
-    names = {own.value for own in mentions if own.kind == "NAME"}
-    greeted = {own.value for own in mentions if own.standing is Standing.NAMED}
+    names = {mention.value for mention in mentions if mention.kind == "NAME"}
+    greeted = {mention.value for mention in mentions if mention.standing is Standing.NAMED}
     by_value: defaultdict[tuple[str, Standing], list[Reading]] = defaultdict(list)
     by_passage: defaultdict[str, list[Reading]] = defaultdict(list)
     for reading in readings:
@@ -91,19 +91,25 @@ def _told_to_many(readings: Sequence[Reading], mentions: set[Mention]) -> set[st
     fewest = {Standing.SENT: MANY, Standing.RETRIEVED: min(MANY, len({reading.editor for reading in readings}))}
     prompted = _in_most_prompts(readings, fewest[Standing.RETRIEVED])
     theirs = {(reading.customer, value) for reading in readings for value in _theirs(reading, prompted)}
-    many = prompted | {value for (value, standing), own in told if _are_many(own, value, theirs, fewest[standing])}
-    return many & {own.value for own in mentions if own.kind in _CAN_BE_THE_DESKS}
+    many = prompted | {
+        value for (value, standing), tellings in told if _are_many(tellings, value, theirs, fewest[standing])
+    }
+    return many & {mention.value for mention in mentions if mention.kind in _CAN_BE_THE_DESKS}
 
 
 def ownership(readings: Sequence[Reading], vouched: Iterable[str]) -> Ownership:
     """What is `vouched` was readable in another week."""
     mentions = {mention for reading in readings for mention in reading.mentions}
     desks = _told_to_many(readings, mentions) | set(vouched)
-    desks |= {own.value for own in mentions if own.standing is Standing.PUBLISHED and own.kind in _CAN_BE_PUBLISHED}
+    desks |= {
+        mention.value
+        for mention in mentions
+        if mention.standing is Standing.PUBLISHED and mention.kind in _CAN_BE_PUBLISHED
+    }
     personal: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for reading in readings:
         for kind, value, standing in reading.mentions:
             if standing is Standing.NAMED or (standing is not Standing.PUBLIC and value not in desks):
                 personal[reading.conversation].setdefault(value, kind)
-    public = {own.value for own in mentions if own.standing is Standing.PUBLIC}
+    public = {mention.value for mention in mentions if mention.standing is Standing.PUBLIC}
     return Ownership(frozenset(desks | public), dict(personal))

@@ -110,7 +110,9 @@ _PAPERS = re.compile(
 def _key_forms() -> list[re.Pattern[str]]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    plugins = [own() for own in get_mapping_from_secret_type_to_class().values() if own.__name__ in _SERVICES.split()]
+    plugins = [
+        plugin() for plugin in get_mapping_from_secret_type_to_class().values() if plugin.__name__ in _SERVICES.split()
+    ]
     return [_OTHER_SERVICES, *(form for plugin in plugins for form in plugin.denylist)]
 
 
@@ -172,7 +174,7 @@ def labelled(text: str) -> Iterator[Find]:
 @lru_cache(maxsize=4096)
 def topics(text: str) -> set[str]:
     """The kinds of value that it speaks of."""
-    return {_TOPIC_KINDS.get(str(own.lastgroup), str(own.lastgroup)) for own in _TOPICS.finditer(text)}
+    return {_TOPIC_KINDS.get(str(match.lastgroup), str(match.lastgroup)) for match in _TOPICS.finditer(text)}
 
 
 def look_alikes(text: str, kinds: set[str]) -> Iterator[Find]:

@@ -20,16 +20,16 @@ class Masked(Summary):
 
 
 def mask_week(
-    own: pl.LazyFrame, excluded: pl.LazyFrame, earlier: pl.LazyFrame, key: bytes, settings: Settings, spill: Spill
+    kept: pl.LazyFrame, excluded: pl.LazyFrame, earlier: pl.LazyFrame, key: bytes, settings: Settings, spill: Spill
 ) -> Result:
     """The `earlier` events are searched for what this week's don't repeat."""
-    every = pl.concat([own, excluded])
+    every = pl.concat([kept, excluded])
 
     def chunks() -> Iterator[pl.DataFrame]:
         for chunk in every.select(ORDER).sort(ORDER).collect().iter_slices(CHUNK_ROWS):
             is_inside = pl.col("content_hash").is_in(chunk["content_hash"].implode())
             events = prepare(
-                own.filter(is_inside).collect(), pl.concat([earlier, own.filter(~is_inside)]), settings, key
+                kept.filter(is_inside).collect(), pl.concat([earlier, kept.filter(~is_inside)]), settings, key
             )
             if (aside := excluded.filter(is_inside).collect()).height:  # apart, so that nothing is inherited from them
                 aside = prepare(aside, RAW.empty().lazy(), settings, key).with_columns(fault=pl.lit("excluded"))

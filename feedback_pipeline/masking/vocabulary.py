@@ -41,7 +41,7 @@ def _is_contraction(word: str) -> bool:
     if word.endswith("s"):
         return len(word) > 3 and word[:-1] in EMPTY_WORDS
     spellings = (f"{word[:-size]}'{word[-size:]}" for size in (1, 2))
-    return any(in_dictionary(own.capitalize()) for own in spellings)
+    return any(in_dictionary(spelling.capitalize()) for spelling in spellings)
 
 
 @lru_cache(maxsize=200_000)
@@ -121,7 +121,9 @@ def usual_chinese_surnames(most: int = 200) -> frozenset[str]:
 
 @cache
 def _given_name_characters() -> frozenset[str]:
-    return frozenset(simplified("".join(name for own in ("zh_CN", "zh_TW") for name in _people_of(own).first_names)))
+    return frozenset(
+        simplified("".join(name for locale in ("zh_CN", "zh_TW") for name in _people_of(locale).first_names))
+    )
 
 
 def is_in_given_names(character: str) -> bool:
@@ -145,4 +147,4 @@ def is_coined(word: str) -> bool:
 def name_value(word: str) -> str:
     """José is also typed jose."""
     letters = unicodedata.normalize("NFKD", word.lower())
-    return letters if letters.isascii() else "".join(own for own in letters if not unicodedata.combining(own))
+    return letters if letters.isascii() else "".join(letter for letter in letters if not unicodedata.combining(letter))

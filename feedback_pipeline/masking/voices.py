@@ -57,11 +57,11 @@ def _of_context(context: str) -> tuple[Piece, ...]:
 
 
 def pieces_in(event: Event) -> list[Piece]:
-    own = [
+    in_columns = [
         Piece(*pair, voice) for name, voice in _COLUMNS.items() if event.get(name) for pair in pieces_of(event[name])
     ]
-    own += [Piece(tag, "", Voice.DESK) for name in ("tags", "rule_ids") for tag in event.get(name) or ()]
-    return list(dict.fromkeys([*(_of_context(event["context"]) if event["context"] else ()), *own]))
+    in_columns += [Piece(tag, "", Voice.DESK) for name in ("tags", "rule_ids") for tag in event.get(name) or ()]
+    return list(dict.fromkeys([*(_of_context(event["context"]) if event["context"] else ()), *in_columns]))
 
 
 def passages_of(event: Event) -> set[str]:

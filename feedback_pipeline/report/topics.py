@@ -60,12 +60,12 @@ def _names(requests: pl.DataFrame) -> dict[int, str]:
     rows = [(label, key_words(text), who) for label, text, *who in people]
     overall, names = Counter(word for _, words, _ in rows for word in words), {}
     for label in {label for label, _, _ in rows} - {NO_TOPIC}:
-        own = [(words, who) for other, words, who in rows if other == label]
-        counts = Counter(word for words, _ in own for word in words)
+        in_topic = [(words, who) for other, words, who in rows if other == label]
+        counts = Counter(word for words, _ in in_topic for word in words)
         ranked = sorted(counts, key=lambda w: (-counts[w] * math.sqrt(counts[w] / overall[w]), w))
         chosen: list[str] = []
         for word in ranked[: 5 * _NAME_WORDS]:
-            users, customers = zip(*(who for words, who in own if word in words), strict=True)
+            users, customers = zip(*(who for words, who in in_topic if word in words), strict=True)
             is_shared = min(len(set().union(*users)), len(set().union(*customers))) >= MANY
             if is_shared and not any(word[:5] in other or other[:5] in word for other in chosen):
                 chosen.append(word)

@@ -19,8 +19,8 @@ def copy_rows(source: sa.Engine, target: sa.Engine) -> None:
             for table in reversed(tables):
                 writing.execute(table.delete())
         for table in tables:
-            own = read.tables[table.name]
-            query = sa.select(*(column for column in own.columns if column.name in table.columns))
+            stored = read.tables[table.name]
+            query = sa.select(*(column for column in stored.columns if column.name in table.columns))
             for rows in reading.execute(query).mappings().partitions(_ROWS):
                 writing.execute(table.insert(), [dict(row) for row in rows])
             if writing.dialect.name == "postgresql" and (counter := table.autoincrement_column) is not None:

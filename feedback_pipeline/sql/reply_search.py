@@ -110,7 +110,7 @@ class ReplyIndex:
             HAVING bool_or(NOT is_review AND coalesce(original, original_tool_calls) IS NOT NULL)
                    {"".join(f" AND {condition}" for condition, _ in conditions)}
             ORDER BY "at" DESC, agent_id, reply_id LIMIT ? OFFSET ?"""
-        page = self._db.sql(query, params=[*(value for _, own in conditions for value in own), limit, skip]).pl()
+        page = self._db.sql(query, params=[*(value for _, values in conditions for value in values), limit, skip]).pl()
         events: dict[tuple[str, str], list[dict[str, Any]]] = {key: [] for key in page["agent_id", "reply_id"].rows()}
         query = "FROM every_event WHERE reply_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY timestamp, content_hash"
         for event in self._db.sql(query, params=[page["reply_id"].to_list()]).pl().iter_rows(named=True):
@@ -121,7 +121,7 @@ class ReplyIndex:
         """The commonest values of each."""
         served = self._db.sql(f"SELECT agent_id, user_id, {RELEASE} FROM every_event WHERE NOT is_review").pl()
         counts = (column.drop_nulls().value_counts(sort=True, name="n") for column in served)
-        return Choices(*(own.to_series().head(most).to_list() for own in counts))
+        return Choices(*(counted.to_series().head(most).to_list() for counted in counts))
 
 
 @contextmanager

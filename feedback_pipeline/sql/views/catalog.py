@@ -65,9 +65,9 @@ def _union(table: Table, files: str | None, condition: str = "true") -> str:
 
 def _in_folder(folder: Path, built: Collection[str], table: Table) -> str:
     # A view can't ask where its file lies, except that DuckDB keeps temporary files beside it.
-    spill, own = "current_setting('temp_directory')", f"/{DATABASE}.tmp"
-    is_opened, as_made = f"ends_with({spill}, '{own}')", quoted(glob.escape(str(folder)))
-    root = rf"if({is_opened}, regexp_replace({spill}[: -{len(own) + 1}], '[*?[]', '[\0]', 'g'), {as_made})"
+    spill, suffix = "current_setting('temp_directory')", f"/{DATABASE}.tmp"
+    is_opened, as_made = f"ends_with({spill}, '{suffix}')", quoted(glob.escape(str(folder)))
+    root = rf"if({is_opened}, regexp_replace({spill}[: -{len(suffix) + 1}], '[*?[]', '[\0]', 'g'), {as_made})"
     is_original = f"{quoted(str(folder / DATABASE))} IN (SELECT path FROM duckdb_databases())"
     condition = f"CASE WHEN {is_opened} OR {is_original} THEN true ELSE error({quoted(_MOVED)}) END"
     return _union(table, f"{root} || '/tables/{table.name}/*.parquet'" if table.name in built else None, condition)
@@ -86,32 +86,32 @@ def _listed(stored: Stored) -> Callable[[Table], str]:
     return lambda table: _union(table, files_of(table.name) and f"[{files_of(table.name)}]")
 
 
-def _with_own(query: str, taken: Collection[str], own: list[OwnColumn]) -> str:
+def _with_own(query: str, taken: Collection[str], team_columns: list[OwnColumn]) -> str:
     """The query with the team's own columns, unless it has one of that name."""
-    added = "".join(f", {c.sql()} AS {c.identifier}" for c in own if c.name.lower() not in taken)
+    added = "".join(f", {c.sql()} AS {c.identifier}" for c in team_columns if c.name.lower() not in taken)
     # A table that an older release wrote has these in `extra`.
     moved = "".join(
         f", coalesce({name}, {column._replace(sql_type=_sql_type(USAGE[name][0])).sql()}) AS {name}"
-        for column in own
+        for column in team_columns
         if (name := column.name.lower()) in USAGE
     )
-    return f"SELECT * REPLACE ({own_columns.extra_sql(own)} AS extra{moved}){added} FROM ({query})"
+    return f"SELECT * REPLACE ({own_columns.extra_sql(team_columns)} AS extra{moved}){added} FROM ({query})"
 
 
-def _definitions(source: Callable[[Table], str], own: list[OwnColumn]) -> dict[str, str]:
+def _definitions(source: Callable[[Table], str], team_columns: list[OwnColumn]) -> dict[str, str]:
     plain = (
         *(schemas.SAMPLES, schemas.PATTERN_MEMBERS, schemas.RULES, schemas.REVIEWS, schemas.RUNS, schemas.DECISIONS),
         *(schemas.VERSION_MEMBERS, schemas.TRAINED_SAMPLES, schemas.RELEASES, RELEASE_SAVINGS, KNOWLEDGE_GAPS),
     )
     of_edits = edit_views.definitions(source)
     in_edits = (*schemas.EDITS.columns, "pattern_id", "resolved_by", "resolved")
-    of_edits["edits"] = _with_own(of_edits["edits"], in_edits, own)
+    of_edits["edits"] = _with_own(of_edits["edits"], in_edits, team_columns)
     return {table.name: f"FROM {source(table)}" for table in plain} | {
         "rejected": f"SELECT DISTINCT * FROM {source(schemas.REJECTED)}",  # a growing file is read again
-        "events": _with_own(f"FROM {source(schemas.EVENTS)}", schemas.EVENTS.columns, own),
+        "events": _with_own(f"FROM {source(schemas.EVENTS)}", schemas.EVENTS.columns, team_columns),
         "patterns": pattern_views.patterns(source(schemas.PATTERNS)),
         **of_edits,
-        **reply_views.definitions(source, own),
+        **reply_views.definitions(source, team_columns),
         "current_samples": f"""
             FROM samples SEMI JOIN (
                 SELECT agent_id,
@@ -161,13 +161,13 @@ def publish(tables: Tables, timezone: str) -> None:
 
     A shared home gets a script instead, which makes the same views over the bucket.
     """
-    place, built, own = tables.place, tables.names(), own_columns.own_columns_in(tables)
+    place, built, team_columns = tables.place, tables.names(), own_columns.own_columns_in(tables)
     if not isinstance(place, Folder):
-        script = _script(_definitions(partial(_in_bucket, place.address, built), own), timezone)
+        script = _script(_definitions(partial(_in_bucket, place.address, built), team_columns), timezone)
         if place.read(place.root / SCRIPT) != script.encode():
             place.write_text(place.root / SCRIPT, script)
         return
-    views = _definitions(partial(_in_folder, place.local, built), own)
+    views = _definitions(partial(_in_folder, place.local, built), team_columns)
     file, note = place.local / DATABASE, place.local / "cache" / "views.txt"
     if not (file.exists() and note.exists() and note.read_text() == digest(views)):
         with replacing(file) as scratch, _connected(_script(views, timezone), str(scratch)):

@@ -51,9 +51,9 @@ def quoted(text: str, mark: str = "'") -> str:
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def extra_sql(own: list[OwnColumn]) -> str:
+def extra_sql(team_columns: list[OwnColumn]) -> str:
     """`extra` with each name in lower case too, since `extra ->> 'category'` is null for `Category`."""
-    cased = [column for column in own if column.spellings != (column.name.lower(),)]
+    cased = [column for column in team_columns if column.spellings != (column.name.lower(),)]
     twins = ", ".join(f"{quoted(column.name.lower())}, {column.extracted('json_extract')}" for column in cased)
     return f"if(extra IS NULL, NULL, json_merge_patch(extra, json_object({twins}))::VARCHAR)" if cased else "extra"
 

@@ -43,9 +43,9 @@ _DRAFT_SHARES = f"""
     GROUP BY ALL HAVING bool_or(is_message)"""
 
 
-def _replies(source: Callable[[Table], str], own: list[OwnColumn]) -> str:
+def _replies(source: Callable[[Table], str], team_columns: list[OwnColumn]) -> str:
     """A reply lies in the week of its first event, and its last outcome counts."""
-    theirs = [column for column in own if column.name.lower() not in _COLUMNS]
+    theirs = [column for column in team_columns if column.name.lower() not in _COLUMNS]
     columns = (
         *(f"arg_min({name}, (timestamp, content_hash)) AS {name}" for name in _FIRST),
         f"coalesce(arg_max({_IS_EDIT}, {LAST}, false) OR bool_or(feedback_type = 'tool_correction') AS edited",
@@ -73,10 +73,10 @@ def totals_by(by: str) -> str:
     return f"SELECT *, {rate} AS team_edit_rate FROM (SELECT {by}, {_TOTALS} FROM replies GROUP BY ALL)"
 
 
-def definitions(source: Callable[[Table], str], own: list[OwnColumn]) -> dict[str, str]:
+def definitions(source: Callable[[Table], str], team_columns: list[OwnColumn]) -> dict[str, str]:
     """`source` gives the SQL that reads a table."""
     return {
-        "replies": _replies(source, own),
+        "replies": _replies(source, team_columns),
         "weekly_totals": f"FROM ({totals_by('week, agent_id')}) LEFT JOIN ({_DRAFT_SHARES}) USING (week, agent_id)",
         "topic_totals": totals_by("week, agent_id, topic_id, topic"),
     }

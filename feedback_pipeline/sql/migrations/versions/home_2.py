@@ -50,8 +50,8 @@ def upgrade() -> None:
     connection = op.get_bind()
     is_shared = connection.dialect.name == "postgresql"
     for table, columns in (_TABLES | _OF_A_SHARED_HOME if is_shared else _TABLES).items():
-        for own, theirs in _IN_POSTGRES.items() if is_shared else ():
-            columns = columns.replace(own, theirs)
+        for in_sqlite, theirs in _IN_POSTGRES.items() if is_shared else ():
+            columns = columns.replace(in_sqlite, theirs)
         op.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
     if all(column["name"] != "change_kinds" for column in sa.inspect(connection).get_columns("reviews")):
         op.add_column("reviews", sa.Column("change_kinds", sa.Text))
