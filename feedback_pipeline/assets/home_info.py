@@ -81,7 +81,7 @@ class HomeInfo:
         return _weeks_back(min(self.settings.datasets.window_weeks - 1, _RECENT_WEEKS), 1)
 
     def _resource_key(self, name: str) -> str:
-        return self.name(name if self.key_prefix else f"feedback_pipeline_{name}")
+        return f"feedback_pipeline_{self.name(name)}"
 
     @property
     def io_manager_key(self) -> str:

@@ -11,13 +11,21 @@ from feedback_pipeline.events.warehouse import arrow_table
 from feedback_pipeline.masking.mask import Masker
 
 
+def _when_the_table_has_news() -> dg.AutomationCondition[dg.AssetKey]:
+    """`eager` would pass over a table that is there already, and wait for every partition of one."""
+    condition = dg.AutomationCondition
+    has_news = (condition.initial_evaluation() | condition.any_deps_updated()).since(condition.newly_requested())
+    is_there = condition.any_deps_match(~condition.missing())
+    return has_news & is_there & ~condition.any_deps_in_progress() & ~condition.in_progress()
+
+
 def ingested_events_asset(home: HomeInfo, events: dg.AssetKey) -> dg.AssetsDefinition:
     @dg.asset(
         key=home.key("ingested_events"),
         group_name=home.name("sources"),
         kinds={"parquet"},
-        ins={"table": dg.AssetIn(events)},
-        automation_condition=dg.AutomationCondition.eager(),
+        ins={"table": dg.AssetIn(events, metadata={"allow_missing_partitions": True})},
+        automation_condition=_when_the_table_has_news(),
         io_manager_key=home.io_manager_key,
         required_resource_keys={home.events.key, home.alerts.key},
     )

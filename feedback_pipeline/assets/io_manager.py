@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 import polars as pl
@@ -40,7 +40,8 @@ def _weeks_of(context: dg.InputContext, home: Home) -> list[date]:
     return weeks
 
 
-def _as_frame(rows: pl.DataFrame, kind: Any) -> Any:
+def _as_frame(rows: pl.DataFrame, annotation: Any) -> Any:
+    kind = (get_args(annotation) or [annotation])[0]  # of an optional one too
     if kind is pl.LazyFrame:
         return rows.lazy()
     if kind.__module__.partition(".")[0] == "pandas":  # so that a run needn't import it

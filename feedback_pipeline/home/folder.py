@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -168,7 +169,8 @@ def bring_up_to_date(home: Home, found: dict[str, Any]) -> None:
         upgrade.from_format_2(home.root / SETTINGS, home.decisions, home.models, home.masker)
     upgrade.relocate(home.models)
     if found:
-        home.publish_views()
+        with suppress(Damaged):  # `run` must be able to open the home, to build that table again
+            home.publish_views()
     pseudonym_key.record_checksum(home.place)
     home.place.write_text(home.root / MARKER, json.dumps(_marker(home)))
 

@@ -53,7 +53,9 @@ class Runner:
             with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
                 result = dg.evaluate_automation_conditions(self._definitions, self._instance)
         except Exception as error:  # Dagster wraps whatever a condition raises
-            raise error.__cause__ if isinstance(error.__cause__, UserError) else error from None
+            if isinstance(error.__cause__, UserError):
+                raise error.__cause__ from None
+            raise
         weeks = {spec.key: week for spec in self.specs for week in result.get_requested_partitions(spec.key)}
         return Request(date.fromisoformat(str(*set(weeks.values()))), list(weeks)) if weeks else None
 

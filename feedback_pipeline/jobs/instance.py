@@ -7,6 +7,7 @@ from pathlib import Path
 import dagster as dg
 import yaml
 
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.storage.files import write_text
 
@@ -23,7 +24,10 @@ _UNCAPTURED = {"module": "dagster.core.storage.noop_compute_log_manager", "class
 def instance_folder(home: Home) -> Path:
     """Its settings gain what they lack, and keep what the team has set."""
     file = home.place.local / "dagster" / "dagster.yaml"
-    found = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+    try:
+        found = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+    except yaml.YAMLError as error:
+        raise UserError(f"Can't read {file} as YAML. Put it right, or delete it for the defaults. {error}") from None
     wanted = found | {name: values | found.get(name, {}) for name, values in _SETTINGS.items()}
     if home.database:
         wanted["storage"] = {"postgres": {"postgres_url": str(home.database.url("_dagster"))}}

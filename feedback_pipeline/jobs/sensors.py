@@ -23,19 +23,24 @@ from feedback_pipeline.weeks import unfinished_week
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 _BUSY = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+_KEY_TAG = "feedback-pipeline/sensor_key"
 _HOUR, _DAY = 3600, 86_400
 
 
 def _once(instance: dg.DagsterInstance, home: Home, job: str, key: object, every: int = _HOUR) -> list[dg.RunRequest]:
-    """One run for each key, or another if that was cancelled.
+    """A run, unless the job is busy, or its last run had this key and wasn't cancelled.
 
-    With the time in the key, a failure is tried again and a cool-down's end is noticed.
+    With the time in the key, a failure is tried again and a cool-down's end is noticed. Dagster's own run keys would
+    pass over a change back to an earlier state, such as an exclusion that is undone.
     """
     fail_abandoned_runs(home, instance)
     if instance.get_runs(dg.RunsFilter(job_name=job, statuses=_BUSY), limit=1):
         return []
-    cancelled = instance.get_runs_count(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus.CANCELED]))
-    return [dg.RunRequest(digest(key, cancelled, time.time() // every))]
+    hashed = digest(key, time.time() // every)
+    for last in instance.get_runs(dg.RunsFilter(job_name=job), limit=1):
+        if last.tags.get(_KEY_TAG) == hashed and last.status != dg.DagsterRunStatus.CANCELED:
+            return []
+    return [dg.RunRequest(tags={_KEY_TAG: hashed})]
 
 
 def _events_key(home: Home, finished_only: bool = False) -> object:

@@ -21,8 +21,7 @@ _CURES = {
     "raw/buffer.sqlite": "Stop the collector, and delete raw/buffer.sqlite*. The events that waited in it are lost.",
     "raw/inbox.json": "Delete it. The inbox is read again, and no event counts twice.",
     "raw/*/*.parquet": f"{_RESTORE} If there is none, delete it, and ingest that import's or week's files again.",
-    "tables/*/????-??-??.parquet": f"Delete it, and {_RUN} If that week's raw events have expired, restore it from a "
-    "backup instead.",
+    "tables/*/????-??-??.parquet": f"{_RUN} If that week's raw events have expired, restore it from a backup instead.",
     "tables/*/all.parquet": _RUN,
     "tables/rejected/*.parquet": "Delete it. It only lists the rows that one import rejected.",
     "tables/outcomes/*/*.json": _RUN,

@@ -96,10 +96,11 @@ def test_definitions_that_are_older_than_the_settings_ask_to_be_reloaded(home):
     assert "Reload its code location" in str(caught.value.__cause__)
 
 
-def test_truncated_tables_are_built_again(home):
+def test_truncated_tables_are_built_again_in_a_restored_home_too(home, tmp_path):
     before = query(home, "from edits order by content_hash"), query(home, "from patterns")
     for table in (EVENTS, EDITS, PATTERN_MEMBERS):
         os.truncate(home.tables.file(table, MONDAY), 100)
+    home = copy_home(home, tmp_path / "restored")
     assert "Its data isn't up to date" in cli("status", home=home)
     assert "Week of 2026-09-07" in cli("run", home=home)
     assert (query(home, "from edits order by content_hash"), query(home, "from patterns")) == before
@@ -109,6 +110,13 @@ def test_truncated_tables_are_built_again(home):
 def test_a_damaged_database_of_dagsters_is_named_with_its_cure(home, name):
     (file := home.root / "dagster" / name).write_bytes(b"not a database" * 500)
     with pytest.raises(UserError, match=rf"{file} is damaged\. Stop `ui`, and move dagster/ away"):
+        cli("run", home=home)
+
+
+@pytest.mark.parametrize("name", ["dagster/dagster.yaml", f"tables/outcomes/edits/{MONDAY}.json"])
+def test_a_damaged_file_that_the_graph_reads_is_named(home, name):
+    (home.root / name).write_text('{"summary": [')
+    with pytest.raises(UserError, match=rf"(?i){name}.*delete it"):
         cli("run", home=home)
 
 

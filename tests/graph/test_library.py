@@ -52,7 +52,11 @@ def test_the_pages_example_runs_beside_their_io_manager_executor_and_raw_events(
 
     instance = dg.DagsterInstance.ephemeral()
     run(defs, instance, "raw_events", "support/ingested_events")
+    theirs = dg.AssetSelection.assets("articles_to_fix")
+    before = dg.evaluate_automation_conditions(defs, instance, theirs)
     week = defs.resolve_job_def("support_refresh_patterns").execute_in_process(QUIET, instance, str(MONDAY))
+    after = dg.evaluate_automation_conditions(defs, instance, theirs, cursor=before.cursor)
+    assert (before.total_requested, after.total_requested) == (0, 1)
     run(defs, instance, "articles_to_fix")
 
     assert sorted(path.name for path in Path("warehouse").iterdir()) == ["articles_to_fix", "raw_events"]
@@ -93,9 +97,9 @@ def test_two_homes_stand_beside_a_team_that_uses_the_same_names(tmp_path):
         schedules=[dg.ScheduleDefinition("weekly", job=job, cron_schedule="0 0 * * 1")],
         resources={"home": "theirs", "tables": "theirs"},
     )
-    homes = {name: make_home(tmp_path / name) for name in ("support", "sales")}
+    homes = {name: make_home(tmp_path / name) for name in ("support", "2nd-line")}
     add(homes["support"], TICKETS[:2])
-    add(homes["sales"], TICKETS[2:])
+    add(homes["2nd-line"], TICKETS[2:])
     defs = dg.Definitions.merge(
         theirs, *(build_definitions(home.address, key_prefix=name) for name, home in homes.items())
     )
@@ -146,6 +150,29 @@ def test_any_kind_of_table_gives_the_events_of_a_file(home, kind):
     assert add(home, TICKETS).duplicate == stored(home).height == len(TICKETS)
 
 
+def test_a_table_that_is_there_already_with_some_of_its_partitions_is_ingested_once_for_each_change(home, tmp_path):
+    @dg.asset(partitions_def=dg.StaticPartitionsDefinition(["0", "1", "2"]))
+    def tickets(context):
+        return FRAME.slice(2 * int(context.partition_key), 2)
+
+    theirs = dg.Definitions(
+        [tickets], resources={"io_manager": dg.FilesystemIOManager(base_dir=str(tmp_path / "theirs"))}
+    )
+    defs = dg.Definitions.merge(theirs, build_definitions(home, events="tickets"))
+    instance, cursor, seen = dg.DagsterInstance.ephemeral(), None, []
+    for partition in ("0", None, "2", None):
+        if partition:
+            run(defs, instance, "tickets", week=partition)
+        asked = dg.evaluate_automation_conditions(
+            defs, instance, dg.AssetSelection.assets("ingested_events"), cursor=cursor
+        )
+        if asked.total_requested:
+            run(defs, instance, "ingested_events")
+        cursor = asked.cursor
+        seen.append((asked.total_requested, stored(home).height))
+    assert seen == [(1, 2), (0, 2), (1, 4), (0, 4)]
+
+
 def test_a_table_is_read_with_the_saved_map_and_what_is_no_table_is_named(tmp_path):
     home = make_home(tmp_path / "home", imports={"tickets": {"map": ["sent_text=edited"]}})
     assert ingested(home, FRAME.rename({"edited": "sent_text"}))["accepted"] == stored(home)["edited"].count()
@@ -168,7 +195,7 @@ def test_their_assets_get_the_views_rows_as_the_frame_that_they_ask_for(home):
 
         return dg.asset(take, name=name, ins={"rows": dg.AssetIn(asset)}, **options)
 
-    kinds = {"polars": pl.DataFrame, "lazy": pl.LazyFrame, "pandas": pd.DataFrame, "arrow": pa.Table}
+    kinds = {"polars": pl.DataFrame, "lazy": pl.LazyFrame, "pandas": pd.DataFrame, "arrow": pa.Table | None}
     theirs = [taking(name, kind) for name, kind in kinds.items()] + [
         taking("one_week", pl.DataFrame, partitions_def=weeks),
         taking("unmasked", pl.DataFrame, "raw_events"),

@@ -235,12 +235,26 @@ def test_the_daemon_ingests_the_inbox_in_a_run_and_builds_finished_weeks_in_orde
         assert tick(home, "feedback_monitor", instance, first.cursor).asset_events == []
 
 
+def test_an_exclusion_that_is_undone_is_noticed_at_once(home):
+    add(home, FEW)
+    asked = []
+    with instance_of(home) as instance:
+        for command in (None, None, ("--user", "u1"), ("--undo", 1), None):
+            if command:
+                cli("exclude", *command, home=home)
+            asked.append(len(requests := tick(home, "new_events", instance).run_requests))
+            for request in requests:
+                job = build_definitions(home).resolve_job_def("take_in_events")
+                job.execute_in_process(instance=instance, tags=request.tags)
+    assert asked == [1, 0, 1, 1, 0]
+
+
 def test_the_gate_is_asked_to_look_again_when_outcomes_arrive(own_home):
     with instance_of(own_home) as instance:
         [before] = tick(own_home, "release_outcomes", instance).run_requests
         add(own_home, [{"timestamp": at(400)}])
         [after] = tick(own_home, "release_outcomes", instance).run_requests
-    assert before.run_key != after.run_key
+    assert before.tags != after.tags
 
 
 @needs_public_data
