@@ -39,7 +39,9 @@ def instance_folder(home: Home) -> Path:
 @contextmanager
 def command_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     """A command's output goes to its terminal, and capturing it would start four processes for each run."""
-    with dg.DagsterInstance.local_temp(str(instance_folder(home)), {"compute_logs": _UNCAPTURED}) as instance:
+    with home.lock("dagster"):  # the first instance makes the tables
+        instance = dg.DagsterInstance.local_temp(str(instance_folder(home)), {"compute_logs": _UNCAPTURED})
+    with instance:
         if home.database:  # or it connects afresh for each event
             instance.optimize_for_webserver(statement_timeout=0, pool_recycle=60, max_overflow=-1)
         yield instance

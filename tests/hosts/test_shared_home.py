@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import threading
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from feedback_pipeline.home.folder import ensure_home, open_home
 from feedback_pipeline.rollout import log
 from feedback_pipeline.sql.postgres import postgres_engine
 from feedback_pipeline.sql.records import Import, LogEntry
+from feedback_pipeline.weeks import WEEK
 
 VERSIONS = "select distinct week, dataset_version from samples order by week"
 ADDRESS = "mei.lin@example.org"
@@ -57,7 +59,8 @@ def test_hosts_ingest_build_review_and_erase_one_home_as_a_folder_would(hosts, b
     assert hosts.home().events.scan_stored().collect().height == len(EVENTS), said
     builders = [hosts.start("run", "--until", "datasets") for _ in range(2)]
     said += [process.communicate()[0] for process in builders]
-    assert sorted("Everything is up to date." in own for own in said[-2:]) == [False, True], said
+    built = re.findall(r"(?m)^Week of (\S+): ", "".join(said))
+    assert (sorted(built), "DEBUG" in "".join(said)) == ([str(MONDAY), str(MONDAY + WEEK)], False), said
     turn_down(hosts.home(), "e01")
     assert "isn't up to date" in cli("status", home=hosts.home())
     said.append(cli("run", "--until", "datasets", home=hosts.home()))
