@@ -49,7 +49,6 @@ def theirs(number, hours, **more):
     )
 
 
-@pytest.mark.slow
 def test_a_planted_string_is_nowhere_afterwards(own_home, tmp_path):
     remote = tmp_path / "remote"
     home = with_settings(
