@@ -11,7 +11,7 @@ import dagster as dg
 from feedback_pipeline.assets.home_info import HomeInfo
 from feedback_pipeline.assets.metadata import metadata_of
 from feedback_pipeline.assets.provenance import BUILT_FROM, DATA_VERSION, Provenance, for_this_hour
-from feedback_pipeline.assets.specs import tables_of
+from feedback_pipeline.assets.specs import Group, group_of, tables_of
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events.log import EventLog, require_no_unfinished_erasure
 from feedback_pipeline.home.diagnosis import reporting_damage
@@ -91,8 +91,10 @@ class WeekBuild:
 
     def _materialise(self, result: Result, metadata: Mapping[str, Any]) -> Events:
         if not self.events.files(self.week):
-            # With no rows and no file. Were it skipped, Dagster would skip the checks of all that follows.
-            yield dg.MaterializeResult(asset_key=self.spec.key, metadata={"dagster/partition_row_count": 0})
+            if group_of(self.spec) in (Group.TRAINING, Group.GATE):
+                self._observe("no events", {})
+            else:  # with no rows and no file. Were it skipped, Dagster would skip the checks of all that follows.
+                yield dg.MaterializeResult(asset_key=self.spec.key, metadata={"dagster/partition_row_count": 0})
             return
         tags = {BUILT_FROM: for_this_hour(self.built_from) if result.is_provisional else self.built_from}
         if result.skipped:

@@ -117,7 +117,8 @@ def training_assets(home: HomeInfo) -> dg.AssetsDefinition:
                     build = WeekBuild.start(context, home, name)
                     require_sound_window(build, home)
                     work = _evaluate if name == EVALUATION else partial(_train, stages[name])
-                    summary = (result := work(versions, runs, build, models, home.settings)).summary
+                    result = build.existing() or work(versions, runs, build, models, home.settings)
+                    summary = result.summary
                     yield from build.finish(result, metadata=run_links(metadata_of(summary), ui_url(models)))
                     if name in stages and isinstance(summary, ByAgent):
                         runs[stages[name]] = summary

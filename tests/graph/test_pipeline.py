@@ -289,7 +289,7 @@ def test_the_ui_says_what_is_live_and_leads_back_to_what_made_it(own_home):
     assert (
         shown[f"dataset_version behind {name}"] == f"/assets/dataset_version?view=partitions&partition={DESK_WEEKS[-1]}"
     )
-    assert shown[f"run behind {name}"].endswith(shown["live_run_id"])
+    assert shown["live_run_url"].endswith(shown["live_run_id"])
     assert "dataset version" in cli(*shlex.split(shown[f"edits behind {name}"])[1:])
     cli("release", "rollback", "--reason", "Not this one.", home=own_home)
     cli("run", home=own_home)
