@@ -10,7 +10,6 @@ from feedback_pipeline.events.store import ingest
 from feedback_pipeline.home.folder import Home, ensure_home
 from feedback_pipeline.jobs.in_process import Runner
 from feedback_pipeline.jobs.instance import command_instance
-from feedback_pipeline.jobs.scopes import command_scope
 from feedback_pipeline.schemas import SPLITS
 from feedback_pipeline.simulation.traffic import LoggedRow, write_events
 from feedback_pipeline.sql.views import catalog as views
@@ -20,7 +19,7 @@ SETS = ("translation_ro_en", "translation_en_zh", "summaries")
 
 def build(home: Home, until: str) -> Home:
     with command_instance(home) as instance:
-        runner = Runner(home, instance, command_scope(Group(until)))
+        runner = Runner(home, instance, Group(until))
         list(runner.build())
     runner.raise_if_failed()
     return home

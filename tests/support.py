@@ -22,6 +22,7 @@ from filelock import FileLock
 from feedback_pipeline import settings_file
 from feedback_pipeline.assets.graph import specs_of, weekly_assets
 from feedback_pipeline.assets.home_info import load_home_info
+from feedback_pipeline.assets.specs import Group
 from feedback_pipeline.cli.app import app
 from feedback_pipeline.datasets import stages as datasets
 from feedback_pipeline.definitions import build_definitions
@@ -32,7 +33,6 @@ from feedback_pipeline.home.folder import ensure_home, open_home
 from feedback_pipeline.jobs import upkeep
 from feedback_pipeline.jobs.in_process import Runner
 from feedback_pipeline.jobs.instance import command_instance
-from feedback_pipeline.jobs.scopes import DAEMON
 from feedback_pipeline.schemas import RAW, SAMPLES, VERSION
 from feedback_pipeline.simulation import traffic, users
 from feedback_pipeline.weeks import WEEK, start_of
@@ -198,7 +198,7 @@ def replay_rules(home):
 def materialise(home, job, week=None, assets=None):
     """One run, as if launched from the UI."""
     with command_instance(home) as instance:
-        runner = Runner(home, instance, DAEMON)
+        runner = Runner(home, instance, Group.GATE)
         runner.execute(job, week, assets and list(map(dg.AssetKey, assets)))
     runner.raise_if_failed()
 

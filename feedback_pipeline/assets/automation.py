@@ -4,7 +4,7 @@ Dagster's own `data_version_changed` and `code_version_changed` compare with a c
 own, and would miss what changed before its first look. `Unsynced` compares what the instance has recorded instead.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
@@ -12,7 +12,7 @@ from typing import Any
 
 import dagster as dg
 
-from feedback_pipeline.assets.failures import Failure, latest_failures
+from feedback_pipeline.assets.failures import Failure
 from feedback_pipeline.assets.home_info import HomeInfo
 from feedback_pipeline.assets.provenance import Partition, Provenance
 from feedback_pipeline.assets.specs import Group, group_of
@@ -37,11 +37,12 @@ class WeekState:
 
 
 def week_states(
-    home: Home, instance: dg.DagsterInstance, specs: Sequence[dg.AssetSpec], wanted: Wanted, failed_since: float
+    home: Home, instance: dg.DagsterInstance, specs: Sequence[dg.AssetSpec], wanted: Wanted, failures: Iterable[Failure]
 ) -> Iterator[WeekState]:
     """Oldest first. `specs` has each asset after those that it reads. A failure stands until an input changes."""
     weeks = home.events.weeks()
-    provenance, failures = Provenance(instance, weeks), latest_failures(instance, weeks, failed_since)
+    provenance = Provenance(instance, weeks)
+    last_failures = {(key, failure.week): failure for failure in failures for key in failure.assets}
     stuck: set[Partition] = set()
 
     def is_up_to_date(spec: dg.AssetSpec, week: date) -> bool:
@@ -52,7 +53,7 @@ def week_states(
         state = WeekState(week)
         for spec in specs:
             is_wanted = week in wanted.get(spec.key.path[-1], wanted.get(group_of(spec), ()))
-            failure = failures.get((spec.key, week))
+            failure = last_failures.get((spec.key, week))
             if stuck and not stuck.isdisjoint(provenance.inputs(spec, week)):
                 stuck.add((spec.key, week))
                 if is_wanted and not is_up_to_date(spec, week):
@@ -70,8 +71,8 @@ class Scope:
     """What the daemon, or one command, keeps up to date."""
 
     wanted: Callable[[Home], Wanted]
-    failed_since: Callable[[], float]
-    """What has failed since this time isn't tried again."""
+    failures: Callable[[Home, dg.DagsterInstance], Iterable[Failure]]
+    """Those that aren't to be tried again yet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ class Backlog:
             raise UserError(
                 f"{home.address} has new settings or an earlier week. Reload its code location, or `run` again."
             )
-        states = week_states(home, instance, self.specs, wanted, self.scope.failed_since())
+        states = week_states(home, instance, self.specs, wanted, self.scope.failures(home, instance))
         return next((state for state in states if state.unsynced), None)
 
 

@@ -8,7 +8,6 @@ from datetime import UTC, date, datetime
 
 import dagster as dg
 
-from feedback_pipeline.assets.provenance import Partition
 from feedback_pipeline.errors import full_disk_message, user_error_names
 
 _MAX_RUNS = 200
@@ -82,19 +81,17 @@ def _name_of(run: dg.DagsterRun, assets: list[dg.AssetKey]) -> str:
     return run.job_name
 
 
-def latest_failures(instance: dg.DagsterInstance, weeks: Collection[date], since: float) -> dict[Partition, Failure]:
-    """Each asset and week that a run has failed to build since then."""
+def failures_since(instance: dg.DagsterInstance, weeks: Collection[date], since: float = 0) -> list[Failure]:
+    """Of the runs of these weeks, oldest first."""
     if not weeks:
-        return {}
+        return []
     failed = dg.RunsFilter(
         statuses=[dg.DagsterRunStatus.FAILURE],
         tags={"dagster/partition": list(map(str, weeks))},
         updated_after=datetime.fromtimestamp(since, UTC),
     )
-    return {
-        (key, failure.week): failure
+    return [
+        failure
         for run in reversed(instance.get_runs(failed, limit=_MAX_RUNS))
         for failure in failures_of(instance, run)
-        for key in failure.assets
-        if failure.week and failure.timestamp >= since
-    }
+    ]

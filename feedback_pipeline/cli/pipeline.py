@@ -78,7 +78,6 @@ def run(
     from feedback_pipeline.home.snapshots import restore_snapshots
     from feedback_pipeline.jobs.in_process import Runner
     from feedback_pipeline.jobs.instance import command_instance
-    from feedback_pipeline.jobs.scopes import command_scope
     from feedback_pipeline.jobs.upkeep import expire_events
     from feedback_pipeline.weeks import monday_of
 
@@ -93,7 +92,7 @@ def run(
         print(f"{only}  skipped: {skipped.get(only, 'no events')}")
         return
     with command_instance(folder) as instance:
-        runner = Runner(folder, instance, command_scope(last, only))
+        runner = Runner(folder, instance, last, only)
         for line in chain(_built(folder, runner), _released(folder, runner) if last is Group.GATE else ()):
             print(line, flush=True)
             has_worked = True

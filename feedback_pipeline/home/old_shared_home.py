@@ -29,5 +29,5 @@ def move_versions_out_of_git(models: ModelStore) -> None:
             place.remove(root / ".dvc" / "config")  # first, so that a repeat doesn't read half a repository
         for file in place.walk(root):
             name = str(file).removeprefix(f"{root}/")
-            if name.startswith((".git/", ".dvc/")) or any(matches(name, own) for own in _OF_THE_WORKING_TREE):
+            if name.startswith((".git/", ".dvc/")) or any(matches(name, pattern) for pattern in _OF_THE_WORKING_TREE):
                 place.remove(file)

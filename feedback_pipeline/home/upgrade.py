@@ -30,12 +30,14 @@ from feedback_pipeline.storage.tables import Tables
 def _from_receipt(receipt: Path) -> Outcome:
     outcome = Outcome.model_validate_json(receipt.read_bytes())
     agents = outcome.summary.get("agents", {})
-    for agent in [agent for agent, own in agents.items() if "skipped" in own]:
+    for agent in [agent for agent, summary in agents.items() if "skipped" in summary]:
         outcome.summary.setdefault("skipped_agents", {})[agent] = agents.pop(agent)["skipped"]
-    for own in agents.values() if receipt.parent.name == "offline_evaluation" else ():
-        own["best"] = dict(own) if "run_id" in own else None
+    if receipt.parent.name == "offline_evaluation":
+        for summary in agents.values():
+            summary["best"] = dict(summary) if "run_id" in summary else None
     outcome.lines = [f"{version} ({agent})" for agent, version in outcome.summary.get("versions", {}).items()]
-    outcome.lines += [f"{outcome.summary.get('rows', 0):,} events"] * (receipt.parent.name == "edits")
+    if receipt.parent.name == "edits":
+        outcome.lines.append(f"{outcome.summary.get('rows', 0):,} events")
     return outcome
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import dagster as dg
 
@@ -20,6 +21,7 @@ from feedback_pipeline.home.assembly import alerts_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.jobs.abandoned import BY_COMMAND, fail_abandoned_runs
 from feedback_pipeline.jobs.assembly import assemble
+from feedback_pipeline.jobs.scopes import wanted_by_run
 from feedback_pipeline.jobs.sensors import alert_on, outcomes_key
 from feedback_pipeline.progress import say
 
@@ -35,12 +37,13 @@ class Request:
 
 
 class Runner:
-    def __init__(self, home: Home, instance: dg.DagsterInstance, scope: Scope) -> None:
+    def __init__(self, home: Home, instance: dg.DagsterInstance, until: Group, only: date | None = None) -> None:
         self._home, self._instance, self._weeks = home, instance, home.calendar().begun
         self.info = load_home_info(home.address)
-        assets = weekly_assets(self.info)
-        self.specs, self._definitions = specs_of(assets), assemble(self.info, assets, scope)
         self.failures: list[Failure] = []
+        """Its own. Whatever failed in another run is tried once more."""
+        assets, scope = weekly_assets(self.info), Scope(partial(wanted_by_run, until, only), lambda *_: self.failures)
+        self.specs, self._definitions = specs_of(assets), assemble(self.info, assets, scope)
         self.last_built: set[dg.AssetKey | None] = set()
         """What the last run built or skipped: not what failed, or followed something that did."""
         fail_abandoned_runs(home, instance)

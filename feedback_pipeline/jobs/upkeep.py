@@ -8,6 +8,7 @@ import dagster as dg
 from feedback_pipeline import monitor
 from feedback_pipeline.assets import sources
 from feedback_pipeline.assets.automation import WeekState, week_states
+from feedback_pipeline.assets.failures import failures_since
 from feedback_pipeline.assets.home_info import HomeInfo
 from feedback_pipeline.assets.specs import Group, groups_until, keys_in
 from feedback_pipeline.events import buffer, retention, store
@@ -30,7 +31,7 @@ def data_states(home: HomeInfo, weekly: Sequence[dg.AssetSpec], instance: dg.Dag
         weeks = opened.calendar().begun
         observe_sources(home, instance, weeks)
         wanted: dict[str, list[date]] = dict.fromkeys(groups_until(Group.DATASETS), weeks)
-        return list(week_states(opened, instance, weekly, wanted, failed_since=0))
+        return list(week_states(opened, instance, weekly, wanted, failures_since(instance, weeks)))
 
 
 def expire_events(home: HomeInfo, weekly: Sequence[dg.AssetSpec], instance: dg.DagsterInstance) -> list[date]:

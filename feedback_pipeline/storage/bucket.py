@@ -95,10 +95,10 @@ class Bucket(Place):
         found = self.root.fs.find(self._bucket, prefix=self._prefix + start, detail=True)
         listing = {}
         for key, details in found.items():
-            own = key.removeprefix(f"{self._bucket}/{self._prefix}")
-            is_plain = not {"", ".."} & set(own.split("/"))  # a console's marker for a folder isn't
-            if is_plain and (not name or f"{own}/".startswith(f"{name}/")):
-                listing[own] = Object(details["ETag"], details["LastModified"].timestamp())
+            inner = key.removeprefix(f"{self._bucket}/{self._prefix}")
+            is_plain = not {"", ".."} & set(inner.split("/"))  # a console's marker for a folder isn't
+            if is_plain and (not name or f"{inner}/".startswith(f"{name}/")):
+                listing[inner] = Object(details["ETag"], details["LastModified"].timestamp())
         return listing
 
     @contextmanager
@@ -173,7 +173,7 @@ class Bucket(Place):
                 listing, held = self._list(name, is_folder), set(self._copies.names(name))
                 for gone in held - listing.keys():
                     self._copies.path(gone).unlink(missing_ok=True)
-                etags = {own: found.etag for own, found in listing.items() if own in held or is_wanted(own)}
+                etags = {inner: found.etag for inner, found in listing.items() if inner in held or is_wanted(inner)}
                 try:
                     self._copies.update(etags, partial(self._download, listing))
                 except FileNotFoundError:  # start again if that object was deleted since it was listed
@@ -231,7 +231,7 @@ class Bucket(Place):
                 self._tidy(_ERASED_FOLDERS)
             if is_new and name == "raw":
                 self._tidy(["raw"])
-                self._raw_etags = {own: found.etag for own, found in self._list("raw", is_folder=True).items()}
+                self._raw_etags = {inner: found.etag for inner, found in self._list("raw", is_folder=True).items()}
             yield
 
     def is_locked(self, name: str) -> bool:

@@ -29,9 +29,9 @@ def listed(call: Call, bucket: str, path: str) -> list[OldVersion]:
     """Of the object at `path`, or of all in that folder. A current version is never among them."""
     found = []
     for page in _pages(call, bucket, path):
-        replaced = [own for own in page.get("Versions", ()) if not own["IsLatest"]]
-        found += [OldVersion(own["Key"], own["VersionId"], False) for own in replaced]
-        found += [OldVersion(own["Key"], own["VersionId"], True) for own in page.get("DeleteMarkers", ())]
+        replaced = [entry for entry in page.get("Versions", ()) if not entry["IsLatest"]]
+        found += [OldVersion(entry["Key"], entry["VersionId"], False) for entry in replaced]
+        found += [OldVersion(entry["Key"], entry["VersionId"], True) for entry in page.get("DeleteMarkers", ())]
     return [version for version in found if f"{version.key}/".startswith(f"{path}/")]
 
 

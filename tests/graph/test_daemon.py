@@ -83,7 +83,7 @@ def test_the_ui_agrees_on_what_is_live_links_to_where_mlflow_is_and_checks_an_em
         return getattr(evaluation, "partition", None) == empty_week and getattr(evaluation, "passed", False)
 
     def asked_for(host):
-        request = urllib.request.Request(f"http://127.0.0.1:{mlflow_port}/version", headers={"Host": host})
+        request = urllib.request.Request(f"http://127.0.0.1:{mlflow_port}/", headers={"Host": host})
         return LOCAL.open(request).status
 
     with (
