@@ -48,8 +48,8 @@ class Serving(Summary):
     reasons: list[str] = []
 
     def lines(self) -> Iterator[str]:
-        said = [*self.changes, f"live: {self.live}"] if self.live else self.changes
-        yield "; ".join(said) or "it changed nothing"
+        if said := [*self.changes, f"live: {self.live}"] if self.live else self.changes:
+            yield "; ".join(said)
 
 
 def _is_old(deployment: Deployment, week: date) -> bool:
