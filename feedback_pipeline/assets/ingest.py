@@ -11,7 +11,7 @@ from feedback_pipeline.events.warehouse import arrow_table
 from feedback_pipeline.masking.mask import Masker
 
 
-def _when_the_table_has_news() -> dg.AutomationCondition[dg.AssetKey]:
+def _when_the_table_has_news() -> dg.AutomationCondition[dg.AssetOrCheckKey]:
     """`eager` would pass over a table that is there already, and wait for every partition of one."""
     condition = dg.AutomationCondition
     has_news = (condition.initial_evaluation() | condition.any_deps_updated()).since(condition.newly_requested())
