@@ -19,6 +19,7 @@ from feedback_pipeline.schemas.checks import ADVICE, Check, check_schema
 from feedback_pipeline.stage import Result, Summary
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import Tables
+from feedback_pipeline.weeks import window_of
 
 Events = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
 
@@ -30,15 +31,18 @@ class WeekBuild:
     events: EventLog
     tables: Tables
     week: date
+    window: list[date]
+    """The weeks with events in the rolling window that ends with it."""
     built_from: str
 
     @classmethod
     def start(cls, context: dg.AssetExecutionContext, home: HomeInfo, asset: str) -> "WeekBuild":
         """The inputs' versions are taken before the work, so that what arrives meanwhile leaves the week unsynced."""
         events, spec = home.events.get(context), context.assets_def.specs_by_key[home.key(asset)]
-        week = date.fromisoformat(context.partition_key)
-        built_from = Provenance(context.instance, events.weeks()).built_from(spec, week)
-        return cls(context, spec, events, home.tables.get(context), week, built_from)
+        week, weeks = date.fromisoformat(context.partition_key), events.weeks()
+        window = window_of(weeks, week, home.settings.datasets.window_weeks)
+        built_from = Provenance(context.instance, weeks).built_from(spec, week)
+        return cls(context, spec, events, home.tables.get(context), week, window, built_from)
 
     @property
     def _asset(self) -> str:

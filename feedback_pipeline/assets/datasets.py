@@ -18,13 +18,11 @@ from feedback_pipeline.schemas.checks import CheckName
 from feedback_pipeline.stage import ByAgent
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.storage.tables import Stored
-from feedback_pipeline.weeks import window_of
 
 
-def require_sound_window(build: WeekBuild, home: HomeInfo) -> None:
+def require_sound_window(build: WeekBuild) -> None:
     """For what a dataset version leads to, which may be launched alone."""
-    window = window_of(build.events.weeks(), build.week, home.settings.datasets.window_weeks)
-    outcomes.require_checks_passed(build.tables, CHECKED_DATA, window)
+    outcomes.require_checks_passed(build.tables, CHECKED_DATA, build.window)
 
 
 def splits_asset(home: HomeInfo) -> dg.AssetsDefinition:
@@ -94,7 +92,7 @@ def dataset_version_asset(home: HomeInfo) -> dg.AssetsDefinition:
         """One row is one sample in the week's DVC version. The splits' checks are run again before it is stored."""
         models = home.models.get(context)
         with building(context, home, "dataset_version") as build:
-            require_sound_window(build, home)
+            require_sound_window(build)
             counts = ByAgent[SplitCounts].model_validate(splits.summary)
             masker, publish = masker_of(settings.masking, build.tables.scan(EVENTS)), partial(versions.publish, models)
             result = build.existing() or version_week(splits.tables.scan(SPLITS), counts, publish, masker)

@@ -62,7 +62,7 @@ def ab_gate_asset(home: HomeInfo) -> dg.AssetsDefinition:
         deployment, evaluated = home.deployment.get(context), inputs.get(EVALUATION, ByAgent())
         with building(context, home, "ab_gate") as build:
             if trains:
-                require_sound_window(build, home)
+                require_sound_window(build)
             result = build.existing() or gate_week(deployment, evaluated.agents, build.week)
             yield from build.finish(result, metadata=_plots(deployment))
 
@@ -84,7 +84,7 @@ def promotion_asset(home: HomeInfo) -> dg.AssetsDefinition:
         """Acts on the recorded verdict, moving the release file and MLflow's alias. An old week changes nothing."""
         with building(context, home, "promotion") as build:
             if home.settings.training.recipe:
-                require_sound_window(build, home)
+                require_sound_window(build)
             yield from build.finish(build.existing() or promote_week(home.deployment.get(context), build.week))
 
     return promotion

@@ -23,7 +23,6 @@ from feedback_pipeline.schemas.checks import CheckName
 from feedback_pipeline.sql.records import PatternId
 from feedback_pipeline.sql.views import catalog
 from feedback_pipeline.storage.tables import Stored
-from feedback_pipeline.weeks import window_of
 
 
 def patterns_asset(home: HomeInfo) -> dg.AssetsDefinition:
@@ -101,8 +100,9 @@ def rule_drafts_asset(home: HomeInfo) -> dg.AssetsDefinition:
         decisions = home.decisions.get(context)
         with building(context, home, "rule_drafts") as build:
             if not (result := build.existing()):
-                weeks = window_of(build.events.weeks(), build.week, home.settings.datasets.window_weeks)
-                feedback = Feedback(edits.scan(EDITS), patterns.scan(PATTERN_MEMBERS), patterns.scan(PATTERNS), weeks)
+                feedback = Feedback(
+                    edits.scan(EDITS), patterns.scan(PATTERN_MEMBERS), patterns.scan(PATTERNS), build.window
+                )
                 masker = masker_of(settings.masking, build.tables.scan(EVENTS))
                 drafter = Drafter(settings, build.tables.place.local / "cache" / "llm", masker)
                 known, is_latest = store.read(decisions), build.week >= calendar(build.events).current

@@ -32,7 +32,7 @@ class ResourceKey(Generic[T]):
 
 def is_instance_of(home: Home, instance: dg.DagsterInstance) -> bool:
     """False in a team's own deployment."""
-    return not instance.is_ephemeral and Path(instance.root_directory).resolve() == home.place.local / "dagster"
+    return not instance.is_ephemeral and Path(instance.root_directory).resolve() == home.dagster_folder
 
 
 class _OfHome(dg.ConfigurableResource):  # type: ignore[type-arg]

@@ -86,10 +86,6 @@ def group_of(spec: dg.AssetSpec) -> Group:
     return Group(spec.tags[_GROUP_TAG])
 
 
-def is_weekly(spec: dg.AssetSpec) -> bool:
-    return _GROUP_TAG in spec.tags
-
-
 def keys_in(specs: Iterable[dg.AssetSpec], groups: Iterable[Group]) -> list[dg.AssetKey]:
     wanted = set(groups)
     return [spec.key for spec in specs if group_of(spec) in wanted]

@@ -23,7 +23,6 @@ from feedback_pipeline.stage import ByAgent, Result, by_agent
 from feedback_pipeline.storage.tables import Stored
 from feedback_pipeline.training.summaries import ASSETS, Evaluated, Trained
 from feedback_pipeline.training.tracking import Tracker, ui_url
-from feedback_pipeline.weeks import window_of
 
 EVALUATION = "offline_evaluation"
 _NOTHING = "no feedback to learn from"
@@ -56,7 +55,7 @@ def _train(
 
     audit, trained = Audit(build.tables, models.decisions, settings.audit), {}
     for agent, version in versions.items():
-        audit.require_passed(window_of(build.events.weeks(), build.week, settings.datasets.window_weeks))
+        audit.require_passed(build.window)
         dataset = verified(models, version, masker_of(settings.masking, build.tables.scan(EVENTS)))
         trained[agent] = run = train_agent(
             stage, build.week, dataset, _runs_on(runs, agent, version), Tracker(models, agent), settings
@@ -115,7 +114,7 @@ def training_assets(home: HomeInfo) -> dg.AssetsDefinition:
             for name in outs:
                 if home.key(name) in context.selected_asset_keys:
                     build = WeekBuild.start(context, home, name)
-                    require_sound_window(build, home)
+                    require_sound_window(build)
                     work = _evaluate if name == EVALUATION else partial(_train, stages[name])
                     result = build.existing() or work(versions, runs, build, models, home.settings)
                     summary = result.summary

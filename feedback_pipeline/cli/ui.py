@@ -133,7 +133,7 @@ def ui(
                 env=environment,
                 stdout=log,
                 stderr=log,
-                cwd=folder.local / "dagster",
+                cwd=folder.dagster_folder,
                 start_new_session=True,
             )
             stack.callback(_stop, servers[name])

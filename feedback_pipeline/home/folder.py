@@ -73,6 +73,11 @@ class Home:
         return self.place.local
 
     @property
+    def dagster_folder(self) -> Path:
+        """Of the home's own Dagster instance."""
+        return self.local / "dagster"
+
+    @property
     def address(self) -> str:
         """What `--home` takes."""
         return self.place.address

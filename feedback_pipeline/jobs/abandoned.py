@@ -16,7 +16,7 @@ _LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagst
 
 def _is_alive(home: Home, start: dg.EventLogRecord) -> bool:
     if home.database:
-        return time.time() - start.timestamp < _STARTING_SECONDS or home.place.is_locked(start.run_id)
+        return time.time() - start.timestamp < _STARTING_SECONDS or home.is_locked(start.run_id)
     try:
         process = psutil.Process(start.event_log_entry.get_dagster_event().pid)
         return bool(process.create_time() <= start.timestamp + 5 and process.status() != psutil.STATUS_ZOMBIE)

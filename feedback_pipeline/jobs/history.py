@@ -42,7 +42,7 @@ def relink_runs(home: Home, instance: dg.DagsterInstance) -> None:
 
 def erase_column_lists(home: Home) -> None:
     """Delete the runs in which release 0.2.0 listed a week's own columns, since a name may be one person's alone."""
-    history, key = home.place.local / "dagster" / "history" / "runs", dg.AssetKey("masked_events")
+    history, key = home.dagster_folder / "history" / "runs", dg.AssetKey("masked_events")
     if not any(_COLUMN_LIST.encode() in file.read_bytes() for file in history.glob("index.db*")):
         return
     with command_instance(home) as instance:

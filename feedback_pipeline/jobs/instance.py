@@ -23,7 +23,7 @@ _UNCAPTURED = {"module": "dagster.core.storage.noop_compute_log_manager", "class
 
 def instance_folder(home: Home) -> Path:
     """Its settings gain what they lack, and keep what the team has set."""
-    file = home.place.local / "dagster" / "dagster.yaml"
+    file = home.dagster_folder / "dagster.yaml"
     try:
         found = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
     except yaml.YAMLError as error:
