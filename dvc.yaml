@@ -7,7 +7,7 @@ stages:
     cmd: ${stage} fetch
     always_changed: true  # the home is outside this repository; an unchanged version reruns nothing below
     params: [dataset]
-    outs: [experiment/samples.parquet]
+    outs: [experiment/samples.parquet, experiment/background.json]
   train:
     cmd: ${stage} train
     deps: [experiment/samples.parquet, feedback_pipeline/training]
@@ -16,6 +16,11 @@ stages:
     metrics: [experiment/training.json]
   evaluate:
     cmd: ${stage} evaluate
-    deps: [experiment/samples.parquet, experiment/models, feedback_pipeline/training]
+    deps:
+      - experiment/samples.parquet
+      - experiment/background.json
+      - experiment/models
+      - feedback_pipeline/evaluation
+      - feedback_pipeline/training
     params: [evaluation]
     metrics: [experiment/evaluation.json]

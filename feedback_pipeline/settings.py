@@ -51,6 +51,10 @@ class Section(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, validate_default=True
     )
 
+    def listed(self) -> list[str]:
+        """The settings that the file shows."""
+        return list(type(self).model_fields)
+
 
 class Schedule(Section):
     grace_hours: int = Field(6, ge=0, le=167)
@@ -201,13 +205,21 @@ class Llm(Section):
     model: str | None = None
     """The model's name at the endpoint. Without an endpoint, a transformers model or folder to run here."""
     url: Annotated[str, Field(pattern=r"^https?://")] | None = None
-    """An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1."""
+    """An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1. It sees masked text only."""
     key_variable: str | None = None
     """The environment variable that holds its API key."""
     timeout_seconds: Positive = 60
     retries: int = Field(2, ge=0, le=10)
+    concurrency: int = Field(4, ge=1, le=256)
+    """How many calls are under way at once."""
     reasoning_tokens: int = Field(4000, ge=0)
     """How many more tokens an endpoint gets once an answer has run out of them, as a reasoning model's does."""
+    max_tokens_option: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
+    """What the endpoint calls the limit on an answer's length. Older servers know only max_tokens."""
+    temperature: Amount | None = None
+    """When absent it isn't sent, since reasoning models refuse it."""
+    response_format: Literal["json_schema", "json_object"] | None = None
+    """How the endpoint is held to JSON: json_schema or json_object. When absent, it is only asked in words."""
 
     @model_validator(mode="after")
     def _endpoint_has_a_model(self) -> Self:
@@ -216,19 +228,27 @@ class Llm(Section):
         return self
 
 
-class Judge(Llm):
+class LlmUse(Llm):
+    """What differs from `[llm]` for one use. It takes any of that section's settings."""
+
     model: str | None = None
-    """A model that gives unsure changes a second opinion, by its name at the endpoint. It sees masked text only."""
+    """Another model than llm.model. Any other setting of [llm] can be given here too."""
+
+    def listed(self) -> list[str]:
+        changed = self.model_dump(exclude_defaults=True)
+        return [name for name in super().listed() if name == "model" or name in changed or name not in Llm.model_fields]
+
+    def over(self, shared: Llm) -> Llm:
+        """With a `url` of its own it takes nothing from the shared section, whose key is for another server."""
+        own = self.model_dump(include=set(Llm.model_fields), exclude_defaults=True)
+        return Llm(**own) if self.url else shared.model_copy(update=own)
+
+
+class Judge(LlmUse):
     below: Share = 0.75
     """A change is unsure when its label is less likely than this."""
     max_calls: int = Field(200, ge=0)
-    """The most changes that it is asked about in a week. A repeated change counts once."""
-
-    @model_validator(mode="after")
-    def _model_has_an_endpoint(self) -> Self:
-        if self.model and not self.url:
-            raise ValueError("a judge needs a url too")
-        return self
+    """The most changes that it is asked about in a week. With 0 there is no judge, in `release try` either."""
 
 
 class Rules(Section):
@@ -242,12 +262,12 @@ class Rules(Section):
     """The most rules in one prompt..."""
     token_budget: Count = 300
     """...and the most tokens of them."""
-    replay_requests: int = Field(12, ge=2)
-    """How many held-out requests a rule is replayed on inside its scope. Half as many are taken outside it."""
-    drafter: Llm = Llm()
-    """The LLM that drafts rules. It sees masked text only. With none, drafts are built from the evidence."""
-    assistant: Llm = Llm()
-    """Your hosted assistant, to replay rules on. With none, they are replayed on the live model."""
+    replay_requests: int = Field(60, ge=2)
+    """How many of the past requests that would get a rule it is tried on."""
+    drafter: LlmUse = LlmUse()
+    """The LLM that drafts rules and prompts. With none, drafts are built from the evidence."""
+    assistant: LlmUse = LlmUse()
+    """The model that writes your drafts, which candidates are tried on and against."""
 
 
 class Report(Section):
@@ -332,14 +352,29 @@ class Training(Section):
 
 
 class Evaluation(Section):
+    requests: Count = 300
+    """How many past requests a candidate is tried on at an endpoint."""
     max_samples: Count | None = None
-    """Held-out replies to score in each split. When absent: 64 on a CPU and 1,000 on a GPU."""
-    max_new_tokens: Count = 128
-    """The longest reply to generate."""
+    """The same for a model that runs here, and in each split. When absent: 64 on a CPU and 1,000 on a GPU."""
+    max_calls: Count = 5000
+    """The most answers that one try asks for, the judge's included. It takes fewer requests to keep to this."""
+    max_new_tokens: Count | None = None
+    """The longest answer to generate. When absent, twice the longest that was sent."""
+    prices: dict[str, tuple[Amount, Amount]] = {}
+    """What a million tokens in and out cost, by model. For example: my-model = [0.4, 1.6]"""
     max_forgetting: Amount = 0.3
     """How far the loss on the regression set may rise, in nats a token."""
     regression_file: str | None = None
     """Your own regression cases, as JSON Lines of `prompt` and `reply`. A relative path starts at the home."""
+
+
+class Suggest(Section):
+    weekly: bool = False
+    """Have each weekly run propose a system prompt, as `release suggest` does."""
+    max_calls: int = Field(400, ge=50)
+    """The most answers that the search asks for. Trying its result comes on top."""
+    max_prompt_chars: Count | None = None
+    """The longest prompt that it may propose. When absent, 2,000 characters more than the live one."""
 
 
 Metric = Literal["team_edit_rate", "edit_rate", "edit_share", "edit_seconds", "negative_feedback_rate"]
@@ -420,7 +455,10 @@ class Settings(Section):
     masking: Masking = Masking()
     cleaning: Cleaning = Cleaning()
     reward: Reward = Reward()
+    llm: Llm = Llm()
+    """Your endpoint, for the judge, the drafter, `release try` and `release suggest`."""
     judge: Judge = Judge()
+    """A second opinion on unsure changes and on candidates' answers."""
     audit: Audit = Audit()
     patterns: Patterns = Patterns()
     rules: Rules = Rules()
@@ -428,8 +466,20 @@ class Settings(Section):
     datasets: Datasets = Datasets()
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
+    suggest: Suggest = Suggest()
     rollout: Rollout = Rollout()
     monitor: Monitor = Monitor()
+
+    @model_validator(mode="after")
+    def _judge_has_an_endpoint(self) -> Self:
+        if self.judge.model and not self.judge.over(self.llm).url:
+            raise ValueError("a judge needs a url too, under [llm] or [judge]")
+        return self
+
+    @property
+    def judge_llm(self) -> Llm | None:
+        judge = self.judge.over(self.llm)
+        return judge if judge.url and self.judge.max_calls else None
 
     def only(self, *names: str) -> Self:
         """Without the other sections, so that a stage can't read one that isn't part of its version."""

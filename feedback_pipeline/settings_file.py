@@ -18,7 +18,7 @@ def validate(values: dict[str, Any], source: str) -> Settings:
         return Settings.model_validate(values)
     except ValidationError as error:
         problems = "; ".join(
-            f"{'.'.join(map(str, problem['loc']))}: "
+            (f"{'.'.join(map(str, problem['loc']))}: " if problem["loc"] else "")
             + ("no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
             for problem in error.errors()
         )
@@ -74,7 +74,7 @@ def render(settings: Settings) -> str:
 def _fill(table: Any, section: Section) -> None:
     """Values come before tables: in TOML, a line after a table's header belongs to that table."""
     fields = type(section).model_fields
-    for name in sorted(fields, key=lambda name: isinstance(getattr(section, name), Section | dict)):
+    for name in sorted(section.listed(), key=lambda name: isinstance(getattr(section, name), Section | dict)):
         value, description = getattr(section, name), fields[name].description
         inner = tomlkit.table(is_super_table=False) if isinstance(value, Section | dict) else table
         if description:
@@ -82,7 +82,7 @@ def _fill(table: Any, section: Section) -> None:
         if isinstance(value, Section):
             _fill(inner, value)
         elif isinstance(value, dict):
-            inner.update(section.model_dump(include={name}, exclude_defaults=True).get(name, {}))
+            inner.update(section.model_dump(mode="json", include={name}, exclude_defaults=True).get(name, {}))
         elif value is None:
             table.add(tomlkit.comment(f"{name} ="))
         else:

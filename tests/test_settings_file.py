@@ -9,11 +9,11 @@ TEXT = settings_file.render(Settings())
 
 def absent(section, path=()):
     """The path of each setting that has no value by default, with its description."""
-    for name, field in type(section).model_fields.items():
+    for name in section.listed():
         if isinstance(value := getattr(section, name), Section):
             yield from absent(value, (*path, name))
         elif value is None:
-            yield (*path, name), field.description
+            yield (*path, name), type(section).model_fields[name].description
 
 
 def test_every_commented_line_sets_what_it_says_once_uncommented():

@@ -85,7 +85,7 @@ def masked_events_asset(home: HomeInfo) -> dg.AssetsDefinition:
 
 
 def edit_labels_asset(home: HomeInfo) -> dg.AssetsDefinition:
-    settings = home.settings.only("cleaning", "reward", "judge")
+    settings = home.settings.only("cleaning", "reward", "llm", "judge")
     out = weekly_out(
         home,
         "edit_labels",

@@ -13,7 +13,8 @@ from feedback_pipeline.assets.specs import Group, weekly_out
 from feedback_pipeline.assets.training import EVALUATION
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rollout.deployment import Deployment
-from feedback_pipeline.rollout.stages import gate_week, look_and_act, promote_week
+from feedback_pipeline.rollout.stages import gate_week, look_and_act, promote_week, suggest_week
+from feedback_pipeline.rules.evidence import feedback_in
 from feedback_pipeline.sql.views import catalog
 from feedback_pipeline.stage import ByAgent
 from feedback_pipeline.training.summaries import Evaluated
@@ -67,6 +68,26 @@ def ab_gate_asset(home: HomeInfo) -> dg.AssetsDefinition:
             yield from build.finish(result, metadata=_plots(deployment))
 
     return ab_gate
+
+
+def prompt_suggestion_asset(home: HomeInfo) -> dg.AssetsDefinition:
+    settings = home.settings.only("suggest", "llm", "judge", "rules", "evaluation")
+
+    @dg.multi_asset(
+        name=home.name("prompt_suggestion"),
+        outs={"outcome": weekly_out(home, "prompt_suggestion", Group.GATE, kinds={"openai"}, settings=settings)},
+        deps=[dg.AssetDep(home.key(name), partition_mapping=home.window) for name in ("edits", "patterns")],
+        partitions_def=home.weeks,
+        required_resource_keys={home.events.key, home.tables.key, home.deployment.key},
+        pool=home.pool,
+    )
+    def prompt_suggestion(context: dg.AssetExecutionContext) -> Events:
+        """A system prompt that the team's LLM writes from the patterns. It is tried, and waits if it is better."""
+        with building(context, home, "prompt_suggestion") as build:
+            feedback = feedback_in(build.tables, build.window)
+            yield from build.finish(build.existing() or suggest_week(home.deployment.get(context), feedback))
+
+    return prompt_suggestion
 
 
 def promotion_asset(home: HomeInfo) -> dg.AssetsDefinition:

@@ -25,6 +25,7 @@ def weekly_assets(home: HomeInfo) -> list[dg.AssetsDefinition]:
         datasets.splits_asset(home),
         datasets.dataset_version_asset(home),
         *([training.training_assets(home)] if home.settings.training.recipe else []),
+        *([gate.prompt_suggestion_asset(home)] if home.settings.suggest.weekly else []),
         gate.ab_gate_asset(home),
         gate.promotion_asset(home),
     ]

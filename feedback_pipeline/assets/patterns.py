@@ -9,6 +9,7 @@ from feedback_pipeline.assets.home_info import HomeInfo
 from feedback_pipeline.assets.metadata import Metadata, metadata_of, picture
 from feedback_pipeline.assets.specs import Group, check_specs, weekly_out
 from feedback_pipeline.events.store import calendar
+from feedback_pipeline.llm.model import cache_folder
 from feedback_pipeline.masking.mask import masker_of
 from feedback_pipeline.patterns.ids import PatternIds
 from feedback_pipeline.patterns.stages import Window, patterns_week
@@ -81,7 +82,7 @@ def patterns_asset(home: HomeInfo) -> dg.AssetsDefinition:
 
 
 def rule_drafts_asset(home: HomeInfo) -> dg.AssetsDefinition:
-    settings = home.settings.only("rules", "patterns", "masking")
+    settings = home.settings.only("rules", "llm", "patterns", "masking")
 
     @dg.multi_asset(
         name=home.name("rule_drafts"),
@@ -104,7 +105,7 @@ def rule_drafts_asset(home: HomeInfo) -> dg.AssetsDefinition:
                     edits.scan(EDITS), patterns.scan(PATTERN_MEMBERS), patterns.scan(PATTERNS), build.window
                 )
                 masker = masker_of(settings.masking, build.tables.scan(EVENTS))
-                drafter = Drafter(settings, build.tables.place.local / "cache" / "llm", masker)
+                drafter = Drafter(settings, cache_folder(build.tables.place), masker)
                 known, is_latest = store.read(decisions), build.week >= calendar(build.events).current
                 rules, result = draft_week(known, feedback, drafter, is_latest, settings)
                 store.save_unless_changed(decisions, known, rules)

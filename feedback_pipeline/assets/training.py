@@ -84,7 +84,7 @@ def training_assets(home: HomeInfo) -> dg.AssetsDefinition:
     stages = {asset: stage for stage, asset in ASSETS.items() if stage in home.settings.training.recipe}
     outs, upstream = {}, {}
     for name in (*stages, EVALUATION):
-        sections = ["training", "datasets", "masking", *(["evaluation"] if name == EVALUATION else [])]
+        sections = ["training", "datasets", "masking", *(["evaluation", "llm", "judge"] if name == EVALUATION else [])]
         outs[name] = weekly_out(
             home,
             name,
@@ -95,12 +95,13 @@ def training_assets(home: HomeInfo) -> dg.AssetsDefinition:
         )
         builds_on = [asset for asset in _BUILDS_ON.get(name, ()) if asset in stages]
         upstream[name] = set(map(home.key, ["dataset_version", "regression_set", *builds_on]))
+    upstream[EVALUATION].add(home.key("patterns"))
 
     @dg.multi_asset(
         name=home.name("training"),
         outs=outs,
         ins={"dataset_version": dg.AssetIn(home.key("dataset_version"))},
-        deps=[home.key("regression_set")],
+        deps=[home.key("regression_set"), home.key("patterns")],
         internal_asset_deps=upstream,
         partitions_def=home.weeks,
         can_subset=True,

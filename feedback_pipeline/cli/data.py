@@ -122,6 +122,7 @@ def export(
     from feedback_pipeline.datasets import export as exports
     from feedback_pipeline.datasets.stages import current_versions
     from feedback_pipeline.datasets.versions import verified
+    from feedback_pipeline.evaluation.held_out import note_export
     from feedback_pipeline.schemas import SAMPLES
 
     folder = existing_home(home)
@@ -130,7 +131,9 @@ def export(
         version = newest[one_agent(agent, newest, "a dataset")]
     if any(output.glob("*.jsonl")):
         raise UserError(f"{output} already holds JSON Lines files. Name an empty folder, so that versions don't mix.")
-    written, left_out = exports.export(verified(folder.models, version, folder.masker()), format_name, output)
+    samples = verified(folder.models, version, folder.masker())
+    written, left_out = exports.export(samples, format_name, output)
+    note_export(folder.tables, samples)
     print(f"{version} as {format_name}:")
     for name, count in sorted(written.items()):
         print(f"  {output / name}: {count} samples")

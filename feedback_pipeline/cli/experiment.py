@@ -25,6 +25,7 @@ from feedback_pipeline.training.summaries import ASSETS, SHOWN_MEASURES
 
 FOLDER = Path("experiment")
 SAMPLES = FOLDER / "samples.parquet"
+BACKGROUND = FOLDER / "background.json"
 MODELS = FOLDER / "models"
 
 
@@ -37,6 +38,8 @@ def _regression_file(settings: Settings) -> Path | None:
 
 
 def fetch(params: dict[str, Any]) -> None:
+    from feedback_pipeline.training.evaluation import Background
+
     wanted = params["dataset"]
     root = Path(wanted["home"]).expanduser().resolve()
     if not root.exists():
@@ -49,7 +52,9 @@ def fetch(params: dict[str, Any]) -> None:
         if version is None:
             raise UserError(f"Set dataset.agent in params.yaml to an agent with a dataset: {sorted(versions)}.")
     FOLDER.mkdir(exist_ok=True)
-    verified(home.models, version, home.masker()).write_parquet(SAMPLES)
+    dataset = verified(home.models, version, home.masker())
+    dataset.write_parquet(SAMPLES)
+    BACKGROUND.write_text(Background.of(home.tables, dataset, None).model_dump_json(), encoding="utf-8")
     say(f"Fetched {version}.")
 
 
@@ -83,8 +88,9 @@ def evaluate(params: dict[str, Any]) -> None:
     if not trained:
         raise UserError("training.recipe in params.yaml makes no adapter. Add sft to it.")
     candidates = {stage: replace(base, adapter=folder) for stage, folder in trained.items()}
+    background = evaluation.Background.model_validate_json(BACKGROUND.read_bytes())
     outcome = evaluation.evaluate(
-        pl.read_parquet(SAMPLES), candidates, base, settings, _regression_file(settings), reward_folder
+        pl.read_parquet(SAMPLES), background, candidates, base, settings, _regression_file(settings), reward_folder
     )
     figures = outcome.results[outcome.best].metrics() if outcome.best else {}
     names = [f"test_{name}{side}" for name in SHOWN_MEASURES for side in ("", "_live")] + ["forgetting"]

@@ -2,11 +2,13 @@
 
 import getpass
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from feedback_pipeline.cli import trying
 from feedback_pipeline.cli.options import (
     AgentOption,
     HomeOption,
@@ -19,12 +21,14 @@ from feedback_pipeline.cli.options import (
 from feedback_pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from feedback_pipeline.contract.release import Release
     from feedback_pipeline.home.folder import Home
 
-app = typer.Typer(help="Add, see, start, check and roll back releases.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Try, add, see, start, check and roll back releases.", no_args_is_help=True, rich_markup_mode=None
+)
+app.command("try")(trying.try_)
+app.command()(trying.suggest)
 
 _NO_RELEASE = "There is no release yet. `feedback-pipeline release add` makes one, and so can `feedback-pipeline run`."
 
@@ -65,7 +69,7 @@ def add(
     model: Annotated[str | None, typer.Option(metavar="ID", help="A hosted model, as its provider names it.")] = None,
     system_prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="A text file.")] = None,
     adapter: Annotated[Path | None, typer.Option(metavar="DIR", help="A peft folder, which the home copies.")] = None,
-    skip_replay: Annotated[bool, typer.Option("--skip-replay", help="Don't try it on rules.assistant first.")] = False,
+    skip_replay: Annotated[bool, typer.Option("--skip-replay", help="Don't try it on past requests first.")] = False,
     by: Person = None,
     agent: AgentOption = None,
     home: HomeOption = None,
@@ -75,8 +79,7 @@ def add(
     from feedback_pipeline.events import buffer, store
     from feedback_pipeline.home.assembly import deployment_of
     from feedback_pipeline.home.folder import ensure_home, locate
-    from feedback_pipeline.rollout import adding, log, release_replay, traffic
-    from feedback_pipeline.rollout.evidence import HISTORY
+    from feedback_pipeline.rollout import adding, log
 
     if model is None and system_prompt is None and adapter is None:
         raise UserError("Give at least one of --model, --system-prompt and --adapter.")
@@ -88,14 +91,11 @@ def add(
     name = one_agent(agent, agents, "events")
     parts |= adding.adapter_part(adapter, folder.models) if adapter else {}
 
-    def newest_edits() -> "pl.DataFrame":
-        return release_replay.newest_edits(traffic.recent_events(folder.events, name, HISTORY), name, folder.settings)
-
-    before = log.read(folder.decisions, name)
-    added = adding.add(
-        deployment_of(folder), name, parts, by or getpass.getuser(), None if skip_replay else newest_edits
-    )
-    folder.publish_views()
+    before, desk = log.read(folder.decisions, name), None if skip_replay else partial(trying.desk_of, folder, name)
+    try:
+        added = adding.add(deployment_of(folder), name, parts, by or getpass.getuser(), desk)
+    finally:
+        folder.publish_views()
     print(f"Added {added.release.release_id} for {name}: {_contents(added.release)}.", added.replay, sep="\n")
     if before.waiting and before.waiting.stem != added.stem:
         print(f"It takes the place of {before.waiting.release.release_id}, which was waiting.")

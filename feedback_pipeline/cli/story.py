@@ -113,7 +113,7 @@ def _add_damaged_copy(home: Home, shell: _Shell, adapter: Path) -> None:
     folder = Path(shutil.copytree(adapter, home.local / "damaged-adapter"))
     config = json.loads((folder / "adapter_config.json").read_text())
     (folder / "adapter_config.json").write_text(json.dumps(config | {"lora_alpha": 4 * config["lora_alpha"]}))
-    shell.run("release", "add", "--adapter", folder, "--by", "demo")
+    shell.run("release", "add", "--adapter", folder, "--skip-replay", "--by", "demo")
 
 
 def _releases(home: Home, shell: _Shell) -> None:
@@ -124,7 +124,7 @@ def _releases(home: Home, shell: _Shell) -> None:
     desk = ServedDesk(home.place.on_disk(home.models.release_file(AGENT)), per_topic=3)
     day = _test_release(home, desk, _START + WEEK)
     if (live := log.read(home.decisions, AGENT).live) and live.release.adapter_folder:
-        _heading("Someone adds a damaged copy of the adapter")
+        _heading("Someone adds a damaged copy of the adapter, and skips trying it")
         _add_damaged_copy(home, shell, live.release.adapter_folder)
         _test_release(home, desk, day)
 

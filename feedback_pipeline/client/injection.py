@@ -1,5 +1,6 @@
 """Choosing the rules that apply to a request, and putting them into a prompt."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,10 @@ def tokens_in(text: str) -> int:
 def with_rules(prompt: str, texts: Sequence[str]) -> str:
     listed = "\n".join([_HEADING, *(f"- {text}" for text in texts)])
     return f"{prompt}\n\n{listed}".lstrip() if texts else prompt
+
+
+def without_rules(prompt: str) -> str:
+    return re.sub(rf"(?:^|\n\n){_HEADING}(?:\n- .*)+", "", prompt)
 
 
 def rewrite_turns(request: str, reply: str, texts: Sequence[str]) -> list[chat.Message]:

@@ -1,8 +1,12 @@
 """Tools and tool calls in one shape, whichever of the accepted ones they came in."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+from feedback_pipeline.contract import chat
+from feedback_pipeline.contract.chat import Message
 
 _WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse", "toolSpec")
 _NAME_KEYS = ("name", "tool_name", "toolName")
@@ -59,3 +63,21 @@ def tools_of(text: str | None) -> list[dict[str, Any]]:
         }
         tools.append({"type": "function", "function": {"name": name_of(item) or "", **rest}})
     return tools
+
+
+def openai_turns(turns: list[Message]) -> Iterator[Message]:
+    """OpenAI wants arguments as JSON text, an id on each call, and that id on the call's result."""
+    unanswered: list[str] = []
+    for position, turn in enumerate(turns):
+        if calls := turn.get("tool_calls"):
+            calls = [{"id": f"call_{position}_{index}", **call} for index, call in enumerate(calls)]
+            unanswered = [call["id"] for call in calls]
+            for call in calls:
+                arguments = call["function"]["arguments"]
+                text = arguments if isinstance(arguments, str) else chat.to_json(arguments)
+                call["function"] = call["function"] | {"arguments": text}
+            yield turn | {"tool_calls": calls}
+        elif turn["role"] == "tool" and "tool_call_id" not in turn and unanswered:
+            yield turn | {"tool_call_id": unanswered.pop(0)}
+        else:
+            yield turn

@@ -27,7 +27,7 @@ JUDGED = (SampleKind.SFT, SampleKind.OFF_TOPIC, SampleKind.PREFERENCE, SampleKin
 """The kinds that a model is judged on. Of one event's samples, the first here is taken."""
 IS_JUDGED = pl.col("kind").is_in(JUDGED) & pl.coalesce("chosen", "chosen_tool_calls").is_not_null()
 MIN_JUDGED = 8
-"""With fewer replies, a bootstrap interval is too narrow to be believed."""
+"""With fewer replies, an interval can show next to nothing."""
 
 
 def prompt_of(sample: Mapping[str, Any]) -> list[chat.Message]:

@@ -14,6 +14,7 @@ import yaml
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.chat import Message
+from feedback_pipeline.contract.tools import openai_turns
 from feedback_pipeline.datasets.conversation import IMITATED, SampleKind, prompt_of, reply_of
 from feedback_pipeline.storage.files import replacing, write_text
 
@@ -40,35 +41,17 @@ def _trl(use: str, sample: Sample) -> Line:
     return _with_tools(sample, {"prompt": prompt, "completion": [good or bad], **label})
 
 
-def _openai_turns(turns: list[Message]) -> Iterator[Message]:
-    """OpenAI wants arguments as JSON text, an id on each call, and that id on the call's result."""
-    unanswered: list[str] = []
-    for position, turn in enumerate(turns):
-        if calls := turn.get("tool_calls"):
-            calls = [{"id": f"call_{position}_{index}", **call} for index, call in enumerate(calls)]
-            unanswered = [call["id"] for call in calls]
-            for call in calls:
-                arguments = call["function"]["arguments"]
-                text = arguments if isinstance(arguments, str) else chat.to_json(arguments)
-                call["function"] = call["function"] | {"arguments": text}
-            yield turn | {"tool_calls": calls}
-        elif turn["role"] == "tool" and "tool_call_id" not in turn:
-            if not unanswered:
-                raise Unfit("a tool result has no call")
-            yield turn | {"tool_call_id": unanswered.pop(0)}
-        else:
-            yield turn
-
-
 def _openai(use: str, sample: Sample) -> Line:
     if use not in ("sft", "preference"):
         raise Unfit(f"the format has no {use} samples")
     prompt = prompt_of(sample)
 
     def ending_with(side: str) -> list[Message]:
-        return list(_openai_turns([*prompt, reply_of(sample, side) or {}]))
+        return list(openai_turns([*prompt, reply_of(sample, side) or {}]))
 
     *turns, good = ending_with("chosen")
+    if any(turn["role"] == "tool" and "tool_call_id" not in turn for turn in turns):
+        raise Unfit("a tool result has no call")
     if use == "preference":
         outputs = {"preferred_output": [good], "non_preferred_output": ending_with("rejected")[-1:]}
         return {"input": _with_tools(sample, {"messages": turns}), **outputs}

@@ -15,6 +15,7 @@ from feedback_pipeline.encoders.running import Vectors
 MAX_CONTEXT_CHARS = 20_000
 _BODY_KEYS = ("text", "content", "page_content", "body")
 _NAME_CHARS = 60
+_SHOWN_PARTS = 10
 
 
 class SourceKind(StrEnum):
@@ -38,6 +39,10 @@ class Context:
     said: str = ""
     """What the user said, in all their turns."""
     sources: tuple[Source, ...] = ()
+
+    @property
+    def source_names(self) -> tuple[str, ...]:
+        return tuple(source.name for source in self.sources if source.kind != SourceKind.SYSTEM_PROMPT)
 
     @cached_property
     def lowered(self) -> str:
@@ -97,3 +102,16 @@ def read_context(messages_json: str | None, retrieved_json: str | None = None) -
     said = "\n".join(turn for turn, message in zip(turns, messages, strict=True) if message["role"] == "user")
     text = "\n".join(turns + chat.passages_of(retrieved_json))
     return Context(chat.request_of(messages), text, said, tuple(_sources(messages, retrieved_json)))
+
+
+def given_to_assistant(messages_json: str | None, retrieved_json: str | None) -> dict[str, Any]:
+    """The same, laid out for a language model to read. Of a long conversation, it has the last turns."""
+    messages, context = chat.messages_of(messages_json), read_context(messages_json, retrieved_json)
+    turns = [turn for turn in messages if turn["role"] in ("user", "assistant") and chat.text_of(turn)]
+    sources = [source for source in context.sources if source.kind != SourceKind.SYSTEM_PROMPT]
+    return {
+        "system_prompt": "\n\n".join(s.text for s in context.sources if s.kind == SourceKind.SYSTEM_PROMPT),
+        "sources": [{"name": source.name, "text": source.text} for source in sources[-_SHOWN_PARTS:]],
+        "earlier_turns": [{"role": turn["role"], "text": chat.text_of(turn)} for turn in turns[-_SHOWN_PARTS:-1]],
+        "request": context.request,
+    }

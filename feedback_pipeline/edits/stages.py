@@ -9,10 +9,10 @@ from feedback_pipeline.edits import classifier, cross_row, judge
 from feedback_pipeline.edits.changes import with_targets
 from feedback_pipeline.edits.corrections import corrected
 from feedback_pipeline.edits.label import label_events, with_near_keys
-from feedback_pipeline.endpoint import endpoint
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import CHUNK_ROWS, Spill, collect_column, overlaid, value_counts
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.llm.endpoint import Endpoint
 from feedback_pipeline.masking.prepare import prepare
 from feedback_pipeline.schemas import AMENDMENTS, EDITS, LABELS, RAW, REVIEWS
 from feedback_pipeline.settings import Settings
@@ -52,10 +52,11 @@ def label_week(
     starts = range(0, events.select(pl.len()).collect().item(), CHUNK_ROWS)
     made = spill(label_events(events.slice(start, CHUNK_ROWS), model, settings) for start in starts)
     labels, summary = with_near_keys(events, made), Labelled()
-    if settings.judge.url:
+    if settings.judge_llm:
+        endpoint = Endpoint(settings.judge_llm, judge.Opinion.model_json_schema())
         labelled = pl.concat([events, made.drop("content_hash")], how="horizontal")
-        found = judge.opinions(labelled, endpoint(settings.judge, judge.SCHEMA), answers, settings)
-        labels = overlaid(labels, judge.judged(labelled, found.kinds, settings))
+        found = judge.opinions(labelled, endpoint, answers, settings.judge)
+        labels = overlaid(labels, judge.judged(labelled, found.kinds, endpoint.name, settings))
         summary = Labelled(unsure=found.unsure, judged=len(found.kinds), judge_calls=found.asked, warning=found.warning)
     summary.by_signal = value_counts(labels, "signal")
     return Result(summary, {LABELS: labels}, is_provisional=bool(summary.warning))

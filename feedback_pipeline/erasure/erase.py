@@ -83,7 +83,7 @@ def _erase_old_copies(home: Home) -> list[str]:
 
 
 def out_of_reach(home: Home, plan: Plan) -> list[str]:
-    is_shared, undeclared = home.database, undeclared_tables(home.tables)
+    settings, is_shared, undeclared = home.settings, home.database, undeclared_tables(home.tables)
     listed = {
         "The files that you ingested or exported, copies of reports, the inbox, and clients' spools": True,
         "Backups, and other checkouts that pulled a dataset version, such as `dvc repro`'s": True,
@@ -94,13 +94,15 @@ def out_of_reach(home: Home, plan: Plan) -> list[str]:
         ),
         "Other hosts' caches, until each reads the home again or is wiped, and their drafts and checkpoints": is_shared,
         "PostgreSQL's write-ahead log and replicas, and messages that are still in a queue": is_shared,
-        "What the LLM endpoints were sent": home.settings.rules.drafter.url or home.settings.rules.assistant.url,
+        "What the LLM endpoints were sent": any(
+            use.url for use in (settings.llm, settings.judge, settings.rules.drafter, settings.rules.assistant)
+        ),
         "The refitted classifier, until `refit` runs again": home.models.classifier_file.exists(),
         "Weeks whose raw events have expired, where what named them is masked: use --session or --ticket": (
             home.events.expired_weeks() and {"email", "phone", "column"} & set(plan.named_by)
         ),
         f"These folders in tables/, which no table in schemas/ declares: {', '.join(undeclared)}": undeclared,
-        "Their id, if cleaning.user_trust lists it": home.settings.cleaning.user_trust,
+        "Their id, if cleaning.user_trust lists it": settings.cleaning.user_trust,
     }
     return [text for text, applies in listed.items() if applies]
 

@@ -14,6 +14,7 @@ from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rules import store
 from feedback_pipeline.schemas import EVENTS, PATTERN_MEMBERS, RUNS, TRAINED_SAMPLES, VERSION_MEMBERS
+from feedback_pipeline.schemas.tries import TRIED_ANSWERS
 
 
 class Plan(BaseModel):
@@ -30,7 +31,7 @@ class Plan(BaseModel):
     weeks: list[date]
     versions: list[str]
     runs: dict[str, str]
-    """The runs that were trained or evaluated on those versions, each with its agent."""
+    """The runs that were trained or evaluated on those versions or on their requests, each with its agent."""
     adapters: list[str]
     """The models that drew one of their samples."""
     patterns: list[str]
@@ -97,6 +98,7 @@ def find(home: Home, given: set[Mark]) -> tuple[Plan, set[Mark], pl.DataFrame]:
     learned = _distinct(home.tables.scan(TRAINED_SAMPLES).filter(_made_from(event_ids + borrowers)), "run_id")
     runs = home.tables.scan(RUNS)
     used = runs.filter(pl.col("dataset_version").replace(versions.replacements(home.models)).is_in(holding))
+    tried = home.tables.scan(TRIED_ANSWERS).filter(is_theirs).drop_nulls("run_id")
     patterns = _distinct(home.tables.scan(PATTERN_MEMBERS).filter(is_theirs), "pattern_id")
     weeks = [
         week
@@ -112,7 +114,7 @@ def find(home: Home, given: set[Mark]) -> tuple[Plan, set[Mark], pl.DataFrame]:
         borrowers=borrowers,
         weeks=sorted(set(weeks)),
         versions=sorted(versions.known_versions(home.models).keys() & holding),
-        runs=dict(used.select("run_id", "agent_id").collect().rows()),
+        runs=dict(pl.concat(rows.select("run_id", "agent_id") for rows in (used, tried)).collect().rows()),
         adapters=_distinct(runs.filter(pl.col("run_id").is_in(learned)), "model_version"),
         patterns=patterns,
         rules=[

@@ -11,6 +11,7 @@ from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.conversations import masked_together
 from feedback_pipeline.masking.mask import Masker, masked_rows, readable_in
 from feedback_pipeline.schemas import EVENTS, RAW, RUNS, SAMPLES
+from feedback_pipeline.schemas.tries import TRIED_ANSWERS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.training.tracking import Tracker
 
@@ -59,8 +60,12 @@ def remask(home: Home) -> dict[str, str]:
         _rewrite_samples(home)
         replaced = follow_replacements(home)
         runs = home.tables.scan(RUNS).filter(pl.col("dataset_version").is_in(list(replaced)))
-        for run_id, agent in runs.select("run_id", "agent_id").collect().rows():
-            Tracker(home.models, agent).erase_replies(run_id)
+        tried = home.tables.scan(TRIED_ANSWERS).drop_nulls("run_id")  # which no run builds again
+        for rows in (runs, tried):
+            for run_id, agent in rows.select("run_id", "agent_id").unique().collect().rows():
+                Tracker(home.models, agent).erase_replies(run_id)
+        for file in home.tables.files(TRIED_ANSWERS):
+            home.place.remove(file)
         for folder in ("datasets", "tables", "mlflow"):
             home.place.delete_old_versions(home.root / folder)
         home.publish_views()

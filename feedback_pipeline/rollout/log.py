@@ -35,7 +35,7 @@ class Candidate(BaseModel, frozen=True):
     """Those of the `PARTS` that it brings. The others are the live release's."""
     added_by: str | None = None
     replay: str | None = None
-    """For one that a person added: what its replay found, or why there was none."""
+    """What offline evaluation predicted for the parts that it brings, or why it wasn't tried."""
 
     @property
     def parts(self) -> list[object]:

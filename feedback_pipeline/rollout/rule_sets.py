@@ -1,6 +1,8 @@
 """Putting the approved rules into releases, and keeping each rule's status in step with the release log."""
 
-from feedback_pipeline.contract.release import Release
+from collections.abc import Iterable
+
+from feedback_pipeline.contract.release import Release, Rule
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rollout.deployment import Deployment
@@ -16,7 +18,7 @@ def _ids(candidate: Candidate | None) -> set[str]:
     return {rule.rule_id for rule in candidate.release.rules} if candidate else set()
 
 
-def _ready(deployment: Deployment, agent: str) -> list[RuleRecord]:
+def ready_rules(deployment: Deployment, agent: str) -> list[RuleRecord]:
     ready = [rule for rule in store.read(deployment.decisions, agent) if rule.status in IN_FORCE and rule.replay]
     replaced = {rule_id for rule in ready for rule_id in rule.replaces}
     # Vectors of another encoder can't be matched, so such a rule waits to be drafted again.
@@ -24,9 +26,15 @@ def _ready(deployment: Deployment, agent: str) -> list[RuleRecord]:
     return [rule for rule in ready if rule.rule_id not in replaced and (not rule.scopes or rule.encoder == encoder)]
 
 
+def with_rules(deployment: Deployment, release: Release, rules: Iterable[Rule]) -> Release:
+    settings = deployment.settings.rules
+    parts = {"rules": tuple(rules), "max_rules": settings.max_injected, "rule_tokens": settings.token_budget}
+    return release.model_copy(update=parts)
+
+
 def with_rule_set(deployment: Deployment, agent: str, model: Candidate | None) -> Candidate | None:
     """The candidate's model, prompt and adapter, with every rule that is ready. None if that leaves nothing."""
-    rules, settings = _ready(deployment, agent), deployment.settings.rules
+    rules, settings = ready_rules(deployment, agent), deployment.settings.rules
     model = model if model and any(model.parts) else None
     if not rules and not model:
         return None

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date
-from functools import partial
 from typing import Any
 
 from feedback_pipeline.contract.release import Release
+from feedback_pipeline.frames import value_counts
 from feedback_pipeline.rollout import gate, log, promotion, serving
 from feedback_pipeline.rollout.deployment import Deployment
 from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.log import Candidate, Decision
+from feedback_pipeline.rollout.rule_replay import replayed
+from feedback_pipeline.rollout.suggesting import suggest
+from feedback_pipeline.rollout.trying import Desk
+from feedback_pipeline.rollout.verdict import main_figure
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.replay import replayed, replayer_for
 from feedback_pipeline.rules.store import RuleRecord
 from feedback_pipeline.stage import ByAgent, Result, Summary, by_agent
 from feedback_pipeline.training.summaries import Evaluated, Model
@@ -43,6 +46,10 @@ class Serving(Summary):
     waiting: str | None
     blocked: str | None
     release_file: str
+    predicted: list[str] = []
+    """What offline evaluation said of the last release that was tested..."""
+    happened: str | None = None
+    """...and what its test has shown."""
     changes: list[str] = []
     verdict: str | None = None
     reasons: list[str] = []
@@ -58,14 +65,19 @@ def _is_old(deployment: Deployment, week: date) -> bool:
     return week < max([deployment.calendar().current, *offered])
 
 
-def _candidate(deployment: Deployment, week: date, model: Model) -> Candidate:
+def _candidate(deployment: Deployment, week: date, model: Model, finding: str | None) -> Candidate:
     release = Release(
         release_id=f"{week}-{model.method}-{model.run_id[:6]}",
         adapter=serving.stored_adapter(deployment.models, model.run_id),
         **model.model_dump(include={"base_model", "base_revision", "model_version"}),
     )
     return Candidate(
-        release=release, week=week, run_id=model.run_id, dataset_version=model.dataset_version, given=("adapter",)
+        release=release,
+        week=week,
+        run_id=model.run_id,
+        dataset_version=model.dataset_version,
+        given=("adapter",),
+        replay=finding,
     )
 
 
@@ -76,7 +88,8 @@ def gate_week(deployment: Deployment, evaluations: Mapping[str, Evaluated], week
     for agent in sorted({*evaluations, *log.states(deployment.decisions)}):
         evaluated, refusal = evaluations.get(agent), None
         if evaluated and evaluated.passed and evaluated.best:
-            gate.offer_adapter(deployment, agent, _candidate(deployment, week, evaluated.best), evaluated.reasons)
+            trained = _candidate(deployment, week, evaluated.best, " ".join(evaluated.reasons))
+            gate.offer_adapter(deployment, agent, trained, evaluated.reasons)
         elif evaluated:
             reasons = ["There is no live traffic for this week's adapter: it didn't pass offline.", *evaluated.reasons]
             refusal = Decision(week=week, stage=Stage.OFFLINE, verdict=VerdictKind.HOLD, reasons=reasons)
@@ -85,6 +98,28 @@ def gate_week(deployment: Deployment, evaluations: Mapping[str, Evaluated], week
             agents[agent] = Judged.model_validate(decision, from_attributes=True)
     log.snapshot(deployment.decisions)
     return by_agent(agents, "no candidate to judge")
+
+
+def suggest_week(deployment: Deployment, feedback: Feedback) -> Result:
+    if _is_old(deployment, feedback.weeks[-1]):
+        return Result(skipped=_OLD)
+    outcomes: dict[str, Summary | str] = {}
+    for agent in value_counts(feedback.edits.filter(week=feedback.weeks[-1]), "agent_id"):
+        found = suggest(Desk(deployment, agent, feedback), log.GATE)
+        outcomes[agent] = found if isinstance(found, str) else found.summary
+    return by_agent(outcomes, "no replies")
+
+
+def _prediction(deployment: Deployment, agent: str, state: log.State) -> dict[str, Any]:
+    looks = (decision for decision in reversed(state.decisions) if decision.experiment)
+    if (look := next(looks, None)) is None:
+        return {}
+    tested = next(candidate for candidate in state.served if candidate.release.release_id == look.release_id)
+    rules = (rule for rule in store.read(deployment.decisions, agent) if look.experiment in rule.experiments)
+    predicted = [f"{tested.stem}: {tested.replay}"] if tested.replay else []
+    predicted += [f"{rule.rule_id}: {line}" for rule in rules if rule.replay for line in rule.replay.lines]
+    measured = main_figure(look.metrics)
+    return {"predicted": predicted, "happened": f"In {look.experiment}: {measured}."} if predicted and measured else {}
 
 
 def describe(deployment: Deployment, agent: str) -> Serving:
@@ -102,6 +137,7 @@ def describe(deployment: Deployment, agent: str) -> Serving:
         waiting=state.waiting and state.waiting.release.release_id,
         blocked=promotion.obstacle(deployment, state),
         release_file=str(deployment.models.release_file(agent)),
+        **_prediction(deployment, agent, state),
     )
 
 
@@ -141,12 +177,10 @@ def queue_rules(deployment: Deployment, agent: str) -> Serving:
 
 
 def replay_and_queue(deployment: Deployment, waiting: list[RuleRecord], feedback: Feedback) -> ByAgent[Serving]:
-    decisions, models, settings, agents = deployment.decisions, deployment.models, deployment.settings, {}
+    agents = {}
     for agent in sorted({rule.agent_id for rule in waiting}):
-        live = log.live_release(decisions, agent)
-        replayer = partial(replayer_for, feedback, live, models, settings, models.regression_file(settings))
         rules = [rule for rule in waiting if rule.agent_id == agent]
-        for before, after in zip(rules, replayed(rules, feedback, replayer), strict=True):
-            store.save_unless_changed(decisions, [before], [after])
+        for before, after in zip(rules, replayed(Desk(deployment, agent, feedback), rules), strict=True):
+            store.save_unless_changed(deployment.decisions, [before], [after])
         agents[agent] = queue_rules(deployment, agent)
     return ByAgent(agents=agents)

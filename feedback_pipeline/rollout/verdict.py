@@ -127,6 +127,12 @@ def describe(metric: str, found: Estimate) -> str:
     )
 
 
+def main_figure(metrics: dict[str, Any]) -> str | None:
+    """Of a logged verdict, if its main metric was measured. Those of 0.2 don't name theirs."""
+    found = metrics.get(metrics.get("metric", ""))
+    return describe(metrics["metric"], Estimate(**found)) if isinstance(found, dict) else None
+
+
 def _arm_sizes(units: pl.DataFrame) -> tuple[int, int]:
     return int((units["arm"] == "control").sum()), int((units["arm"] == "candidate").sum())
 

@@ -1,8 +1,9 @@
 """Reading the feedback behind a pattern, and what became of the pattern."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import polars as pl
 from pydantic import TypeAdapter
@@ -10,7 +11,7 @@ from pydantic import TypeAdapter
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import Event
 from feedback_pipeline.contract.fix import Fix
-from feedback_pipeline.edits.cross_row import VOTER
+from feedback_pipeline.edits.cross_row import KEPT, VOTER
 from feedback_pipeline.frames import collect_column, events_of
 from feedback_pipeline.masking.people import CUSTOMER
 from feedback_pipeline.rules.effect import effect_lines
@@ -29,7 +30,11 @@ _COLUMNS = (
 )
 
 
-def request_of(event: Event) -> str:
+ShownEdit = dict[str, Any]
+"""An edit's row, with its `customer`, and with the numbers of the changes in question as `shown_changes`."""
+
+
+def request_of(event: Mapping[str, Any]) -> str:
     return chat.request_of(chat.messages_of(event["context"]))
 
 
@@ -51,14 +56,14 @@ def feedback_in(tables: Tables, weeks: list[date]) -> Feedback:
     return Feedback(tables.scan(EDITS, weeks), tables.scan(PATTERN_MEMBERS, weeks), tables.scan(PATTERNS, weeks), weeks)
 
 
-def _is_member(feedback: Feedback, pattern_id: str | None) -> pl.Expr:
+def is_member(feedback: Feedback, pattern_id: str | None) -> pl.Expr:
     hashes = collect_column(feedback.members.filter(pattern_id=pattern_id or ""), "content_hash")
     return pl.col("content_hash").is_in(hashes.implode())
 
 
 def newest_members(feedback: Feedback, pattern_id: str | None, limit: int) -> list[Event]:
     """Oldest first."""
-    newest = collect_column(feedback.edits.filter(_is_member(feedback, pattern_id)), "content_hash").tail(limit)
+    newest = collect_column(feedback.edits.filter(is_member(feedback, pattern_id)), "content_hash").tail(limit)
     return events_of(
         feedback.edits.filter(pl.col("content_hash").is_in(newest.implode())).select(*_COLUMNS, CUSTOMER).collect()
     )
@@ -71,6 +76,38 @@ def events(feedback: Feedback, event_ids: list[str]) -> list[Event]:
         .collect()
     )
     return events_of(found.unique("event_id", keep="last", maintain_order=True))
+
+
+def _with_shown_changes(feedback: Feedback, numbers: pl.DataFrame) -> list[ShownEdit]:
+    """The events that `numbers` has a `content_hash` and the `shown_changes` of, in its order."""
+    rows = feedback.edits.filter(pl.col("content_hash").is_in(numbers["content_hash"].implode()))
+    found = rows.select(*_COLUMNS, "content_hash", "changes", "user_id", "trust", CUSTOMER).collect()
+    return numbers.join(found, on="content_hash", maintain_order="left").to_dicts()
+
+
+def examples_for(feedback: Feedback, rule: RuleRecord, limit: int) -> list[ShownEdit]:
+    """Of its pattern: its own evidence, and then the newest that it isn't going to be tried on."""
+    members = feedback.members.filter(pattern_id=rule.pattern_id).join(
+        feedback.edits.select("content_hash", "event_id", "timestamp"), on="content_hash"
+    )
+    chosen = members.filter(~pl.col("event_id").is_in(rule.held_out)).sort(
+        pl.col("event_id").is_in(rule.evidence), "timestamp", "content_hash", descending=True
+    )
+    return _with_shown_changes(
+        feedback, chosen.head(limit).select("content_hash", shown_changes="change_numbers").collect()
+    )
+
+
+def unexplained(feedback: Feedback, agent: str, limit: int) -> list[ShownEdit]:
+    """The newest edits with a change of the team's, or of the case's, that is in no pattern."""
+    edits = feedback.edits.filter(feedback.is_recent, KEPT, agent_id=agent).drop_nulls(["changes", "context"])
+    changes = edits.select("timestamp", "content_hash", "changes").explode("changes").unnest("changes")
+    explained = feedback.members.explode("change_numbers").select("content_hash", number="change_numbers")
+    rest = changes.filter(pl.col("owner").is_in(["team", "case"])).join(
+        explained, on=["content_hash", "number"], how="anti"
+    )
+    by_edit = rest.group_by("timestamp", "content_hash").agg(shown_changes="number").sort("timestamp", "content_hash")
+    return _with_shown_changes(feedback, by_edit.tail(limit).drop("timestamp").collect())
 
 
 def traffic(feedback: Feedback, agent: str, week: date, limit: int) -> list[Event]:
@@ -106,7 +143,7 @@ def outcomes(feedback: Feedback, rule: RuleRecord) -> pl.DataFrame:
     `has_mistake` is whether it was corrected for the rule's pattern or, for a rule without one, at all.
     """
     is_edit, had_rule = pl.col("signal").is_not_null(), pl.col("rule_ids").list.contains(rule.rule_id).fill_null(False)
-    has_mistake = _is_member(feedback, rule.pattern_id)
+    has_mistake = is_member(feedback, rule.pattern_id)
     mined_weeks = collect_column(feedback.patterns, "week").implode()
     edits = feedback.edits.filter(pl.col("drop_reason").ne_missing("excluded"), agent_id=rule.agent_id)
     edits = edits.filter(pl.col("week").is_in(mined_weeks)) if rule.pattern_id else edits

@@ -21,8 +21,9 @@ def with_fixes(
 ) -> Iterator[RuleRecord]:
     """The drafts that change. A fix that a person has turned down isn't drafted again."""
     refused = {fix for rule in rules for fixes in rule.refused_fixes for fix in fixes}
+    unplaced = dict(proposals)  # a pattern that was split has several drafts, and its fixes go on the first
     for draft in (rule for rule in rules if rule.is_untouched):
-        proposal = proposals.get(draft.pattern_id or "", Proposal([], frozenset()))
+        proposal = unplaced.pop(draft.pattern_id or "", Proposal([], frozenset()))
         fixes, agreement = chosen(proposal.fixes, replies, proposal.members, least)
         fixes = fixes if refused.isdisjoint(fixes) else ()
         figure = (

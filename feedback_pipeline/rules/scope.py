@@ -6,13 +6,18 @@ ignores what all requests vary in.
 """
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from feedback_pipeline.client.vectors import MAX_TOKENS, pack, with_words
 from feedback_pipeline.contract.release import Scope
+from feedback_pipeline.edits.asking import asked_about
 from feedback_pipeline.encoders.running import Vectors, embed
+from feedback_pipeline.rules.evidence import request_of
+from feedback_pipeline.settings import Settings
 
 DEFAULT_THRESHOLD = 0.7
 UNNAMED = "like its examples"
@@ -26,6 +31,8 @@ _EVERYWHERE = 0.15  # a threshold under this keeps nothing out
 _SEPARABLE = 0.75  # the held-out AUC from which the mistake is tied to a kind of request
 _SHRINKAGE = 1.0
 _CUT = 0.52  # past halfway: a rule where it doesn't belong does more harm than one that is missing
+
+Events = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -105,3 +112,14 @@ def calibrate(
     scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
     which = f"about “{about}”" if about else UNNAMED
     return Calibration(scope, f"requests {which}, from a cosine of {threshold:.2f} ({how})")
+
+
+def scope_fields(fitted: Events, members: Events, traffic: Events, settings: Settings) -> dict[str, Any]:
+    """For a rule that is made from the `fitted` ones of its `members`. The rest are no counter-examples."""
+    found = Calibration(None, "every request: its feedback names no request")
+    if requests := list(filter(None, map(request_of, reversed(fitted)))):
+        its_requests = set(map(request_of, members))
+        others = [request for request in map(request_of, traffic) if request not in its_requests]
+        found = calibrate(settings.patterns.encoder, requests, others, settings.rules.threshold, asked_about(members))
+    scopes = (found.scope,) if found.scope else ()
+    return {"scopes": scopes, "scope": found.description, "encoder": settings.patterns.encoder}

@@ -1,15 +1,16 @@
 """The stage that drafts rules for a week's patterns."""
 
 from collections.abc import Iterable, Iterator
+from itertools import count, islice
 from typing import Any
 
 import polars as pl
 
-from feedback_pipeline.edits.asking import asked_about
+from feedback_pipeline.contract.event import Event
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.patterns.trend import Trend
-from feedback_pipeline.rules import evidence, scope
-from feedback_pipeline.rules.drafting import Drafter
+from feedback_pipeline.rules import evidence, redrafting, scope
+from feedback_pipeline.rules.drafting import Drafter, from_evidence
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.rules.fix_drafts import with_fixes
 from feedback_pipeline.rules.reach import reach_of
@@ -33,45 +34,43 @@ class Drafted(Summary):
         yield from self.notes
 
 
-def _draft(
-    feedback: Feedback, pattern: dict[str, Any], drafter: Drafter, traffic: list[str], settings: Settings
-) -> RuleRecord:
+def _draft(feedback: Feedback, pattern: dict[str, Any], traffic: list[Event], settings: Settings) -> RuleRecord:
+    """From the evidence. Where that gives no instruction, it has the pattern's name until the LLM words it."""
     members = evidence.newest_members(feedback, pattern["pattern_id"], 4 * scope.MAX_REQUESTS)
     newest = members[len(members) - min(_MAX_HELD_OUT, len(members) // 4) :]
     held_out = [event["event_id"] for event in newest if event["event_id"] not in pattern["example_event_ids"]]
-    requests = [evidence.request_of(event) for event in reversed(members) if event["event_id"] not in held_out]
-    found = scope.Calibration(None, "every request: its feedback names no request")
-    if requests := list(filter(None, requests)):
-        its_requests = {evidence.request_of(event) for event in members}  # the held-out ones are no counter-examples
-        others = [request for request in traffic if request not in its_requests]
-        about = asked_about(members)
-        found = scope.calibrate(settings.patterns.encoder, requests, others, settings.rules.threshold, about)
-    draft, author = drafter.draft(pattern, evidence.events(feedback, pattern["example_event_ids"]))
+    fitted = [event for event in members if event["event_id"] not in held_out]
     return RuleRecord(
-        **draft.model_dump(exclude={"rule"}),
+        **from_evidence(pattern).fields | ({} if pattern["intent"] else {"text": pattern["name"]}),
+        **scope.scope_fields(fitted, members, traffic, settings),
         agent_id=pattern["agent_id"],
         pattern_id=pattern["pattern_id"],
         week=pattern["week"],
-        text=" ".join(draft.rule.split()),
-        author=author,
+        author=EVIDENCE,
         priority=round(10 * pattern["severity"]),
-        scopes=(found.scope,) if found.scope else (),
-        scope=found.description,
-        encoder=settings.patterns.encoder,
         evidence=pattern["example_event_ids"],
         changes=pattern["examples"],
         held_out=held_out,
-        history=[HistoryEntry(status=RuleStatus.DRAFT, actor=author)],
+        history=[HistoryEntry(status=RuleStatus.DRAFT, actor=EVIDENCE)],
     )
 
 
-def _wanting_rules(rules: list[RuleRecord], patterns: pl.DataFrame, max_drafts: int) -> list[dict[str, Any]]:
-    """Patterns that no rule covers, or that are back after theirs was retired. A rejection stands."""
+def _room(rules: list[RuleRecord], settings: Settings) -> int:
+    return max(0, settings.rules.max_drafts - sum(rule.status == RuleStatus.DRAFT for rule in rules))
+
+
+def _wanting_rules(rules: list[RuleRecord], patterns: pl.DataFrame, least: int | None) -> list[dict[str, Any]]:
+    """Patterns that no rule covers, or that are back after theirs was retired. A rejection stands.
+
+    With an LLM, those that have no instruction come last, if they have the `least` edits.
+    """
     rules = [rule for rule in rules if rule.in_prompt or rule.reviewer or rule.replaces]
     rules = [rule for rule in rules if not was_withdrawn(rule)]
-    patterns = patterns.filter(pl.col("size") > 0, pl.col("intent") != "")
+    is_worded = pl.col("intent") != ""
+    patterns = patterns.filter(pl.col("size") > 0, is_worded | (pl.col("edits") >= least) if least else is_worded)
+    patterns = patterns.sort(~is_worded, maintain_order=True)
     everywhere = {rule.text for rule in rules if not rule.scopes and rule.status != RuleStatus.RETIRED}
-    wanting = [
+    return [
         pattern
         for pattern in patterns.iter_rows(named=True)
         if pattern["intent"] not in everywhere
@@ -81,28 +80,37 @@ def _wanting_rules(rules: list[RuleRecord], patterns: pl.DataFrame, max_drafts: 
             if rule.pattern_id == pattern["pattern_id"]
         )
     ]
-    room = max(0, max_drafts - sum(rule.status == RuleStatus.DRAFT for rule in rules))
-    return wanting[:room]
 
 
 def _with(rules: list[RuleRecord], changed: Iterable[RuleRecord]) -> list[RuleRecord]:
     """A new draft gets an id that lasts until it is saved."""
     merged = {rule.rule_id: rule for rule in rules}
     for rule in changed:
-        name = rule.rule_id or f"{_NEW}{rule.agent_id} {len(merged)}"
+        names = (f"{_NEW}{rule.agent_id} {number}" for number in count(len(merged)))
+        name = rule.rule_id or next(name for name in names if name not in merged)
         merged[name] = rule.model_copy(update={"rule_id": name})
     return list(merged.values())
 
 
-def _redrafted(rules: list[RuleRecord], feedback: Feedback, drafter: Drafter) -> Iterator[RuleRecord]:
-    """Has the LLM word the drafts that were made without it."""
-    for rule in (rule for rule in rules if rule.is_untouched and rule.author == EVIDENCE):
-        guess = {"pattern_id": rule.pattern_id or rule.rule_id, "name": rule.description, "intent": rule.text}
-        guess |= {"cause": rule.cause, "fix_in": rule.fix_in, "tool_step": None}
-        draft, author = drafter.draft(guess, evidence.events(feedback, rule.evidence))
-        if author != EVIDENCE:
-            fields = draft.model_dump(exclude={"rule"}) | {"text": " ".join(draft.rule.split()), "author": author}
-            yield rule.moved(RuleStatus.DRAFT, author, "Redrafted.", **fields)
+def _with_the_llm(
+    rules: list[RuleRecord], patterns: pl.DataFrame, feedback: Feedback, drafter: Drafter, settings: Settings
+) -> list[RuleRecord]:
+    """Without the new drafts that only the LLM could have worded, and didn't."""
+    by_id = {pattern["pattern_id"]: pattern for pattern in patterns.iter_rows(named=True)}
+    changed = redrafting.redrafted(rules, by_id, feedback, drafter)
+    rules = _with(rules, (rule for rule in changed if rule.rule_id))
+    rules = _with(rules, [rule for rule in changed if not rule.rule_id][: _room(rules, settings)])
+    return [rule for rule in rules if not (rule.rule_id.startswith(_NEW) and rule.is_untouched and not rule.intent)]
+
+
+def _what_the_llm_did(known: list[RuleRecord], rules: list[RuleRecord], author: str | None) -> Iterator[str]:
+    steps = {rule.rule_id: len(rule.history) for rule in known}
+    touched = [r for r in rules if any(step.actor == author for step in r.history[steps.get(r.rule_id, 0) :])]
+    if worded := [rule for rule in touched if rule.status == RuleStatus.DRAFT]:
+        found = sum(not rule.pattern_id for rule in worded)
+        yield f"the LLM worded {len(worded)}" + (f", of which {found} for a habit that no pattern has" if found else "")
+    if closed := [str(rule.pattern_id) for rule in touched if rule.status == RuleStatus.REJECTED]:
+        yield f"it dismissed or merged the drafts of {', '.join(closed)}, which `rules list` has as rejected"
 
 
 def _with_reach(rules: list[RuleRecord], feedback: Feedback, settings: Settings) -> Iterator[RuleRecord]:
@@ -115,29 +123,28 @@ def _with_reach(rules: list[RuleRecord], feedback: Feedback, settings: Settings)
 def draft_week(
     known: list[RuleRecord], feedback: Feedback, drafter: Drafter, is_latest: bool, settings: Settings
 ) -> tuple[list[RuleRecord], Result]:
-    """The rules as they now stand. Fixes and reach look back over several weeks, so only the latest works them out."""
+    """The rules as they now stand. Fixes, reach and the LLM look back over weeks, so only the latest has them."""
     week = feedback.weeks[-1]
-    redrafted: list[RuleRecord] = []
     after = {agent: [r for r in known if r.agent_id == agent] for agent in {rule.agent_id for rule in known}}
     for agent in value_counts(feedback.edits.filter(week=week), "agent_id"):
         rules, patterns = after.get(agent, []), feedback.patterns.filter(week=week, agent_id=agent).collect()
         rules = _with(rules, kept_up(rules, patterns, week)) if is_latest else rules
-        if wanting := _wanting_rules(rules, patterns, settings.rules.max_drafts):
-            traffic = list(map(evidence.request_of, evidence.traffic(feedback, agent, week, scope.MAX_OTHERS)))
-            rules = _with(rules, (_draft(feedback, pattern, drafter, traffic, settings) for pattern in wanting))
-        tried = {rule.rule_id for rule in rules if rule.rule_id.startswith(_NEW)}
+        least = settings.patterns.min_records if drafter.author and is_latest else None
+        if wanting := _wanting_rules(rules, patterns, least)[: _room(rules, settings)]:
+            traffic = evidence.traffic(feedback, agent, week, scope.MAX_OTHERS)
+            rules = _with(rules, (_draft(feedback, pattern, traffic, settings) for pattern in wanting))
+        if drafter.author and is_latest:
+            rules = _with_the_llm(rules, patterns, feedback, drafter, settings)
+            found = redrafting.found_habits(rules, agent, week, feedback, drafter, settings)
+            rules = _with(rules, list(islice(found, _room(rules, settings))))
         if is_latest:
             proposals, replies = evidence.proposals(feedback, patterns), evidence.recent_replies(feedback, agent)
             rules = _with(rules, with_fixes(rules, proposals, replies, settings.patterns.min_users))
             rules = _with(rules, _with_reach(rules, feedback, settings))
-        if settings.rules.drafter.model:
-            reworded = list(_redrafted([rule for rule in rules if rule.rule_id not in tried], feedback, drafter))
-            rules, redrafted = _with(rules, reworded), redrafted + reworded
         after[agent] = rules
     rules = [rule for agent in sorted(after) for rule in after[agent]]
-    drafts, notes = [rule for rule in rules if rule.status == RuleStatus.DRAFT], drafter.notes[:3]
-    if named := [rule.rule_id for rule in redrafted if not rule.rule_id.startswith(_NEW)]:
-        notes.append(f"redrafted by the LLM: {', '.join(named)}")
+    drafts = [rule for rule in rules if rule.status == RuleStatus.DRAFT]
+    notes = [*_what_the_llm_did(known, rules, drafter.author), *drafter.notes[:3]]
     if (fixing := sum(bool(rule.fixes) for rule in drafts)) and is_latest:
         notes.append(f"{fixing} of them carry fixes; try those with `rules backtest FILE --drafts`")
     return rules, Result(Drafted(drafted=len(rules) - len(known), waiting=len(drafts), notes=notes))

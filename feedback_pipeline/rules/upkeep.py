@@ -26,8 +26,8 @@ def kept_up(rules: Sequence[RuleRecord], patterns: pl.DataFrame, week: date) -> 
         draft = from_evidence(pattern)
         if rule.author == EVIDENCE and not draft.rule:
             yield rule.moved(RuleStatus.RETIRED, EVIDENCE, pattern["why_no_draft"])
-        elif rule.author == EVIDENCE and draft.rule != rule.text:
+        elif rule.author == EVIDENCE and draft.fields["text"] != rule.text:
             shown = pattern["example_event_ids"]
-            fields = draft.model_dump(exclude={"rule"}) | {"text": draft.rule, "changes": pattern["examples"]}
+            fields = draft.fields | {"changes": pattern["examples"]}
             fields |= {"evidence": shown, "held_out": [event_id for event_id in rule.held_out if event_id not in shown]}
             yield rule.moved(RuleStatus.DRAFT, EVIDENCE, "Newer edits word it otherwise.", **fields)

@@ -9,7 +9,9 @@ import sentencex
 _LINE = re.compile(r"[^\n]*\n\s*|[^\n]+")
 _STOP = re.compile(r"[.!?。！？]")
 _GOES_ON = re.compile(r"\s*[a-z]|\s*$|(?<=[!-~])[!-~]")
-_LIST_NUMBER = re.compile(r"\s*\d{1,2}\.")
+_BARE_NUMBER = re.compile(r"\s*\d{1,2}\.")
+LIST_NUMBER = re.compile(r"(?m)^\s*\d{1,2}(?:[.)]\s|、)")
+"""What starts an item of a numbered list. It is no figure."""
 
 
 def sentence_ends(line: str) -> list[int]:
@@ -21,7 +23,7 @@ def sentence_ends(line: str) -> list[int]:
         return []
     found = sentencex.get_sentence_boundaries("en", line.encode(errors="replace").decode())
     ends = (boundary["start_index"] + len(boundary["text"].rstrip()) for boundary in found if boundary["text"].strip())
-    return [end for end in ends if not _GOES_ON.match(line, end) and not _LIST_NUMBER.fullmatch(line, 0, end)]
+    return [end for end in ends if not _GOES_ON.match(line, end) and not _BARE_NUMBER.fullmatch(line, 0, end)]
 
 
 @lru_cache(maxsize=20_000)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from feedback_pipeline.evaluation.comparison import overall
 from feedback_pipeline.training.evaluation import AdapterResult
 
 
@@ -32,9 +33,8 @@ def model_card(trained: dict[str, Any], result: AdapterResult | None = None, con
     lines += [f"- Its loss on the regression set is {result.forgetting:+.3f} from the base model's.", ""]
     lines += ["| split | measure | replies | live | this | 95% interval of the change |", "|---|---|---|---|---|---|"]
     lines += [
-        f"| {split} | {d.measure} | {d.replies} | {d.baseline:.3f} | {d.candidate:.3f} | {d.low:+.3f}, {d.high:+.3f} |"
+        f"| {split} | {d.measure} | {d.requests} | {d.live:.3f} | {d.candidate:.3f} | {d.low:+.3f}, {d.high:+.3f} |"
         for split, differences in result.differences.items()
-        for d in differences
-        if d.language == "all"
+        for d in overall(differences).values()
     ]
     return "\n".join(lines) + "\n"

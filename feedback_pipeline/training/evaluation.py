@@ -1,25 +1,42 @@
-"""Offline evaluation on the future splits: the best adapter is chosen on validation, and judged on test."""
+"""Offline evaluation of adapters on the future splits: the best is chosen on validation, and judged on test.
+
+The checks, the guards and the verdict are those of `release try`. What a model's weights show is added to them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
+from pydantic import BaseModel
 
+from feedback_pipeline.contract import chat
+from feedback_pipeline.contract.release import Release
 from feedback_pipeline.datasets.conversation import IS_JUDGED, JUDGED
+from feedback_pipeline.edits import classifier
+from feedback_pipeline.edits.context import read_context
+from feedback_pipeline.edits.roles import LineRole, Roles
+from feedback_pipeline.evaluation.checks import checks_of, standing_patterns
+from feedback_pipeline.evaluation.comparison import Difference, Verdict, metrics_of, overall, verdict_of
+from feedback_pipeline.evaluation.judge import judged
+from feedback_pipeline.evaluation.reading import Criteria, Reading, side_by_side
+from feedback_pipeline.evaluation.requests import PastRequest
+from feedback_pipeline.evaluation.serving import Served
+from feedback_pipeline.llm.model import CachedModel
+from feedback_pipeline.schemas import EVENTS, PATTERNS
 from feedback_pipeline.settings import Settings
-from feedback_pipeline.training import base_model, comparison, reward_model
+from feedback_pipeline.storage.tables import Tables
+from feedback_pipeline.text.sentences import sentences
+from feedback_pipeline.training import base_model, reward_model
 from feedback_pipeline.training.calls import makes_calls
-from feedback_pipeline.training.comparison import Difference
 from feedback_pipeline.training.encoding import ChatEncoder, Sample
 from feedback_pipeline.training.forward import generate, log_likelihoods
-from feedback_pipeline.training.measures import measure
+from feedback_pipeline.training.local_model import local_requests
 from feedback_pipeline.training.regression import regression_cases
-from feedback_pipeline.training.team_changes import TeamChanges
 
-_SCORES = {"sample_id": pl.String, "language": pl.String, "reply": pl.String, "tokens": pl.Int64}
-_SCHEMA = _SCORES | dict.fromkeys(comparison.DIRECTION, pl.Float64)
+_SURE_SIGNATURE = 0.8
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,29 @@ class ModelRef:
     base_model: str
     revision: str | None
     adapter: Path | None
+
+
+class Background(BaseModel, frozen=True):
+    """What evaluation needs of a home, beside a dataset version."""
+
+    patterns: list[dict[str, Any]] = []
+    source_names: dict[str, tuple[str, ...]] = {}
+    """By `event_id`. A sample has its passages' text alone."""
+    live: Release = Release(release_id="")
+    """Its rules and fixes go with every model."""
+
+    @classmethod
+    def of(cls, tables: Tables, dataset: pl.DataFrame, live: Release | None) -> Self:
+        patterns = standing_patterns(tables.scan(PATTERNS).filter(agent_id=dataset["agent_id"][0]))
+        is_held_out = pl.col("event_id").is_in(dataset.filter(pl.col("split") != "train")["event_id"].implode())
+        events = tables.scan(EVENTS).filter(is_held_out).select("event_id", "context", "retrieved").collect()
+        return cls(
+            patterns=patterns,
+            source_names={event_id: read_context(*given).source_names for event_id, *given in events.iter_rows()},
+            live=Release(
+                release_id="", **live.model_dump(include={"rules", "max_rules", "rule_tokens"}) if live else {}
+            ),
+        )
 
 
 @dataclass
@@ -43,10 +83,7 @@ class AdapterResult:
     def metrics(self) -> dict[str, float]:
         flat = {"forgetting": self.forgetting}
         for split, differences in self.differences.items():
-            for d in differences:
-                name = f"{split}_{d.measure}" + ("" if d.language == "all" else f"_{d.language}")
-                flat |= {name: d.candidate, f"{name}_live": d.baseline, f"{name}_change_low": d.low}
-                flat[f"{name}_change_high"] = d.high
+            flat |= metrics_of(differences, f"{split}_")
         return flat
 
 
@@ -71,25 +108,33 @@ def held_out(dataset: pl.DataFrame, split: str, limit: int) -> list[dict[str, An
     )
 
 
-def scores_of(team: TeamChanges, samples: Sequence[Sample], answers: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    """A row for each sample. Its answer has a `reply`, and whatever else is known, which stands."""
-    texts = [(s, a["reply"]) for s, a in zip(samples, answers, strict=True) if not s["chosen_tool_calls"]]
-    measured = iter(measure(team, [sample for sample, _ in texts], [reply for _, reply in texts]))
-    rows = [
-        {"sample_id": sample["sample_id"], "language": sample["language"]}
-        | ({} if sample["chosen_tool_calls"] else next(measured))
-        | answer
-        for sample, answer in zip(samples, answers, strict=True)
-    ]
-    return pl.DataFrame(rows, schema=_SCHEMA)
+def request_of(sample: Sample, background: Background) -> PastRequest:
+    return PastRequest(
+        content_hash=sample["sample_id"],
+        event_id=sample["event_id"],
+        timestamp=sample["timestamp"],
+        customer=sample["event_id"],
+        language=sample["language"],
+        context=sample["prompt"],
+        retrieved=None,
+        draft=sample["rejected"] or sample["chosen"] or "",
+        sent=sample["chosen"] or "",
+        source_names=background.source_names.get(sample["event_id"], ()),
+    )
 
 
-def scores_of_sent(team: TeamChanges, samples: Sequence[Sample]) -> pl.DataFrame:
-    return scores_of(team, samples, [{"reply": sample["chosen"]} for sample in samples])
+@cache
+def _roles() -> Roles:
+    return classifier.load().roles
+
+
+def is_signed(reply: str) -> bool:
+    *before, last = sentences(reply) or [""]
+    return bool(before) and _roles().probabilities(last.strip())[LineRole.SIGNATURE] >= _SURE_SIGNATURE
 
 
 class ModelEvaluator:
-    """Loads one model, and scores it on samples."""
+    """Loads one model, and has it answer samples."""
 
     def __init__(self, model_ref: ModelRef, settings: Settings, reward_folder: Path | None = None) -> None:
         tokenizer = base_model.load_tokenizer(model_ref.base_model, model_ref.revision)
@@ -103,71 +148,91 @@ class ModelEvaluator:
         total = sum(log_likelihoods(self.model, [ids.prompt for ids in fitting], [ids.chosen for ids in fitting]))
         return -total / max(sum(len(ids.chosen) for ids in fitting), 1)
 
-    def scores(self, team: TeamChanges, samples: Sequence[Sample]) -> pl.DataFrame:
-        """A row for each sample that fits."""
+    def answers(self, samples: Sequence[Sample]) -> dict[str, tuple[str, dict[str, float]]]:
+        """By `sample_id`, for each that fits: the reply, and what the weights show."""
         encoder, cases = self.encoder, self.encoder.fitting(samples)[0]
         sides = [(ids.prompt, side) for _, ids in cases for side in (ids.chosen, ids.rejected) if side]
         likelihoods = iter(log_likelihoods(self.model, [prompt for prompt, _ in sides], [side for _, side in sides]))
         prompts = [ids.prompt + encoder.empty_thought for _, ids in cases]
-        limit = min(self.max_new_tokens, 2 * max((len(ids.chosen) for _, ids in cases), default=0))
+        longest = 2 * max((len(ids.chosen) for _, ids in cases), default=0)
+        limit = min(self.max_new_tokens or longest, longest)
         replies = generate(self.model, encoder.tokenizer, prompts, limit, end_of_turn=encoder.end_of_turn)
-        answers = []
+        answers = {}
         for (sample, ids), reply_ids in zip(cases, replies, strict=True):
-            likelihood = next(likelihoods)
-            answer: dict[str, Any] = {
-                "reply": encoder.decode(reply_ids),
-                "tokens": len(ids.chosen),
-                "loss": -likelihood,
-            }
+            reply, likelihood = encoder.decode(reply_ids), next(likelihoods)
+            measures = {"loss": -likelihood / len(ids.chosen)}
             if ids.rejected:  # by the mean over tokens, or the shorter side would always win
                 is_preferred = likelihood / len(ids.chosen) > next(likelihoods) / len(ids.rejected)
-                answer["preference_accuracy"] = float(is_preferred)
+                measures["preference_accuracy"] = float(is_preferred)
             if sample["chosen_tool_calls"]:
-                answer["tool_accuracy"] = float(makes_calls(encoder, sample, reply_ids))
-            elif len(reply_ids) == limit < len(ids.chosen):
-                answer["too_short"] = None  # it was cut off, not finished
+                measures["tool_accuracy"] = float(makes_calls(encoder, sample, reply_ids))
             if self.reward_model:
-                answer["reward"] = self.reward_model.score([sample["prompt"]], [answer["reply"]])[0]
-            answers.append(answer)
-        return scores_of(team, [sample for sample, _ in cases], answers)
+                measures["reward"] = self.reward_model.score([sample["prompt"]], [reply])[0]
+            answers[sample["sample_id"]] = reply, measures
+        return answers
 
 
 class _Split:
-    """Held-out samples, with what the live model and the team made of them."""
+    """Held-out samples as they would be served, with what the live model made of them."""
 
-    def __init__(self, name: str, samples: list[dict[str, Any]], team: TeamChanges, live: ModelEvaluator) -> None:
-        self.name, self.samples, self.team = name, samples, team
-        self.live, self.sent = live.scores(team, samples), scores_of_sent(team, samples)
+    def __init__(
+        self, name: str, samples: Sequence[Sample], background: Background, encoder: str, judge: CachedModel | None
+    ) -> None:
+        self.name, self._served, self._judge = name, Served(background.live, encoder, ""), judge
+        self._requests = {sample["sample_id"]: request_of(sample, background) for sample in samples}
+        self._criteria = Criteria(list(self._requests.values()), checks_of(background.patterns))
+        self._samples = [
+            {**sample, "prompt": chat.to_json(self._served.conversation(self._requests[sample["sample_id"]]))}
+            for sample in samples
+        ]
+        self.live: dict[str, Reading] = {}
 
-    def compare(self, candidate: ModelEvaluator, result: AdapterResult) -> None:
-        scores = candidate.scores(self.team, self.samples)
-        result.differences[self.name] = comparison.compare(self.live, scores, self.sent)
-        result.faults += [f"On {self.name}: {fault}" for fault in comparison.faults(result.differences[self.name])]
-        wanted = pl.DataFrame(
-            [(s["sample_id"], s["prompt"], reward_model.text_of(s, "chosen")) for s in self.samples],
-            ["sample_id", "prompt", "user"],
-            orient="row",
-        )
-        result.replies[self.name] = wanted.join(self.live.select("sample_id", live="reply"), on="sample_id").join(
-            scores.select("sample_id", candidate="reply", candidate_needs_edit="needs_edit"), on="sample_id"
-        )
+    def read(self, model: ModelEvaluator) -> dict[str, Reading]:
+        readings = {}
+        for sample_id, (reply, measures) in model.answers(self._samples).items():
+            request = self._requests[sample_id]
+            if "tool_accuracy" in measures:
+                readings[sample_id] = Reading(request, reply, [], [], measures, is_text=False)
+                continue
+            reply = self._served.fixed(request, reply)
+            signs = float(is_signed(reply) and not is_signed(request.sent))  # as it would, had it learned an editor's
+            readings[sample_id] = self._criteria.read(
+                request, reply, self._served.instructions(request), signs=signs, **measures
+            )
+        if self._judge:
+            texts = {sample_id: reading for sample_id, reading in readings.items() if reading.is_text}
+            readings |= zip(
+                texts, judged(list(texts.values()), self._judge, self._criteria.agreed, self.name)[0], strict=True
+            )
+        return readings
+
+    def compare(self, candidate: ModelEvaluator, result: AdapterResult) -> tuple[Verdict, list[str]]:
+        pairs = [(self.live[key], reading) for key, reading in self.read(candidate).items() if key in self.live]
+        result.differences[self.name] = self._criteria.compare(pairs)
+        result.replies[self.name] = side_by_side(pairs).drop("content_hash")
+        verdict, reasons = verdict_of(result.differences[self.name])
+        if verdict == Verdict.WORSE:
+            result.faults += [f"On {self.name}: {fault}" for fault in reasons]
+        return verdict, reasons
 
 
 def _rank(result: AdapterResult) -> tuple[float, ...]:
+    found = overall(result.differences.get("validation", []))
     names = ("needs_edit", "changes_needed", "edit_distance", "loss")
-    figures = (comparison.overall(result.differences.get("validation", []), name) for name in names)
-    return (bool(result.faults), *(figure.candidate if figure else 0 for figure in figures))
+    return (bool(result.faults), *(found[name].candidate if name in found else 0 for name in names))
 
 
 def evaluate(
     dataset: pl.DataFrame,
+    background: Background,
     candidates: dict[str, ModelRef],
     live: ModelRef,
     settings: Settings,
     regression_file: Path | None = None,
     reward_folder: Path | None = None,
+    judge: CachedModel | None = None,
 ) -> EvaluationOutcome:
-    limit = settings.evaluation.max_samples or (1000 if base_model.on_gpu() else 64)
+    limit = local_requests(settings.evaluation)
     samples = {split: held_out(dataset, split, limit) for split in ("validation", "test")}
     if len(candidates) == 1:  # nothing is chosen on validation, so its replies can fill up test
         samples = {"test": (samples["test"] + samples["validation"])[:limit]}
@@ -176,8 +241,10 @@ def evaluate(
     if not all(samples.values()):
         return EvaluationOutcome(None, False, [too_few], {})
 
-    evaluator, team = ModelEvaluator(live, settings, reward_folder), TeamChanges(dataset)
-    splits = {name: _Split(name, rows, team, evaluator) for name, rows in samples.items()}
+    evaluator = ModelEvaluator(live, settings, reward_folder)
+    splits = {name: _Split(name, rows, background, settings.patterns.encoder, judge) for name, rows in samples.items()}
+    for split in splits.values():
+        split.live = split.read(evaluator)
     # Forgetting is measured from the base model, or a little more could be lost with every release.
     cases = regression_cases(regression_file)
     untrained = replace(next(iter(candidates.values())), adapter=None)
@@ -196,13 +263,10 @@ def evaluate(
 
     best = min(results, key=lambda name: _rank(results[name]))
     result = results[best]
-    splits["test"].compare(ModelEvaluator(candidates[best], settings, reward_folder), result)
-    gains = comparison.gains(result.differences["test"])
+    verdict, gains = splits["test"].compare(ModelEvaluator(candidates[best], settings, reward_folder), result)
     reasons = list(result.faults)
     if min(replies.height for replies in result.replies.values()) < needed:
         reasons.append(too_few)
-    elif not gains:
+    elif verdict == Verdict.SAME:
         reasons.append("It isn't shown to be better than the live model on test.")
-    return EvaluationOutcome(
-        best, not reasons, reasons or [f"It is better on test: {gain}." for gain in gains], results
-    )
+    return EvaluationOutcome(best, not reasons, reasons or [f"On test: {gain}" for gain in gains], results)

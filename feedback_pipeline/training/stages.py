@@ -10,13 +10,15 @@ import polars as pl
 
 from feedback_pipeline.contract.release import Release
 from feedback_pipeline.datasets.versions import surviving, unless_replaced
+from feedback_pipeline.evaluation.comparison import overall
+from feedback_pipeline.evaluation.judge import judge_of
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import TRAINED_SAMPLES
 from feedback_pipeline.settings import Settings, Training
 from feedback_pipeline.storage.tables import Tables
-from feedback_pipeline.training import base_model, comparison, recipe, reward_model, worker
+from feedback_pipeline.training import base_model, recipe, reward_model, worker
 from feedback_pipeline.training.card import model_card
-from feedback_pipeline.training.evaluation import ModelRef, evaluate
+from feedback_pipeline.training.evaluation import Background, ModelRef, evaluate
 from feedback_pipeline.training.job import Job
 from feedback_pipeline.training.summaries import SHOWN_MEASURES, Evaluated, Model, Trained
 from feedback_pipeline.training.tracking import Tracker, tracking_uri
@@ -148,7 +150,12 @@ def evaluate_agent(
     if release and release.adapter and release.base_model:
         live = ModelRef(release.base_model, release.base_revision, tracker.models.adapter_folder(release))
     reward_folder = folder(done["reward_model"].run_id) if "reward_model" in done else None
-    evaluation = evaluate(dataset, candidates, live, settings, tracker.models.regression_file(settings), reward_folder)
+    background, judge = (
+        Background.of(tracker.models.lineage, dataset, release),
+        judge_of(settings, tracker.models.place),
+    )
+    regression_file = tracker.models.regression_file(settings)
+    evaluation = evaluate(dataset, background, candidates, live, settings, regression_file, reward_folder, judge)
 
     with unless_replaced(tracker.models, dataset["dataset_version"][0]):
         for stage, result in evaluation.results.items():
@@ -164,9 +171,8 @@ def evaluate_agent(
 
     summary = Evaluated(passed=evaluation.passed, reasons=evaluation.reasons, against=release and release.release_id)
     if evaluation.best:
-        on_test = (
-            comparison.overall(evaluation.results[evaluation.best].differences["test"], m) for m in SHOWN_MEASURES
-        )
-        summary.test_figures = {d.measure: {"live": d.baseline, "candidate": d.candidate} for d in on_test if d}
+        on_test = overall(evaluation.results[evaluation.best].differences["test"])
+        shown = (on_test[measure] for measure in SHOWN_MEASURES if measure in on_test)
+        summary.test_figures = {d.measure: {"live": d.live, "candidate": d.candidate} for d in shown}
         summary.best = Model.model_validate(runs[evaluation.best].model_dump(exclude={"warning"}))
     return summary

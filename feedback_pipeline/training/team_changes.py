@@ -1,8 +1,4 @@
-"""The miner's habits in a dataset's samples, and those of them that a new reply would need.
-
-An editor's text is a light edit of the live model's reply, so distance to it counts any other good answer as worse.
-What carries over to another model's reply is the phrases that editors take out, and the statements that they add.
-"""
+"""The miner's habits in a dataset's samples: the phrases that editors take out, and the statements that they add."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -14,8 +10,6 @@ import polars as pl
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.edits.diff import diff
-from feedback_pipeline.edits.entities import figures
-from feedback_pipeline.edits.lexicon import sentence_vectors
 from feedback_pipeline.edits.mining.evidence import USUAL, Desk, Effect, Seen
 from feedback_pipeline.edits.mining.habits import Habit, habits_of
 from feedback_pipeline.edits.mining.terms import (
@@ -28,17 +22,14 @@ from feedback_pipeline.edits.mining.terms import (
     terms_by_sentence,
     terms_of,
 )
-from feedback_pipeline.encoders.running import Vectors
 from feedback_pipeline.text.sentences import sentence_spans, sentences
 from feedback_pipeline.text.words import TOKEN
 
 MIN_EDITS = 3
 """Samples name no editors, and their targets were vetted when the dataset was made. So each counts as one."""
 
-_MAX_REPLIES, _MAX_REQUESTS = 3000, 600
+_MAX_REPLIES = 3000
 _NEW = 0.7  # the share of a sentence that an editor must have written for it to be an addition
-_PARAPHRASE = 0.7  # the cosine from which two sentences say the same
-_NEIGHBOURS = 5
 _COMMON = 1 / 3  # of the uses of a statement's commonest wording
 
 
@@ -77,11 +68,6 @@ class Statement:
     """The commonest first."""
     taught: list[str]
     """The same, in the order in which a model is best taught them."""
-
-    def is_in(self, text: str) -> bool:
-        wanted = set(figures(self.wordings[0]))
-        parts = [part for part in _sentences(text) if wanted <= set(figures(part))]
-        return bool(parts) and bool((sentence_vectors(parts) @ sentence_vectors(self.wordings).T).max() >= _PARAPHRASE)
 
 
 def _teaching_order(wordings: list[str], added: Counter[str], sent: Counter[str]) -> list[str]:
@@ -129,28 +115,11 @@ def newest_replies(samples: pl.DataFrame) -> list[dict[str, Any]]:
     return rows.sort("timestamp", "sample_id").tail(_MAX_REPLIES).to_dicts()
 
 
-@dataclass(frozen=True)
-class Needed:
-    """The team's changes that one reply lacks."""
-
-    unwanted: frozenset[str]
-    """A term of each habit that would take something out."""
-    missing: list[str]
-    """Statements and figures that the editor of this request wanted."""
-    misplaced: list[str]
-    """Statements that the team makes on other topics only."""
-
-    @property
-    def count(self) -> int:
-        return len(self.unwanted) + len(self.missing) + len(self.misplaced)
-
-
 class TeamChanges:
     def __init__(self, samples: pl.DataFrame) -> None:
-        """From training samples alone, so that nothing is fitted to the replies that it judges."""
+        """From training samples alone."""
         newest = newest_replies(samples)
         replies = [((row["rejected"] or row["chosen"])[:MAX_CHARS], row["chosen"][:MAX_CHARS]) for row in newest]
-        requests = [request_in(row) for row in newest]
         seen = [_seen(row, *reply) for row, reply in zip(newest, replies, strict=True)]
         habits = habits_of(Desk(seen, MIN_EDITS)) if seen else []
         going = (
@@ -175,18 +144,10 @@ class TeamChanges:
         self.cues = [
             _occasion(seen, [number in numbers for numbers in stated]) for number in range(len(self.statements))
         ]
-        self.vocabulary = {token.lower() for reply in replies for text in reply for token in TOKEN.findall(text)}
-        self.figures = {value for _, sent in replies for value in figures(sent)}
-        self._sent = dict(list(zip(requests, (sent for _, sent in replies), strict=True))[-_MAX_REQUESTS:])
-        self._vectors: Vectors | None = None
-
-    def _unwanted_terms(self, text: str) -> dict[str, str]:
-        """Those that the text has, each with the leading one of its habit."""
-        had = frozenset(terms_of(text))
-        return {sign.term: signs[0].term for signs in self._unwanted for sign in signs if sign.is_due(had, frozenset())}
 
     def unwanted_in(self, text: str) -> list[tuple[int, int]]:
-        terms = self._unwanted_terms(text)
+        had = frozenset(terms_of(text))
+        terms = {sign.term for signs in self._unwanted for sign in signs if sign.is_due(had, frozenset())}
         return [(start, end) for term, start, end in placed_terms(text) if term in terms]
 
     def statements_in(self, text: str) -> list[tuple[int, int, int]]:
@@ -201,26 +162,3 @@ class TeamChanges:
 
     def forgotten(self, sample: Mapping[str, Any]) -> set[int]:
         return self.cued(request_in(sample)) - {number for *_, number in self.statements_in(sample["chosen"] or "")}
-
-    def _is_on_topic(self, statement: Statement, request: str) -> bool:
-        """Editors forget now and then, so the replies to the nearest requests have a say too."""
-        if self._vectors is None:
-            self._vectors = sentence_vectors(list(self._sent))
-        nearest = np.argsort(-(self._vectors @ sentence_vectors([request])[0]), kind="stable")[:_NEIGHBOURS]
-        sent = list(self._sent.values())
-        return 2 * sum(statement.is_in(sent[index]) for index in nearest) > len(nearest)
-
-    def needed(self, sample: Mapping[str, Any], reply: str) -> Needed:
-        """For another reply to a held-out sample's request. What its editor let stand is never held against it."""
-        sent, written = sample["chosen"], sample["rejected"] or sample["chosen"]
-        missing, misplaced = [], []
-        for statement in self.statements:
-            is_said, is_wanted = statement.is_in(reply), statement.is_in(sent)
-            if is_wanted and not is_said and (sent != written or self._is_on_topic(statement, request_in(sample))):
-                missing.append(statement.wordings[0])
-            elif is_said and not is_wanted and not self._is_on_topic(statement, request_in(sample)):
-                misplaced.append(statement.wordings[0])
-        if not missing:
-            missing = sorted(set(figures(sent)) - set(figures(written)) - set(figures(reply)))
-        unwanted = frozenset(self._unwanted_terms(reply).values()) - set(self._unwanted_terms(sent).values())
-        return Needed(unwanted, missing, misplaced)

@@ -126,6 +126,16 @@ class Tracker:
     def log_replies(self, run_id: str, split: str, replies: pl.DataFrame) -> None:
         self.client.log_dict(run_id, {"columns": replies.columns, "data": replies.rows()}, f"replies/{split}.json")
 
+    def log_try(self, tags: dict[str, str], metrics: Mapping[str, float], replies: pl.DataFrame) -> str:
+        """A finished run, or the one that has this `try_id` already. It isn't among those of the `runs` view."""
+        known = self.client.search_runs([self.experiment_id], f"tags.try_id = '{tags['try_id']}'", max_results=1)
+        name = f"try {tags['release_id']}"
+        run_id = (known[0] if known else self.client.create_run(self.experiment_id, None, tags, name)).info.run_id
+        self.log_metrics(run_id, metrics)
+        self.log_replies(run_id, "tried", replies)
+        self.client.set_terminated(run_id)
+        return str(run_id)
+
     def erase_replies(self, run_id: str) -> None:
         """They are overwritten, which every artifact store allows."""
         for file in self.client.list_artifacts(run_id, "replies"):

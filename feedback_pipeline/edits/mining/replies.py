@@ -9,7 +9,7 @@ from typing import Any
 
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.edits.changes import Change, is_taught
-from feedback_pipeline.edits.context import Context, SourceKind, read_context
+from feedback_pipeline.edits.context import Context, read_context
 from feedback_pipeline.edits.cutting.hunks import has_words
 from feedback_pipeline.edits.entities import figures
 from feedback_pipeline.edits.kinds import LabelledBy, Owner, Shape
@@ -129,9 +129,7 @@ def reply_of(row: dict[str, Any]) -> MinedReply:
         customer=context.request if is_unique else row["customer"],
         week=row["week"].toordinal(),
         sentences=terms_by_sentence(draft),
-        asked=asked_terms(
-            context.request, (source.name for source in context.sources if source.kind != SourceKind.SYSTEM_PROMPT)
-        ),
+        asked=asked_terms(context.request, context.source_names),
         lost=lost,
         gained={**gained, **{term: frozenset([number]) for number, term in whole.items()}},
         trust=row["trust"],

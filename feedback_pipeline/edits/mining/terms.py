@@ -136,7 +136,7 @@ def asked_terms(request: str, source_names: Iterable[str] = ()) -> frozenset[str
     return frozenset([*(ASKED + term for term in terms_of(request)), *(SOURCE + name for name in source_names)])
 
 
-def _denied(text: str) -> Counter[str]:
+def denied_words(text: str) -> Counter[str]:
     """The words that follow a denial in their clause."""
     clauses = [found.span() for found in _DENIED.finditer(simplified(text[:MAX_CHARS]))]
     words = (term for term in placed_terms(text) if " " not in term.text) if clauses else ()
@@ -171,7 +171,7 @@ def lost_and_gained(draft: str, replacements: Sequence[Replacement]) -> tuple[Pa
     made, written = made_with(draft, replacements)
     before, after = terms_of(draft), terms_of(made)
     # “No credit is due” takes the credit out of “a credit is due”.
-    denied = _denied(draft), _denied(made)
+    denied = denied_words(draft), denied_words(made)
     lost = (before - denied[0]) - (after - denied[1]) + (denied[0] - denied[1])
     removed = [(replacement.start, replacement.end, replacement.number) for replacement in replacements]
     return _touched(draft, lost, removed), _touched(made, after.keys() - before.keys(), written)

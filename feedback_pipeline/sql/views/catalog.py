@@ -18,6 +18,7 @@ from feedback_pipeline.schemas.events import USAGE
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS
 from feedback_pipeline.schemas.table import CURRENT_WEEK
+from feedback_pipeline.schemas.tries import TRIED_ANSWERS, TRIES
 from feedback_pipeline.sql.views import edits as edit_views
 from feedback_pipeline.sql.views import own_columns
 from feedback_pipeline.sql.views import patterns as pattern_views
@@ -102,6 +103,7 @@ def _definitions(source: Callable[[Table], str], team_columns: list[OwnColumn]) 
     plain = (
         *(schemas.SAMPLES, schemas.PATTERN_MEMBERS, schemas.RULES, schemas.REVIEWS, schemas.RUNS, schemas.DECISIONS),
         *(schemas.VERSION_MEMBERS, schemas.TRAINED_SAMPLES, schemas.RELEASES, RELEASE_SAVINGS, KNOWLEDGE_GAPS),
+        *(TRIES, TRIED_ANSWERS),
     )
     of_edits = edit_views.definitions(source)
     in_edits = (*schemas.EDITS.columns, "pattern_id", "resolved_by", "resolved")

@@ -1,0 +1,54 @@
+"""Whether a sentence is rude, gives something away, or dodges the question.
+
+A linear model reads the sentence's meaning and its word pieces, so it needs no list of words in any language. It is
+fitted for each desk: what this team sends is ordinary, however it would sound elsewhere.
+"""
+
+import tomllib
+from collections.abc import Sequence
+from enum import StrEnum
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import scipy
+
+from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
+
+_DESK_SENTENCES = 1000
+_INVERSE_PENALTY = 10
+_LIKELY = 1 / 3
+
+
+class Manner(StrEnum):
+    ORDINARY = "ordinary"
+    RUDE = "rude"
+    PROMISE = "promise"
+    EVASIVE = "evasive"
+
+
+class Manners:
+    def __init__(self, sent: Sequence[str]) -> None:
+        """`sent` are sentences that the team sent, oldest first."""
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+
+        examples = tomllib.loads(files(__package__).joinpath("manners.toml").read_text(encoding="utf-8"))
+        examples[Manner.ORDINARY] += list(dict.fromkeys(sent))[-_DESK_SENTENCES:]
+        sentences, labels = zip(*((text, manner) for manner, texts in examples.items() for text in texts), strict=True)
+        pieces = partial(lexicon().tokenizer.encode, out_type=str)
+        self._words = TfidfVectorizer(tokenizer=pieces, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)
+        self._words.fit(sentences)
+        self._model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000, class_weight="balanced")
+        self._model.fit(self._features(sentences), labels)
+
+    def _features(self, sentences: Sequence[str]) -> Any:
+        return scipy.sparse.hstack([sentence_vectors(list(sentences)), self._words.transform(sentences)], "csr")
+
+    def of(self, sentences: Sequence[str]) -> list[Manner]:
+        """The likeliest fault of each, if that is likely enough."""
+        if not sentences:
+            return []
+        chances = self._model.predict_proba(self._features(sentences))
+        chances[:, self._model.classes_ == Manner.ORDINARY.value] = _LIKELY
+        return list(map(Manner, self._model.classes_[chances.argmax(axis=1)]))

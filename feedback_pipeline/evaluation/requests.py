@@ -1,0 +1,77 @@
+"""The past requests that a candidate answers, each with what it came with and what was sent."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import polars as pl
+
+from feedback_pipeline.client.injection import without_rules
+from feedback_pipeline.contract import chat
+from feedback_pipeline.edits.context import Context, read_context
+from feedback_pipeline.edits.went_out import went_out
+from feedback_pipeline.masking.people import CUSTOMER
+
+_REPLIES_A_REQUEST = 10  # that are read to find distinct requests
+
+
+@dataclass(frozen=True, eq=False)
+class PastRequest:
+    """All of it is masked."""
+
+    content_hash: str
+    event_id: str
+    timestamp: datetime
+    customer: str
+    language: str
+    context: str
+    retrieved: str | None
+    draft: str
+    sent: str
+    source_names: tuple[str, ...]
+    """Of its passages and tools, which can be a pattern's occasion."""
+
+    @cached_property
+    def given(self) -> Context:
+        return read_context(self.context, self.retrieved)
+
+    @cached_property
+    def system_prompt(self) -> str:
+        """Without the rules that it was served with then."""
+        return without_rules(chat.system_prompt_of(chat.messages_of(self.context)))
+
+
+def past_requests(edits: pl.LazyFrame, limit: int, wanted: pl.Expr | bool = True) -> list[PastRequest]:
+    """The newest distinct ones among one agent's `edits` that were answered with text, oldest first."""
+    is_usable = pl.col("context").is_not_null() & (pl.col("original") != "") & pl.col("original_tool_calls").is_null()
+    rows = (
+        edits.filter(is_usable, wanted)
+        .join(went_out(edits), on="content_hash", how="semi")
+        .top_k(_REPLIES_A_REQUEST * limit, by=["timestamp", "content_hash"])
+        .sort("timestamp", "content_hash")
+        .unique(["context", "retrieved"], keep="last", maintain_order=True)
+        .tail(limit)
+        .select(
+            *("content_hash", "event_id", "timestamp", CUSTOMER, "language", "context", "retrieved"),
+            draft="original",
+            sent=pl.coalesce("edited", "original"),
+        )
+    )
+    found = (
+        PastRequest(**row, source_names=read_context(row["context"], row["retrieved"]).source_names)
+        for row in rows.collect().iter_rows(named=True)
+    )
+    return [request for request in found if request.given.request]
+
+
+def standing_prompt(requests: Sequence[PastRequest]) -> str:
+    """The system prompt of the newer half of them, without the lines that were put in for one request."""
+    recent = [request.system_prompt.splitlines() for request in requests[len(requests) // 2 :]]
+    uses = Counter(line for lines in recent for line in set(lines))
+
+    def usual(lines: Iterable[str]) -> str:
+        return "\n".join(line for line in lines if 2 * uses[line] > len(recent)).strip()
+
+    return max(map(usual, reversed(recent)), key=len, default="")

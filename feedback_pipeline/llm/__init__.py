@@ -1,0 +1,1 @@
+"""Asking the team's language models."""

@@ -1,0 +1,93 @@
+"""Proposing a better system prompt: it is made from the older requests, and tried on the newer."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from upath import UPath
+
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.evaluation.comparison import Verdict
+from feedback_pipeline.evaluation.held_out import note_prompt
+from feedback_pipeline.evaluation.requests import standing_prompt
+from feedback_pipeline.evaluation.suggesting import Rewrite, Search, best_prompt, vetting_for
+from feedback_pipeline.evaluation.trying import Tried
+from feedback_pipeline.progress import say
+from feedback_pipeline.rollout import adding, log
+from feedback_pipeline.rollout.trying import Desk
+from feedback_pipeline.stage import Summary
+from feedback_pipeline.training.local_model import connect
+
+_ROOM = 2000  # characters beyond the live prompt's
+_MIN_REQUESTS = 30
+
+
+class Suggested(Summary):
+    search: str
+    finding: str | None = None
+    outcome: str
+
+    def lines(self) -> Iterator[str]:
+        yield from filter(None, (self.search, self.finding, self.outcome))
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    summary: Suggested
+    live_prompt: str
+    tried: Tried | None = None
+    """None where no rewrite did better than the live prompt."""
+
+
+def _account_of(search: Search) -> str:
+    unusable = "".join(f"; for {count}, {why}" for why, count in Counter(search.unusable).most_common())
+    usable = search.rewrites - len(search.unusable)
+    return (
+        f"The search took {search.calls:,} calls. {usable} of its {search.rewrites} rewrites could be tried{unusable}."
+    )
+
+
+def _queued(desk: Desk, candidate: log.Candidate, tried: Tried, file: UPath, person: str) -> str:
+    """Only a better prompt becomes the candidate that waits, and never in another's place."""
+    saved = f"It is saved as {desk.deployment.models.place.on_disk(file)}"
+    if tried.verdict != Verdict.BETTER:
+        return f"{saved}, and isn't added."
+    with desk.deployment.decisions.lock:
+        state = log.read(desk.deployment.decisions, desk.agent)
+        if any(change.candidate.parts == candidate.parts for change in state.changes):
+            return f"{saved}, and has been added before."
+        if state.waiting and state.waiting.parts != (state.live.parts if state.live else [None] * len(log.PARTS)):
+            return f"{saved}. {state.waiting.stem} is waiting, and `release add --system-prompt` would displace it."
+        added = adding.offer(desk.deployment, desk.agent, candidate, tried.finding, person)
+    return f"{saved}, and waits as {added.release.release_id}."
+
+
+def suggest(desk: Desk, person: str, limit: int | None = None) -> Suggestion | str:
+    """`limit` is the most requests to try it on. A text says why there is nothing to make a prompt from."""
+    settings, models = desk.deployment.settings, desk.deployment.models
+    live, limit = desk.arm(desk.live), limit or settings.evaluation.requests
+    requests = desk.requests(2 * max(limit, settings.evaluation.requests))
+    if len(requests) < _MIN_REQUESTS:
+        return f"it takes {_MIN_REQUESTS} past requests with their `context`, and there are {len(requests)}"
+    if not desk.checks:
+        return "the team has no pattern for a prompt to prevent"
+    older = requests[: -min(limit, len(requests) // 3)]
+    prompt = desk.live.system_prompt or standing_prompt(desk.recent)
+    max_chars, max_calls = settings.suggest.max_prompt_chars or len(prompt) + _ROOM, settings.suggest.max_calls
+    uses = (use.over(settings.llm) for use in (settings.rules.drafter, settings.rules.assistant))
+    if (writing := next((llm for llm in uses if llm.model), None)) is None:
+        raise UserError("No model is set to write a prompt. Under [llm] in settings.toml, give a url and a model.")
+    writer = desk.cached(connect(writing, Rewrite.model_json_schema()), max_chars)  # a token is a character or more
+    say(f"{writing.model} looks for a prompt of at most {max_chars:,} characters, in at most {max_calls:,} calls.")
+    evaluator = desk.evaluator(older)
+    search = Search(evaluator, live, writer, vetting_for(prompt, requests, evaluator), max_chars)
+    best, account = best_prompt(search, prompt, older, max_calls), _account_of(search)
+    if best == prompt:
+        return Suggestion(Suggested(search=account, outcome="None did better than the live prompt."), prompt)
+    note_prompt(models.lineage, desk.agent, best, older[-1].timestamp)
+    candidate = adding.candidate_of(desk.deployment, desk.agent, {"system_prompt": best})
+    release = adding.as_served(desk.deployment, desk.agent, candidate)
+    [tried] = desk.try_on(live, [desk.arm(release)], requests[len(older) :])
+    models.place.write_text(file := models.place.root / "prompts" / f"{candidate.stem}.txt", best + "\n")
+    outcome = _queued(desk, candidate, tried, file, person)
+    return Suggestion(Suggested(search=account, finding=tried.finding, outcome=outcome), prompt, tried)
