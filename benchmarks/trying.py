@@ -66,7 +66,7 @@ def configure(home: Home, **sections: dict[str, Any]) -> None:
 
 
 def agreement(data: Path, name: str, home: Home, scratch: Path) -> tuple[int, int, int, int]:
-    """True and false positives, false and true negatives. Each third of the tickets is checked by the rest's patterns."""
+    """Hits, false alarms, misses and the rest. Each third of the tickets is checked by the others' patterns."""
     events = pl.read_parquet(data / "events" / f"{name}.parquet").sort("timestamp")
     key = {row["event_id"]: row for row in pl.read_parquet(data / "answers" / f"{name}.parquet").to_dicts()}
     requests, counts = past_requests(home.tables.scan(EDITS), events.height), Counter[tuple[bool, bool]]()

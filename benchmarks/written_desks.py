@@ -121,13 +121,18 @@ def show(home: Home) -> None:
     subprocess.run([COMMAND, "gaps", "--home", home.root], check=True)
 
 
-def measured(data: Path, name: str, home: Home) -> list[Figure]:
+def answered(data: Path, name: str, home: Home) -> tuple[Rows, dict[str, Any]]:
+    """The masked events with their answers, and the desk's key."""
     key = json.loads((data / "answers" / f"{name}_key.json").read_text(encoding="utf-8"))
     answers = pl.read_parquet(data / "answers" / f"{name}.parquet").select("event_id", "how", "habits", "traps")
     events = query(
         home, "SELECT event_id, context, retrieved, original, coalesce(edited, original) AS edited FROM events"
     )
-    rows = {row["event_id"]: row for row in events.join(answers, on="event_id").to_dicts()}
+    return {row["event_id"]: row for row in events.join(answers, on="event_id").to_dicts()}, key
+
+
+def measured(data: Path, name: str, home: Home) -> list[Figure]:
+    rows, key = answered(data, name, home)
     facts = {name for name, habit in key["habits"].items() if habit["kind"] in ("outdated", "missing")}
     parts = of_patterns(home, rows, key["habits"]), of_drafts(home, rows, key["habits"]), of_gaps(home, rows, facts)
     return [figure for part in (*parts, of_targets(home, rows, key, facts)) for figure in part]
