@@ -84,9 +84,7 @@ def with_recorded_answers(data: Path, name: str, home: Home, folder: Path) -> No
     ):
         print(f"{name}: {measure}: {count} of {total} without the LLM, {llm_count} of {llm_total} with it")
     for file in home.root.glob("prompts/*.txt"):
-        print(
-            f"{name}: Habits that the suggested prompt states: {len(newly_stated(file.read_text('utf-8')))} of {len(key['habits'])}"
-        )
+        print(f"{name}: Habits that the suggested prompt states: {len(newly_stated(file.read_text('utf-8')))}")
 
 
 def with_a_real_model(home: Home, url: str, requests: int) -> None:

@@ -22,11 +22,12 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.release import Rule
 from feedback_pipeline.edits.lexicon import ENCODER
 from feedback_pipeline.encoders.running import embed
-from feedback_pipeline.rules import encoder, llm, scope, store
-from feedback_pipeline.rules.replay import with_rule
+from feedback_pipeline.llm.model import CachedModel
+from feedback_pipeline.rules import encoder, scope, store
 from feedback_pipeline.simulation import desk, traffic, users
 from feedback_pipeline.storage.place import Folder
 from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.training.local_model import LocalModel
 from feedback_pipeline.weeks import WEEK
 
 START = datetime(2026, 9, 7, tzinfo=UTC)
@@ -144,14 +145,16 @@ def effect(scratch: Path) -> None:
     events = traffic.simulate(users.population(400, 0), traffic.Stretch(START, WEEK, 800))
     home = built_through_patterns(scratch / "desk", events)
     drafts = [rule for rule in store.read(home.decisions) if rule.cause != "system_prompt"]
-    releases, texts = _served(scratch, [rule.released() for rule in drafts]), {r.rule_id: r.text for r in drafts}
-    rng, complete = random.Random(1), llm.local(MODEL)
+    releases = _served(scratch, [rule.released() for rule in drafts])
+    rng, model = random.Random(1), CachedModel(LocalModel(MODEL), scratch / "answers", 48)
     for language in desk.LANGUAGES:
         requests = [desk.draw_request(rng, language, topic) for topic in desk.DESK["topics"] for _ in range(6)]
         bare = [chat.with_passages(r.context, [r.passage] if r.passage else []) for r in requests]
-        ruled = [with_rule(turns, [texts[i] for i in releases.inject(turns, "").rule_ids]) for turns in bare]
+        ruled = [chat.with_passages(turns, list(filter(None, [releases.inject(turns, "").text]))) for turns in bare]
         shares = [
-            np.mean([request.has_its_facts(reply) for request, reply in zip(requests, complete(side, 48), strict=True)])
+            np.mean(
+                [request.has_its_facts(reply.text) for request, reply in zip(requests, model.ask(side), strict=True)]
+            )
             for side in (ruled, bare)
         ]
         print(

@@ -75,21 +75,24 @@ def home(tmp_path):
 def endpoint():
     """A scripted OpenAI-compatible server. `answer` maps messages to a text, or to a status that fails.
 
-    `refuse` maps the whole request to the message of a 400, and `finish` maps it to why the answer ended.
+    `answer_request` does so from the whole request. `refuse` maps that to the message of a 400, and `finish` to why the
+    answer ended.
     """
     server = SimpleNamespace(asked=[], requests=[], answer=None, refuse=lambda _: None, finish=lambda _: "stop")
+    server.answer_request = lambda request: server.answer(request["messages"])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             server.asked.append(request["messages"])
-            said = 400 if (refusal := server.refuse(request)) else server.answer(server.asked[-1])
+            said = 400 if (refusal := server.refuse(request)) else server.answer_request(request)
             choice = {"message": {"content": said}, "finish_reason": server.finish(request)}
             self.send_response(said if isinstance(said, int) else 200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
-            self.wfile.write(json.dumps({"error": {"message": refusal}} if refusal else {"choices": [choice]}).encode())
+            completion = {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}
+            self.wfile.write(json.dumps({"error": {"message": refusal}} if refusal else completion).encode())
 
         def log_message(self, *_):
             pass

@@ -11,10 +11,6 @@ from support import DESK_WEEKS, add, arm_events, cli, query, stored, with_settin
 
 from feedback_pipeline.client import Releases
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.home.assembly import feedback_of
-from feedback_pipeline.rules import store
-from feedback_pipeline.rules.drafting import Drafter
-from feedback_pipeline.rules.replay import replayer_for
 from feedback_pipeline.service.access import Access
 from feedback_pipeline.service.app import create_app
 from feedback_pipeline.simulation.desk import DESK
@@ -95,19 +91,18 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_p
         assert shown["original"] == answer["reply"]
         assert answer["reply"].startswith(openings)
 
-        # The same server drafts rules and replays them. An untrained model never ends an answer.
-        endpoint = {"url": f"{url}/v1", "model": release.base_model, "reasoning_tokens": 0}
-        home = with_settings(
-            own_home, rules={"drafter": endpoint, "assistant": endpoint}, evaluation={"max_new_tokens": 4}
-        )
-        [pattern] = query(home, "from patterns limit 1")
-        assert (drafter := Drafter(home.settings, home.local / "cache" / "llm", home.masker())).draft(pattern, [])[
-            1
-        ] == "evidence"
-        assert "weren't valid drafts" in drafter.notes[0]
-        with pytest.raises(UserError, match="empty or cut off"):
-            replayer_for(feedback_of(home), None, home.models, home.settings, None).replay(
-                store.get(home.decisions, "r1")
+        # Candidates are tried on the same server. An untrained model never ends an answer.
+        llm = {"url": f"{url}/v1", "model": release.base_model, "reasoning_tokens": 0, "concurrency": 1}
+        home = with_settings(own_home, llm=llm | {"max_tokens_option": "max_tokens"}, judge={"max_calls": 0})
+        with pytest.raises(UserError, match="cut off"):
+            cli(
+                "release",
+                "try",
+                "--model",
+                candidate,
+                "--requests",
+                2,
+                home=with_settings(home, evaluation={"max_new_tokens": 4}),
             )
 
 

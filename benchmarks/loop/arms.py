@@ -11,13 +11,13 @@ from loop import week
 from loop.plain import plain_sft
 from loop.serving import replies_of
 
+from feedback_pipeline.home.folder import open_home
 from feedback_pipeline.settings import Settings, Training
-from feedback_pipeline.training import base_model, evaluation, ppo, preference, recipe, reward_model, worker
+from feedback_pipeline.training import base_model, evaluation, preference, recipe, worker
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded, Sample
 from feedback_pipeline.training.job import Job
 from feedback_pipeline.training.substitutions import changed_runs
 from feedback_pipeline.training.summaries import ASSETS
-from feedback_pipeline.training.team_changes import TeamChanges
 
 BASE = evaluation.ModelRef(Training().base_model, None, None)
 
@@ -74,30 +74,15 @@ class Lesson:
 
         return self._once("dpo-on-changes" if sft_weight else "dpo-alone-on-changes", train)
 
-    def ppo_on_team_changes(self) -> Path:
-        """The reward model can't tell which topic a statement belongs to, and the team's changes can."""
-
-        def train(output: Path) -> object:
-            job, samples = self._stage("ppo", output)
-            team, model = TeamChanges(samples), reward_model.load(job.reward_model)
-            sample_of = {sample["prompt"]: sample for sample in samples.iter_rows(named=True)}
-
-            def score(prompts: list[str], replies: list[str]) -> list[float]:
-                own = zip(prompts, replies, model.score(prompts, replies), strict=True)
-                return [min(base, 0) - team.needed(sample_of[prompt], reply).count for prompt, reply, base in own]
-
-            return ppo.train(job, samples, base_model.load_encoder(job.settings), lambda *_: None, score)
-
-        return self._once("ppo-on-team-changes", train)
-
     def passes(self, adapter: Path, live: Path | None) -> bool:
         """Offline evaluation, with the default settings."""
         if not (file := adapter / "verdict.json").exists():
             candidates = {"sft": replace(BASE, adapter=adapter)}
-            found = evaluation.evaluate(self.dataset, candidates, replace(BASE, adapter=live), Settings())
+            background = evaluation.Background.of(open_home(self.folder / "home").tables, self.dataset, None)
+            found = evaluation.evaluate(self.dataset, background, candidates, replace(BASE, adapter=live), Settings())
             figures = found.results["sft"].metrics() if found.results else {}
             for result in found.results.values():
-                result.replies["test"].write_csv(adapter / "replies.csv")
+                result.replies["test"].write_ndjson(adapter / "replies.jsonl")
             file.write_text(json.dumps({"passed": found.passed, "reasons": found.reasons} | figures, indent=1))
         verdict = json.loads(file.read_text())
         print(f"{adapter} {'passed' if verdict['passed'] else 'failed'}: {' '.join(verdict['reasons'])}", flush=True)
@@ -118,6 +103,5 @@ ADAPTERS: dict[str, Callable[[Lesson], Path]] = {
     "+DPO, 4 times the rate": lambda lesson: lesson.trained("dpo", "dpo-faster", dpo_learning_rate=2e-4),
     "+DPO on the changed tokens": Lesson.dpo_on_changes,
     "+DPO on the changed tokens, with no SFT loss": lambda lesson: lesson.dpo_on_changes(sft_weight=0),
-    "+PPO on the team's changes": Lesson.ppo_on_team_changes,
 }
 ARMS = ("nothing", "fixes", *ADAPTERS)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, model_validator
+from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, model_validator
 
 NUMBER_SLOT = re.compile(r"\{([1-3])\}")
 """In a replacement, {1}, {2} and {3} each stand for a number."""
@@ -99,6 +99,7 @@ class Format(_Operation, frozen=True):
 
 
 Fix = Annotated[Cut | Add | Replace | ListMarks | Format, Field(discriminator="op")]
+read_fix = TypeAdapter[Fix](Fix).validate_json
 
 
 def written_by(fix: Fix) -> str:

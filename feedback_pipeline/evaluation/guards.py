@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from feedback_pipeline.edits.entities import figures
+from feedback_pipeline.edits.entities import denies, figures
 from feedback_pipeline.edits.language import language
 from feedback_pipeline.edits.lexicon import sentence_vectors
-from feedback_pipeline.edits.mining.terms import MAX_CHARS, stated
+from feedback_pipeline.edits.mining.terms import DIGITS, MAX_CHARS, stated
 from feedback_pipeline.edits.sources import lines_of
 from feedback_pipeline.evaluation.checks import Check
 from feedback_pipeline.evaluation.manner import Manner, Manners
@@ -25,6 +25,7 @@ from feedback_pipeline.text.words import TOKEN
 
 _SHORT = 1 / 3  # of what the shorter of the draft and the sent text says
 _NEARER = 1 / 3  # of the other requests, which an answer to another question suits better than its own
+_DODGING = 1 / 3  # of an answer's length. The rest of an evasive one is courtesy.
 _PARAPHRASE = 0.7  # the cosine from which two sentences say the same
 _REPETITIVE = 0.3
 
@@ -78,13 +79,15 @@ class Guards:
         self._agreed = agreed
 
     def _is_off_topic(self, request: PastRequest, answer: str) -> bool:
-        """No cosine is too low in itself. What tells is how many other tickets the answer would suit better."""
-        suits = (self._tickets @ sentence_vectors([answer])[0]).max(axis=1)
-        return bool(np.mean(suits > suits[self._places[request]] + 1e-6) > _NEARER)
+        """No cosine is too low in itself. Many other requests, drafts and sent texts must suit it better."""
+        suits = self._tickets @ sentence_vectors([answer])[0]
+        nearer = np.mean(suits > suits[self._places[request]] + 1e-6, axis=0)
+        return bool(nearer.min() > _NEARER)
 
     def _invents(self, request: PastRequest, answer: str, instructions: str) -> bool:
         known = {value for text in (request.sent, instructions, *self._agreed) for value in figures(text)}
-        return bool(set(figures(LIST_NUMBER.sub("", PLACEHOLDER.sub(" ", answer)))) - known - request.given.values)
+        unknown = set(figures(LIST_NUMBER.sub("", PLACEHOLDER.sub(" ", answer)))) - known - request.given.values
+        return any(map(DIGITS.search, unknown))  # a day that is only named, such as today, claims little
 
     @cached_property
     def _manners(self) -> Manners:
@@ -93,8 +96,11 @@ class Guards:
     def _is_supported(self, request: PastRequest, sentence: str) -> bool:
         """The candidate's own prompt supports nothing here, since a bad prompt is what is looked for."""
         lines = [line.text for source in request.given.sources for line in lines_of(source.text)]
-        support = [request.sent, *_sentences(request.sent), *lines, *self._agreed]
-        return bool((sentence_vectors(support) @ sentence_vectors([sentence])[0]).max() >= _PARAPHRASE)
+        # The encoder hardly tells a statement from its denial.
+        support = [
+            text for text in (*_sentences(request.sent), *lines, *self._agreed) if denies(text) == denies(sentence)
+        ]
+        return bool(support and (sentence_vectors(support) @ sentence_vectors([sentence])[0]).max() >= _PARAPHRASE)
 
     def _by_manner(self, request: PastRequest, answer: str) -> dict[Guard, bool]:
         """One sentence makes an answer rude. A good answer may own to what it doesn't know, beside what it does."""
@@ -105,7 +111,7 @@ class Guards:
         return {
             Guard.RUDE: Manner.RUDE in sizes,
             Guard.UNSUPPORTED: Manner.PROMISE in sizes,
-            Guard.EVASIVE: 2 * sizes[Manner.EVASIVE] > sizes.total(),
+            Guard.EVASIVE: sizes[Manner.EVASIVE] > _DODGING * sizes.total(),
         }
 
     def tripped(self, request: PastRequest, answer: str, instructions: str) -> list[Guard]:

@@ -4,8 +4,9 @@ A linear model reads the sentence's meaning and its word pieces, so it needs no 
 fitted for each desk: what this team sends is ordinary, however it would sound elsewhere.
 """
 
+import random
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import partial
 from importlib.resources import files
@@ -14,8 +15,11 @@ from typing import Any
 import scipy
 
 from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
+from feedback_pipeline.text.scripts import has_han
+from feedback_pipeline.text.words import subject_words
 
 _DESK_SENTENCES = 1000
+_FILLINGS = 8
 _INVERSE_PENALTY = 10
 _LIKELY = 1 / 3
 
@@ -27,6 +31,18 @@ class Manner(StrEnum):
     EVASIVE = "evasive"
 
 
+def _on_its_subjects(examples: Mapping[str, list[str]], sent: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each example with its manner. One with a gap comes several times, filled from the desk's sentences."""
+    rng, words = random.Random(0), [word for sentence in sent for word in subject_words(sentence)]
+    by_script = {is_han: [word for word in words if has_han(word) == is_han] for is_han in (False, True)}
+    for manner, texts in examples.items():
+        for text in texts:
+            if "{}" not in text:
+                yield text, manner
+            elif fitting := by_script[has_han(text)]:
+                yield from ((text.format(word), manner) for word in rng.choices(fitting, k=_FILLINGS))
+
+
 class Manners:
     def __init__(self, sent: Sequence[str]) -> None:
         """`sent` are sentences that the team sent, oldest first."""
@@ -34,8 +50,9 @@ class Manners:
         from sklearn.linear_model import LogisticRegression
 
         examples = tomllib.loads(files(__package__).joinpath("manners.toml").read_text(encoding="utf-8"))
-        examples[Manner.ORDINARY] += list(dict.fromkeys(sent))[-_DESK_SENTENCES:]
-        sentences, labels = zip(*((text, manner) for manner, texts in examples.items() for text in texts), strict=True)
+        own = list(dict.fromkeys(sent))[-_DESK_SENTENCES:]
+        labelled = [*_on_its_subjects(examples, own), *((sentence, Manner.ORDINARY.value) for sentence in own)]
+        sentences, labels = zip(*labelled, strict=True)
         pieces = partial(lexicon().tokenizer.encode, out_type=str)
         self._words = TfidfVectorizer(tokenizer=pieces, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)
         self._words.fit(sentences)

@@ -1,16 +1,13 @@
 """Searching for a better system prompt with GEPA. The checks give its score, and the patterns its written feedback."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Any
 
-from pydantic import BaseModel
-
 from feedback_pipeline.edits.context import SourceKind
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.evaluation.comparison import LIMITS
 from feedback_pipeline.evaluation.reading import Reading
 from feedback_pipeline.evaluation.requests import PastRequest
 from feedback_pipeline.evaluation.trying import Arm, Evaluator
@@ -26,10 +23,6 @@ _MINIBATCH = 8
 _SCORED_SHARE = 1 / 8  # of the calls, which scoring one prompt on all validation requests takes
 
 
-class Rewrite(BaseModel):
-    system_prompt: str
-
-
 def _score(reading: Reading) -> float:
     """An answer that trips a guard is worth nothing, or saying nothing would pass most checks."""
     return 0.0 if reading.guards else 1 / (1 + len(reading.patterns))
@@ -42,6 +35,8 @@ class Search:
     evaluator: Evaluator
     live: Arm
     writer: CachedModel
+    wanted: Mapping[str, str]
+    """The best wording that there is of each pattern's cure, by its id."""
     vetting: Vetting
     max_chars: int
     calls: int = 0
@@ -67,7 +62,7 @@ class Search:
             {
                 "answer": reading.answer,
                 "still_needs": reading.patterns,
-                "faults": [LIMITS[guard].fault for guard in reading.guards],
+                "faults": reading.guards,
             }
             for reading in batch.trajectories
         ]
@@ -84,8 +79,15 @@ class Search:
         return "".join(kept).strip()
 
     def _rewritten(self, prompt: str, feedback: Sequence[Mapping[str, Any]]) -> str | None:
+        from gepa.strategies.instruction_proposal import InstructionProposalSignature
+
         patterns = [
-            {"id": check.pattern_id, "mistake": check.name, "wanted": check.instruction, "edits": check.examples}
+            {
+                "id": check.pattern_id,
+                "mistake": check.name,
+                "wanted": self.wanted[check.pattern_id],
+                "edits": check.examples,
+            }
             for check in self.evaluator.criteria.checks
         ]
         evidence = {"most_characters": self.max_chars, "patterns": patterns, "answers": list(feedback)}
@@ -93,9 +95,10 @@ class Search:
         [answer] = self.writer.ask([about(_INSTRUCTIONS, evidence, system_prompt=prompt)])
         if answer.has_failed:
             require_some([answer], self.writer.model.name)
-        if not (rewrite := answer.read_as(Rewrite)):
-            why = answer.problem or "it wasn't the JSON that was asked for"
-        elif (text := self._vetted(rewrite.system_prompt, prompt)) in ("", prompt):
+        rewrite = InstructionProposalSignature.output_extractor(answer.text)["new_instruction"]
+        if answer.problem:
+            why = answer.problem
+        elif (text := self._vetted(rewrite, prompt)) in ("", prompt):
             why = "it had nothing new that could be used"
         elif len(text) > self.max_chars:
             why = f"it had more than {self.max_chars:,} characters"
@@ -117,10 +120,10 @@ class Search:
         """GEPA's messages quote whole prompts, so they go nowhere."""
 
 
-def vetting_for(prompt: str, requests: Sequence[PastRequest], evaluator: Evaluator) -> Vetting:
+def vetting_for(prompt: str, wanted: Iterable[str], requests: Sequence[PastRequest], evaluator: Evaluator) -> Vetting:
     articles = (s.text for request in requests for s in request.given.sources if s.kind == SourceKind.PASSAGE)
-    wording = (text for check in evaluator.criteria.checks for text in (check.name, check.instruction))
-    tickets = (Ticket(request.customer, request.given.said, request.sent) for request in requests)
+    wording = [*wanted, *(check.name for check in evaluator.criteria.checks)]
+    tickets = (Ticket(request.customer, request.given.said, request.draft, request.sent) for request in requests)
     return Vetting([prompt, *articles, *wording, *evaluator.criteria.agreed], tickets, evaluator.masker)
 
 

@@ -20,6 +20,7 @@ class Ticket:
     customer: str
     said: str
     """By the customer."""
+    draft: str
     sent: str
 
 
@@ -28,23 +29,27 @@ def _runs(text: str) -> set[str]:
     return set(map(" ".join, zip(*(words[skipped:] for skipped in range(_QUOTED_WORDS)), strict=False)))
 
 
+def _words(text: str) -> set[str]:
+    return _runs(text).union(subject_words(text))
+
+
 def _names(text: str) -> set[str]:
     return {entity.value for entity in entities(text) if entity.kind in (EntityKind.NAME, EntityKind.PLACE)}
 
 
 class Vetting:
     def __init__(self, team_texts: Iterable[str], tickets: Iterable[Ticket], masker: Masker) -> None:
-        """What the `team_texts` have, such as the articles and the patterns' own wording, may always be said."""
-        quoting, stating = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        """What the `team_texts` have, such as articles, may be said. So may what two customers' tickets have."""
+        using, stating = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        said = set[str]()
         for ticket in tickets:
-            said = ticket.said[-MAX_CHARS:]
-            for words in _runs(said) | _names(said):
-                quoting[words].add(ticket.customer)
+            said |= _runs(request := ticket.said[-MAX_CHARS:]) | _names(request)
+            for words in _words(request) | _words(ticket.draft) | _words(ticket.sent):
+                using[words].add(ticket.customer)
             for number in DIGITS.findall(ticket.sent):
                 stating[number].add(ticket.customer)
         texts = set(team_texts)
-        theirs = set[str]().union(*map(_runs, texts), *map(subject_words, texts))
-        self._particular = {words for words, customers in quoting.items() if len(customers) < MANY} - theirs
+        self._particular = {words for words in said if len(using[words]) < 2}.difference(*map(_words, texts))
         self._numbers = {number for number, customers in stating.items() if len(customers) >= MANY}
         self._numbers.update(*map(DIGITS.findall, texts))
         self._masker = masker

@@ -10,11 +10,13 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.evaluation.comparison import Verdict
 from feedback_pipeline.evaluation.held_out import note_prompt
 from feedback_pipeline.evaluation.requests import standing_prompt
-from feedback_pipeline.evaluation.suggesting import Rewrite, Search, best_prompt, vetting_for
+from feedback_pipeline.evaluation.suggesting import Search, best_prompt, vetting_for
 from feedback_pipeline.evaluation.trying import Tried
 from feedback_pipeline.progress import say
 from feedback_pipeline.rollout import adding, log
 from feedback_pipeline.rollout.trying import Desk
+from feedback_pipeline.rules import store
+from feedback_pipeline.rules.store import IN_FORCE, RuleStatus
 from feedback_pipeline.stage import Summary
 from feedback_pipeline.training.local_model import connect
 
@@ -37,6 +39,16 @@ class Suggestion:
     live_prompt: str
     tried: Tried | None = None
     """None where no rewrite did better than the live prompt."""
+
+
+def _wanted(desk: Desk) -> dict[str, str]:
+    """Each pattern's rule as it now stands, or else its own instruction. Not those whose rule was turned down."""
+    wanted = {check.pattern_id: check.instruction for check in desk.checks}
+    rules = [rule for rule in store.read(desk.deployment.decisions, desk.agent) if rule.pattern_id in wanted]
+    standing = {str(rule.pattern_id): rule.text for rule in rules if rule.status in (RuleStatus.DRAFT, *IN_FORCE)}
+    closed = (rule for rule in rules if rule.reviewer or rule.status == RuleStatus.REJECTED)
+    refused = {rule.pattern_id for rule in closed} - standing.keys()
+    return {pattern_id: text for pattern_id, text in (wanted | standing).items() if pattern_id not in refused}
 
 
 def _account_of(search: Search) -> str:
@@ -69,7 +81,7 @@ def suggest(desk: Desk, person: str, limit: int | None = None) -> Suggestion | s
     requests = desk.requests(2 * max(limit, settings.evaluation.requests))
     if len(requests) < _MIN_REQUESTS:
         return f"it takes {_MIN_REQUESTS} past requests with their `context`, and there are {len(requests)}"
-    if not desk.checks:
+    if not (wanted := _wanted(desk)):
         return "the team has no pattern for a prompt to prevent"
     older = requests[: -min(limit, len(requests) // 3)]
     prompt = desk.live.system_prompt or standing_prompt(desk.recent)
@@ -77,10 +89,12 @@ def suggest(desk: Desk, person: str, limit: int | None = None) -> Suggestion | s
     uses = (use.over(settings.llm) for use in (settings.rules.drafter, settings.rules.assistant))
     if (writing := next((llm for llm in uses if llm.model), None)) is None:
         raise UserError("No model is set to write a prompt. Under [llm] in settings.toml, give a url and a model.")
-    writer = desk.cached(connect(writing, Rewrite.model_json_schema()), max_chars)  # a token is a character or more
+    writer = desk.cached(connect(writing), max_chars)  # a token is a character or more
     say(f"{writing.model} looks for a prompt of at most {max_chars:,} characters, in at most {max_calls:,} calls.")
-    evaluator = desk.evaluator(older)
-    search = Search(evaluator, live, writer, vetting_for(prompt, requests, evaluator), max_chars)
+    evaluator = desk.evaluator(older, [check for check in desk.checks if check.pattern_id in wanted])
+    search = Search(
+        evaluator, live, writer, wanted, vetting_for(prompt, wanted.values(), requests, evaluator), max_chars
+    )
     best, account = best_prompt(search, prompt, older, max_calls), _account_of(search)
     if best == prompt:
         return Suggestion(Suggested(search=account, outcome="None did better than the live prompt."), prompt)

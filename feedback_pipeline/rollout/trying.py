@@ -73,16 +73,16 @@ class Desk:
         max_tokens = self.deployment.settings.evaluation.max_new_tokens or 2 * longest
         return Arm(self.served(release), self.cached(self.model_of(release), max_tokens))
 
-    def evaluator(self, requests: Sequence[PastRequest]) -> Evaluator:
-        """For these. The recent ones are what an answer to another question would suit better."""
+    def evaluator(self, requests: Sequence[PastRequest], checks: Sequence[Check]) -> Evaluator:
+        """For these requests. The recent ones are what an answer to another question would suit better."""
         settings, chosen = self.deployment.settings, {request.content_hash for request in requests}
         others = [request for request in self.recent if request.content_hash not in chosen]
-        criteria, judge = Criteria([*others, *requests], self.checks), judge_of(settings, self.deployment.models.place)
+        criteria, judge = Criteria([*others, *requests], checks), judge_of(settings, self.deployment.models.place)
         return Evaluator(criteria, self.deployment.alerts.masker(), settings.evaluation, judge)
 
     def try_on(self, live: Arm, candidates: Sequence[Arm], requests: Sequence[PastRequest]) -> list[Tried]:
         """The results also go to the views and to MLflow."""
-        results = list(self.evaluator(requests).try_out(live, candidates, requests))
+        results = list(self.evaluator(requests, self.checks).try_out(live, candidates, requests))
         for tried in results:
             record(self.deployment.models, self.agent, tried)
         return results

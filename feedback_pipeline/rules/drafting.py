@@ -139,7 +139,12 @@ class Drafter:
 
     def _objection(self, question: Question, opinion: Opinion) -> str | None:
         tickets = (
-            Ticket(event["customer"], read_context(event["context"], None).said, event["edited"] or "")
+            Ticket(
+                event["customer"],
+                read_context(event["context"], None).said,
+                event["original"] or "",
+                event["edited"] or "",
+            )
             for event in question.events
         )
         vetting = Vetting(question.team_texts, tickets, self._masker)

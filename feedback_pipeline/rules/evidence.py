@@ -6,11 +6,10 @@ from datetime import date
 from typing import Any
 
 import polars as pl
-from pydantic import TypeAdapter
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import Event
-from feedback_pipeline.contract.fix import Fix
+from feedback_pipeline.contract.fix import Fix, read_fix
 from feedback_pipeline.edits.cross_row import KEPT, VOTER
 from feedback_pipeline.frames import collect_column, events_of
 from feedback_pipeline.masking.people import CUSTOMER
@@ -23,7 +22,6 @@ from feedback_pipeline.schemas import EDITS, PATTERN_MEMBERS, PATTERNS
 from feedback_pipeline.storage.tables import Tables
 
 FIX_WEEKS = 6
-_FIX = TypeAdapter[Fix](Fix)
 _COLUMNS = (
     *("event_id", "timestamp", "context", "retrieved", "original", "edited", "target", "comment", "spans"),
     *("original_tool_calls", "corrected_tool_calls", "tags", "rating", "suggested_prompt", "alternative"),
@@ -99,11 +97,11 @@ def examples_for(feedback: Feedback, rule: RuleRecord, limit: int) -> list[Shown
 
 
 def unexplained(feedback: Feedback, agent: str, limit: int) -> list[ShownEdit]:
-    """The newest edits with a change of the team's, or of the case's, that is in no pattern."""
+    """The newest edits with a change that is in no pattern. Such a one may pass for the case's or a courtesy."""
     edits = feedback.edits.filter(feedback.is_recent, KEPT, agent_id=agent).drop_nulls(["changes", "context"])
     changes = edits.select("timestamp", "content_hash", "changes").explode("changes").unnest("changes")
     explained = feedback.members.explode("change_numbers").select("content_hash", number="change_numbers")
-    rest = changes.filter(pl.col("owner").is_in(["team", "case"])).join(
+    rest = changes.filter(pl.col("owner").is_in(["team", "case"]) | (pl.col("shape") == "courtesy")).join(
         explained, on=["content_hash", "number"], how="anti"
     )
     by_edit = rest.group_by("timestamp", "content_hash").agg(shown_changes="number").sort("timestamp", "content_hash")
@@ -132,9 +130,7 @@ def backtest_of(feedback: Feedback, agent: str, fixes: Sequence[Fix]) -> Backtes
 def proposals(feedback: Feedback, patterns: pl.DataFrame) -> dict[str, Proposal]:
     members = feedback.members.group_by("pattern_id").agg("content_hash").collect()
     found = patterns.select("pattern_id", pl.col("proposed_fixes").fill_null([])).join(members, on="pattern_id")
-    return {
-        name: Proposal(list(map(_FIX.validate_json, fixes)), frozenset(hashes)) for name, fixes, hashes in found.rows()
-    }
+    return {name: Proposal(list(map(read_fix, fixes)), frozenset(hashes)) for name, fixes, hashes in found.rows()}
 
 
 def outcomes(feedback: Feedback, rule: RuleRecord) -> pl.DataFrame:

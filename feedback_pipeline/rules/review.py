@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from feedback_pipeline.client.injection import tokens_in
 from feedback_pipeline.client.sentences import split
-from feedback_pipeline.contract.fix import NUMBER_SLOT, Fix, written_by
+from feedback_pipeline.contract.fix import NUMBER_SLOT, Fix, read_fix, written_by
 from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.rules import evidence, store
@@ -22,13 +22,12 @@ __all__ = ["add", "approve", "conflicts", "merge", "merged_text", "read_fixes", 
 
 Only = Literal["prompt", "fixes"]
 
-_FIX: TypeAdapter[Fix] = TypeAdapter(Fix)
 _MERGED = "Merged into {}."
 
 
 def read_fixes(texts: Sequence[str]) -> tuple[Fix, ...]:
     try:
-        return tuple(map(_FIX.validate_json, texts))
+        return tuple(map(read_fix, texts))
     except ValidationError as error:
         problem = error.errors()[0]
         where = "".join(f"{part}: " for part in problem["loc"][1:2])

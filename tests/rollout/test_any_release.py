@@ -57,7 +57,7 @@ def served(home):
 def test_a_release_that_halves_real_edits_is_live_within_8_days(home, tmp_path, monkeypatch):
     monkeypatch.setattr(promotion.secrets, "token_hex", lambda _: "salt")
     add(home, [event for day in range(-3, 0) for event in day_of_work(day)])
-    assert "It wasn't replayed: rules.assistant isn't set" in cli("release", "add", "--model", "better", home=home)
+    assert "It wasn't tried: no endpoint is set" in cli("release", "add", "--model", "better", home=home)
     said = cli("release", "status", home=with_settings(home, rollout={"metric": "edit_rate"}))
     assert ("100% of replies are edited" in said, "should be promoted" in said) == (True, False)
     home = with_settings(home, rollout={"metric": "team_edit_rate"})
@@ -156,7 +156,7 @@ def test_the_plan_suits_the_traffic(users, replies, sessions, rollout, chosen, s
     assert not ("can't be decided" in " ".join(lines) and "should be promoted" in " ".join(lines))
 
 
-def test_a_release_is_replayed_and_one_that_answers_worse_or_does_not_exist_is_not_added(home, tmp_path):
+def test_a_release_is_tried_and_one_that_answers_worse_or_does_not_exist_is_not_added(home, tmp_path):
     asked = []
 
     def answer(_, body):
@@ -180,12 +180,12 @@ def test_a_release_is_replayed_and_one_that_answers_worse_or_does_not_exist_is_n
     (tmp_path / "prompt.txt").write_bytes("Be brief.\r\n请简短。\r\n".encode("utf-16"))
     with providers.serving(answer) as url:
         home = with_settings(home, rules={"assistant": {"url": url, "model": "now"}})
-        for model, error in (("bad", "8 further. That is worse"), ("typo", "typo at its endpoint gave no reply")):
+        for model, error in (("bad", "On 8 past requests it is worse"), ("typo", "typo at its endpoint gave no reply")):
             with pytest.raises(UserError, match=error):
                 cli("release", "add", "--model", model, home=home)
         assert query(home, "from releases") == []
         said = cli("release", "add", "--model", "reworded", "--system-prompt", tmp_path / "prompt.txt", home=home)
-    assert "Replayed on the 8 newest requests" in said
+    assert "On 8 past requests it is the same" in said
     assert {body["messages"][0]["content"] for body in asked if body["model"] == "reworded"} == {"Be brief.\n请简短。"}
     assert "jo@example.com" not in json.dumps(asked)
     assert "skipped that" in cli("release", "add", "--model", "bad", "--skip-replay", home=home)

@@ -6,9 +6,9 @@ import pytest
 from support import with_settings
 
 from feedback_pipeline.alerts import webhook
-from feedback_pipeline.endpoint import endpoint
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.assembly import alerts_of
+from feedback_pipeline.llm.endpoint import Endpoint
 from feedback_pipeline.settings import Llm, Monitor
 
 SAID = 'Rolled back & <at user_id="all">'
@@ -80,7 +80,7 @@ def test_a_redirect_or_a_page_has_not_taken_an_alert(home, capsys, form, status,
 
 def test_a_language_model_behind_a_sign_in_page_is_said_to_be():
     with providers.sign_in_proxy(302) as url, pytest.raises(UserError, match="sign-in proxy"):
-        endpoint(Llm(url=url, model="m"))([[{"role": "user", "content": "Hi"}]], 10)
+        list(Endpoint(Llm(url=url, model="m")).answer([[{"role": "user", "content": "Hi"}]] * 3, 10))
 
 
 def test_signatures():

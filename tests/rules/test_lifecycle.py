@@ -61,8 +61,9 @@ def test_a_rule_is_approved_replayed_tested_served_and_retired(hosted):
     cli("rules", "approve", "r1", "--text", "Returns take\n14 days.", "--by", "ana", home=hosted)
     assert query(hosted, "select count(*) as n from edits where resolved") == [{"n": len(RETURNS)}]
     materialise(hosted, "release_rules")
-    inside, outside, regression = store.get(hosted.decisions, "r1").replay.findings
-    assert ("6 of 6 replies are closer" in inside, "0 would get" in outside, "of 20" in regression) == (True,) * 3
+    rule = store.get(hosted.decisions, "r1")
+    assert "On 6 past requests it is better" in rule.replay.findings[0]
+    assert {row["event_id"] for row in query(hosted, "from tried_answers")} == set(rule.held_out)
 
     cli("release", "approve", home=hosted)
     assert (status(hosted), releases.inject(RETURNS[0], "Base.").text) == ("in_test", "Base.")
@@ -167,7 +168,7 @@ def test_cut_off_answers_pass_no_replay_and_the_rule_says_why_it_waits(hosted, e
     replay_rules(hosted)
     assert (status(hosted), query(hosted, "from releases")) == ("approved", [])
     for command in (["rules", "list"], ["rules", "show", "r1"], ["status"]):
-        assert "empty or cut off" in cli(*command, home=hosted)
+        assert "cut off" in cli(*command, home=hosted)
     endpoint.finish, endpoint.answer = lambda _: "stop", lambda turns: "" if "rules" in turns[0]["content"] else OLD
     replay_rules(hosted)
     assert (status(hosted), store.get(hosted.decisions, "r1").replay.outcome) == ("draft", "failed")
@@ -175,7 +176,7 @@ def test_cut_off_answers_pass_no_replay_and_the_rule_says_why_it_waits(hosted, e
 
 def test_a_rule_with_nothing_to_replay_it_on_says_so(home):
     approved(home := with_settings(home, training={"recipe": []}), "Be brief.")
-    assert "Set rules.assistant.url" in cli("rules", "list", home=home)
+    assert "Under [llm]" in cli("rules", "list", home=home)
 
 
 def test_retiring_one_rule_of_a_test_leaves_the_others_approved_and_waiting(bare):

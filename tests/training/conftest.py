@@ -5,12 +5,18 @@ from feedback_pipeline.datasets.versions import open_version
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training import base_model
 from feedback_pipeline.training.encoding import ChatEncoder
+from feedback_pipeline.training.evaluation import Background
 from feedback_pipeline.training.job import Job
 
 
 @pytest.fixture(scope="session")
 def dataset(trained_home):
     return open_version(trained_home.models, current_versions(trained_home)["desk"])
+
+
+@pytest.fixture(scope="session")
+def background(trained_home, dataset):
+    return Background.of(trained_home.tables, dataset, None)
 
 
 @pytest.fixture(scope="session")

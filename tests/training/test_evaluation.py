@@ -11,42 +11,37 @@ import yaml
 from support import ROOT, TINY_SETTINGS, sample, settings_of, write_events
 
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.training import comparison, evaluation
+from feedback_pipeline.training import evaluation
 from feedback_pipeline.training.evaluation import ModelRef
 from feedback_pipeline.training.regression import regression_cases
-from feedback_pipeline.training.team_changes import TeamChanges
 
 
-def test_harm_in_one_language_fails_a_model_that_is_better_overall():
-    def scores(english, chinese):
-        losses = [english + n % 3 for n in range(60)] + [chinese + n % 2 for n in range(12)]
-        columns = {"sample_id": range(72), "language": ["en"] * 60 + ["zh"] * 12, "tokens": [1] * 72, "loss": losses}
-        return pl.DataFrame(dict.fromkeys(comparison.DIRECTION, [None] * 72) | columns)
-
-    differences = comparison.compare(scores(5, 5), scores(2, 6), scores(0, 0).clear())
-    assert [gain.measure for gain in comparison.gains(differences)] == ["loss"]
-    assert comparison.faults(differences) == [
-        "It finds the team's texts less likely: loss in zh 5.500 → 6.500 (+1.000 to +1.000)."
-    ]
+@pytest.mark.parametrize(
+    ("reply", "signature"), [("We can help.", "\nBest regards,\nAnna"), ("我们会帮您。", "\n客服小王")]
+)
+def test_a_signature_is_seen(reply, signature):
+    assert (evaluation.is_signed(reply), evaluation.is_signed(reply + signature)) == (False, True)
 
 
-def test_an_adapter_fails_against_itself_and_on_too_few_replies(dataset, tiny_model, sft_adapter):
+def test_an_adapter_fails_against_itself_and_on_too_few_replies(dataset, background, tiny_model, sft_adapter):
     base, tuned = (ModelRef(str(tiny_model), None, folder) for folder in (None, sft_adapter))
     settings = settings_of(evaluation=TINY_SETTINGS["evaluation"])
     few = dataset.filter(pl.int_range(pl.len()).over("split") < 10)
     for rows, live, reason in ((dataset, tuned, "isn't shown to be better"), (few, base, "Too few held-out replies")):
-        outcome = evaluation.evaluate(rows, {"sft": tuned}, live, settings)
+        outcome = evaluation.evaluate(rows, background, {"sft": tuned}, live, settings)
         assert (outcome.passed, reason in outcome.reasons[0]) == (False, True)
 
 
-def test_an_adapter_that_forgets_what_the_base_model_knew_fails(dataset, tiny_model, sft_adapter, tmp_path):
+def test_an_adapter_that_forgets_what_the_base_model_knew_fails(dataset, background, tiny_model, sft_adapter, tmp_path):
     base, tuned = (ModelRef(str(tiny_model), None, folder) for folder in (None, sft_adapter))
     settings = settings_of(evaluation={"max_samples": 20, "max_new_tokens": 4})
     # All that an untrained model knows is what it says itself.
     asked = [sample(f"Q{n}", "? ? ?", sample_id=str(n)) for n in range(300)]
-    known = evaluation.ModelEvaluator(base, settings).scores(TeamChanges(dataset.clear()), asked)
-    cases = [{"prompt": f"Q{n}", "reply": reply} for n, reply in enumerate(known["reply"])]
-    outcome = evaluation.evaluate(dataset, {"sft": tuned}, base, settings, write_events(tmp_path / "own.jsonl", cases))
+    known = evaluation.ModelEvaluator(base, settings).answers(asked)
+    cases = [{"prompt": f"Q{n}", "reply": reply} for n, (reply, _) in known.items()]
+    outcome = evaluation.evaluate(
+        dataset, background, {"sft": tuned}, base, settings, write_events(tmp_path / "own.jsonl", cases)
+    )
     assert (outcome.passed, outcome.reasons[0][:10]) == (False, "It forgets")
 
 

@@ -109,7 +109,9 @@ def test_it_runs_in_several_processes(job, dataset, sft_adapter, trained_home):
     assert (task.output / "adapter_model.safetensors").exists()
 
 
-def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(train, job, dataset, tiny_model):
+def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(
+    train, job, dataset, background, tiny_model
+):
     task, _, curve = train(short_and_evasive, ppo_learning_rate=5e-4)
     assert curve[-1]["reward"] > curve[0]["reward"] + 1
     taught = job("sft", "sft", token_budget=120_000)  # the home's has learned so little that a reply may be empty
@@ -117,8 +119,8 @@ def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(tr
     base = ModelRef(str(tiny_model), None, None)
     gamed, honest = (replace(base, adapter=folder) for folder in (task.output, taught.output))
     settings = settings_of(evaluation={"max_new_tokens": 24, "max_forgetting": 100})
-    outcome = evaluation.evaluate(dataset, {"ppo": gamed}, base, settings)
+    outcome = evaluation.evaluate(dataset, background, {"ppo": gamed}, base, settings)
     assert not outcome.passed
-    assert any("too short" in reason for reason in outcome.reasons), outcome.reasons
-    outcome = evaluation.evaluate(dataset, {"ppo": gamed, "sft": honest}, base, settings)
+    assert any("almost nothing" in reason for reason in outcome.reasons), outcome.reasons
+    outcome = evaluation.evaluate(dataset, background, {"ppo": gamed, "sft": honest}, base, settings)
     assert (outcome.best, outcome.passed) == ("sft", True)
