@@ -12,11 +12,12 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 import scipy
 
 from feedback_pipeline.edits.lexicon import lexicon, sentence_vectors
 from feedback_pipeline.text.scripts import has_han
-from feedback_pipeline.text.words import subject_words
+from feedback_pipeline.text.words import DENIAL, subject_words
 
 _DESK_SENTENCES = 1000
 _FILLINGS = 8
@@ -60,7 +61,11 @@ class Manners:
         self._model.fit(self._features(sentences), labels)
 
     def _features(self, sentences: Sequence[str]) -> Any:
-        return scipy.sparse.hstack([sentence_vectors(list(sentences)), self._words.transform(sentences)], "csr")
+        """The encoder hardly tells a statement from its denial, so that is a feature of its own."""
+        denials = np.array([[DENIAL.search(sentence) is not None] for sentence in sentences], dtype=float)
+        return scipy.sparse.hstack(
+            [sentence_vectors(list(sentences)), denials, self._words.transform(sentences)], "csr"
+        )
 
     def of(self, sentences: Sequence[str]) -> list[Manner]:
         """The likeliest fault of each, if that is likely enough."""
