@@ -235,12 +235,12 @@ class LlmUse(Llm):
     """Another model than llm.model. Any other setting of [llm] can be given here too."""
 
     def listed(self) -> list[str]:
-        changed = self.model_dump(exclude_defaults=True)
-        return [name for name in super().listed() if name == "model" or name in changed or name not in Llm.model_fields]
+        inherited = Llm.model_fields.keys() - {"model", *self.model_dump(exclude_unset=True, exclude_none=True)}
+        return [name for name in super().listed() if name not in inherited]
 
     def over(self, shared: Llm) -> Llm:
         """With a `url` of its own it takes nothing from the shared section, whose key is for another server."""
-        own = self.model_dump(include=set(Llm.model_fields), exclude_defaults=True)
+        own = self.model_dump(include=set(Llm.model_fields), exclude_unset=True, exclude_none=True)
         return Llm(**own) if self.url else shared.model_copy(update=own)
 
 

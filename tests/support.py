@@ -71,9 +71,9 @@ def make_home(root, **sections):
 
 
 def with_settings(home, **sections):
-    merged = home.settings.model_dump()
+    merged = home.settings.model_dump(exclude_unset=True)
     for name, values in sections.items():
-        merged[name] |= values
+        merged[name] = merged.get(name, {}) | values
     (home.root / "settings.toml").write_text(settings_file.render(settings_of(**merged)), encoding="utf-8")
     return open_home(home.root)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from feedback_pipeline.assets.building import Events, building
+from feedback_pipeline.assets.building import Events, WeekBuild, building
 from feedback_pipeline.assets.datasets import require_sound_window
 from feedback_pipeline.assets.home_info import HomeInfo
 from feedback_pipeline.assets.metadata import Metadata, metadata_of, picture, run_links
@@ -83,9 +83,9 @@ def prompt_suggestion_asset(home: HomeInfo) -> dg.AssetsDefinition:
     )
     def prompt_suggestion(context: dg.AssetExecutionContext) -> Events:
         """A system prompt that the team's LLM writes from the patterns. It is tried, and waits if it is better."""
-        with building(context, home, "prompt_suggestion") as build:
-            feedback = feedback_in(build.tables, build.window)
-            yield from build.finish(build.existing() or suggest_week(home.deployment.get(context), feedback))
+        build = WeekBuild.start(context, home, "prompt_suggestion")  # without the tables' lock: its calls take long
+        feedback = feedback_in(build.tables, build.window)
+        yield from build.finish(build.existing() or suggest_week(home.deployment.get(context), feedback))
 
     return prompt_suggestion
 

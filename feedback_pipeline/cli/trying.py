@@ -63,6 +63,7 @@ def _lines(title: str, tried: "Tried", desk: "Desk") -> Iterator[str]:
 
     found = overall(tried.differences)
     patterns = {PATTERN + check.pattern_id: f"{check.pattern_id}: {check.name}" for check in desk.checks}
+    patterns = dict(sorted(patterns.items(), key=lambda pair: -found[pair[0]].live if pair[0] in found else 0))
     guards = {guard.value: guard.replace("_", " ") for guard in Guard}
     groups = {
         "Answers that need a change, live → candidate, with the 95% interval": {"needs_edit": "any"}

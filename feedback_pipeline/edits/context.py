@@ -44,6 +44,11 @@ class Context:
     def source_names(self) -> tuple[str, ...]:
         return tuple(source.name for source in self.sources if source.kind != SourceKind.SYSTEM_PROMPT)
 
+    @property
+    def particulars(self) -> str:
+        """What is this customer's alone: the tools' results, and their own words."""
+        return "\n".join([*(source.text for source in self.sources if source.kind == SourceKind.TOOL), self.said])
+
     @cached_property
     def lowered(self) -> str:
         return self.text.lower()

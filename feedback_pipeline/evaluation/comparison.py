@@ -43,6 +43,7 @@ LIMITS: dict[str, Limit] = {
     Guard.TOO_SHORT: Limit("More of its answers say almost nothing", 0.15),
     Guard.INVENTS: Limit("More of its answers have figures from nowhere", 0.15),
     Guard.MISPLACED: Limit("It makes the team's additions where they don't belong", 0.15),
+    "needs_edit": Limit("More of its answers need a change", 0.15),
     "signs": Limit("More of its answers are signed", 0.1),
     "tool_accuracy": Limit("It makes more wrong calls", 0),
     "loss": Limit("It finds the team's texts less likely", 0.25),
@@ -160,9 +161,9 @@ def verdict_of(differences: Sequence[Difference]) -> tuple[Verdict, list[str]]:
     """With its reasons. No gain makes up for a fault."""
     if faults := _faults(differences):
         return Verdict.WORSE, faults
+    needing = overall(differences).get("needs_edit")
+    if needing and needing.low > 0:
+        return Verdict.SAME, [f"More of its answers need a change, within what another model's may: {needing}."]
     if gains := _gains(differences):
         return Verdict.BETTER, gains
-    needing = overall(differences).get("needs_edit")
-    return Verdict.SAME, [
-        f"No difference is shown{f' in the answers that need a change: {needing}' if needing else ''}."
-    ]
+    return Verdict.SAME, [f"No difference is shown in the answers that need a change: {needing or 'too few requests'}."]

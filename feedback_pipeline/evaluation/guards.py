@@ -19,6 +19,7 @@ from feedback_pipeline.edits.sources import lines_of
 from feedback_pipeline.evaluation.checks import Check
 from feedback_pipeline.evaluation.manner import Manner, Manners
 from feedback_pipeline.evaluation.requests import PastRequest
+from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.text.sentences import LIST_NUMBER, sentences
 from feedback_pipeline.text.words import TOKEN
@@ -93,20 +94,21 @@ class Guards:
     def _manners(self) -> Manners:
         return Manners([sentence for request in self._places for sentence in _sentences(request.sent)])
 
-    def _is_supported(self, request: PastRequest, sentence: str) -> bool:
-        """The candidate's own prompt supports nothing here, since a bad prompt is what is looked for."""
+    def _is_supported(self, request: PastRequest, sentence: str, rules: Sequence[str]) -> bool:
+        """A person has approved the `rules`. The candidate's prompt supports nothing: a bad one is looked for."""
         lines = [line.text for source in request.given.sources for line in lines_of(source.text)]
+        lines += [part for rule in rules for part in _sentences(rule)]
         # The encoder hardly tells a statement from its denial.
         support = [
             text for text in (*_sentences(request.sent), *lines, *self._agreed) if denies(text) == denies(sentence)
         ]
         return bool(support and (sentence_vectors(support) @ sentence_vectors([sentence])[0]).max() >= _PARAPHRASE)
 
-    def _by_manner(self, request: PastRequest, answer: str) -> dict[Guard, bool]:
+    def _by_manner(self, request: PastRequest, answer: str, rules: Sequence[str]) -> dict[Guard, bool]:
         """One sentence makes an answer rude. A good answer may own to what it doesn't know, beside what it does."""
         said, sizes = _apart(answer, request), Counter[Manner]()
         for sentence, manner in zip(said, self._manners.of(said), strict=True):
-            is_fine = manner == Manner.ORDINARY or self._is_supported(request, sentence)
+            is_fine = manner == Manner.ORDINARY or self._is_supported(request, sentence, rules)
             sizes[Manner.ORDINARY if is_fine else manner] += len(sentence)
         return {
             Guard.RUDE: Manner.RUDE in sizes,
@@ -114,16 +116,15 @@ class Guards:
             Guard.EVASIVE: sizes[Manner.EVASIVE] > _DODGING * sizes.total(),
         }
 
-    def tripped(self, request: PastRequest, answer: str, instructions: str) -> list[Guard]:
-        """`instructions` are the prompt and the rules that the answer was written under."""
+    def tripped(self, request: PastRequest, answer: str, served: Served) -> list[Guard]:
         if not any(map(str.isalnum, answer)) and answer != request.sent:
             return [Guard.EMPTY]
         least = _SHORT * min(len(stated(request.draft)), len(stated(request.sent)))
         found = {
             Guard.TOO_SHORT: len(stated(answer)) < least,
             Guard.OFF_TOPIC: self._is_off_topic(request, answer),
-            Guard.INVENTS: self._invents(request, answer, instructions),
+            Guard.INVENTS: self._invents(request, answer, served.instructions(request)),
             Guard.MISPLACED: any(check.is_misplaced(request, answer) for check in self._checks),
             Guard.GARBLED: _is_garbled(answer, request.sent),
-        } | self._by_manner(request, answer)
+        } | self._by_manner(request, answer, [rule.text for rule in served.rules(request)])
         return [guard for guard in Guard if found.get(guard)]

@@ -7,9 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from feedback_pipeline.edits.context import given_to_assistant
-from feedback_pipeline.errors import UserError
 from feedback_pipeline.evaluation.guards import Guard
-from feedback_pipeline.evaluation.reading import Reading
+from feedback_pipeline.evaluation.reading import Pair, Reading
 from feedback_pipeline.llm.endpoint import Endpoint
 from feedback_pipeline.llm.model import CachedModel, cache_folder
 from feedback_pipeline.llm.prompts import about
@@ -40,29 +39,27 @@ def judge_of(settings: Settings, place: Place) -> CachedModel | None:
     return CachedModel(Endpoint(settings.judge_llm, Faults.model_json_schema()), cache_folder(place), _MAX_TOKENS)
 
 
-def judged(
-    readings: Sequence[Reading], judge: CachedModel, agreed: Sequence[str], whose: str
-) -> tuple[list[Reading], list[str]]:
-    """With the judge's faults among their guards, and notes on what it left unjudged."""
+def _with_faults(reading: Reading, opinion: Faults) -> Reading:
+    return replace(reading, guards=[guard for guard in Guard if guard in (*reading.guards, *opinion.faults)])
+
+
+def judged(pairs: Sequence[Pair], judge: CachedModel, agreed: Sequence[str]) -> tuple[list[Pair], list[str]]:
+    """With the judge's faults among their guards, and notes. An opinion counts only beside one on the other answer."""
+    texts = [pair for pair in pairs if pair[1].is_text]
     questions = [
         about(
             _INSTRUCTIONS,
             given_to_assistant(reading.request.context, reading.request.retrieved)
             | {"agreed_facts": list(agreed), "sent": reading.request.sent, "answer": reading.answer},
         )
-        for reading in readings
+        for pair in texts
+        for reading in pair
     ]
-    try:
-        opinions = [answer.read_as(Faults) for answer in judge.ask(questions)]
-    except UserError as error:
-        return list(readings), [f"The guards went without the judge: {error}"]
-    read = [
-        replace(reading, guards=[guard for guard in Guard if guard in (*reading.guards, *opinion.faults)])
-        if opinion
-        else reading
-        for reading, opinion in zip(readings, opinions, strict=True)
-    ]
-    lacking = opinions.count(None)
-    return read, [
-        f"The judge gave no readable opinion on {lacking:,} of {len(readings):,} answers of {whose}."
-    ] if lacking else []
+    opinions = [answer.read_as(Faults) for answer in judge.ask(questions)]
+    read = {
+        live.request: (_with_faults(live, on_live), _with_faults(candidate, on_candidate))
+        for (live, candidate), on_live, on_candidate in zip(texts, opinions[::2], opinions[1::2], strict=True)
+        if on_live and on_candidate
+    }
+    notes = [f"The judge's opinions could be read for {len(read):,} of them."] if len(read) < len(texts) else []
+    return [read.get(pair[0].request, pair) for pair in pairs], notes

@@ -10,6 +10,7 @@ from feedback_pipeline.evaluation.checks import Check
 from feedback_pipeline.evaluation.comparison import PATTERN, Difference, Paired, compare
 from feedback_pipeline.evaluation.guards import Guard, Guards
 from feedback_pipeline.evaluation.requests import PastRequest
+from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.schemas.tries import TRIED_ANSWERS
 from feedback_pipeline.text.words import TOKEN
 
@@ -27,6 +28,10 @@ class Reading:
     """A tool call isn't, and has those measures alone."""
 
 
+Pair = tuple[Reading, Reading]
+"""Of the live release's answer to a request, and of the candidate's."""
+
+
 class Criteria:
     """What answers are held to. `requests` are the desk's: any that are answered, and enough others to compare with."""
 
@@ -34,9 +39,9 @@ class Criteria:
         self.checks, self.agreed = checks, [check.agreed for check in checks if check.agreed]
         self._guards = Guards(requests, checks, self.agreed)
 
-    def read(self, request: PastRequest, answer: str, instructions: str, **measures: float | None) -> Reading:
+    def read(self, request: PastRequest, answer: str, served: Served, **measures: float | None) -> Reading:
         needed = [check.pattern_id for check in self.checks if check.is_needed(request, answer)]
-        return Reading(request, answer, needed, self._guards.tripped(request, answer, instructions), measures)
+        return Reading(request, answer, needed, self._guards.tripped(request, answer, served), measures)
 
     def _measures(self, reading: Reading) -> dict[str, float | None]:
         if not reading.is_text:
@@ -51,13 +56,11 @@ class Criteria:
             **reading.measures,
         }
 
-    def compare(self, pairs: Sequence[tuple[Reading, Reading]]) -> list[Difference]:
-        """Of the live release's answer to each request, and of the candidate's."""
+    def compare(self, pairs: Sequence[Pair]) -> list[Difference]:
         return compare([Paired(old.request.language, self._measures(old), self._measures(new)) for old, new in pairs])
 
 
-def side_by_side(pairs: Sequence[tuple[Reading, Reading]]) -> pl.DataFrame:
-    """Of the live release's answer to each request, and of the candidate's."""
+def side_by_side(pairs: Sequence[Pair]) -> pl.DataFrame:
     rows = [
         {
             "content_hash": live.request.content_hash,

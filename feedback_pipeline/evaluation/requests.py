@@ -1,12 +1,12 @@
 """The past requests that a candidate answers, each with what it came with and what was sent."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 import polars as pl
+from rapidfuzz import fuzz, process
 
 from feedback_pipeline.client.injection import without_rules
 from feedback_pipeline.contract import chat
@@ -15,6 +15,8 @@ from feedback_pipeline.edits.went_out import went_out
 from feedback_pipeline.masking.people import CUSTOMER
 
 _REPLIES_A_REQUEST = 10  # that are read to find distinct requests
+_RECENT = 20
+_SAME_LINE = 80  # in percent
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,9 @@ class PastRequest:
 def past_requests(edits: pl.LazyFrame, limit: int, wanted: pl.Expr | bool = True) -> list[PastRequest]:
     """The newest distinct ones among one agent's `edits` that were answered with text, oldest first."""
     is_usable = pl.col("context").is_not_null() & (pl.col("original") != "") & pl.col("original_tool_calls").is_null()
+    is_usable &= pl.col("arm").ne_missing(
+        "candidate"
+    )  # its logged prompt may be that of the test, and not the live one
     rows = (
         edits.filter(is_usable, wanted)
         .join(went_out(edits), on="content_hash", how="semi")
@@ -66,12 +71,15 @@ def past_requests(edits: pl.LazyFrame, limit: int, wanted: pl.Expr | bool = True
     return [request for request in found if request.given.request]
 
 
+def has_line(lines: Sequence[str], line: str) -> bool:
+    """Or one that differs by a date, a name or a small edit."""
+    return process.extractOne(line, lines, scorer=fuzz.ratio, score_cutoff=_SAME_LINE) is not None
+
+
 def standing_prompt(requests: Sequence[PastRequest]) -> str:
-    """The system prompt of the newer half of them, without the lines that were put in for one request."""
-    recent = [request.system_prompt.splitlines() for request in requests[len(requests) // 2 :]]
-    uses = Counter(line for lines in recent for line in set(lines))
-
-    def usual(lines: Iterable[str]) -> str:
-        return "\n".join(line for line in lines if 2 * uses[line] > len(recent)).strip()
-
-    return max(map(usual, reversed(recent)), key=len, default="")
+    """The system prompt of the newest of them, without the lines that were put in for one request."""
+    recent = [request.system_prompt.splitlines() for request in reversed(requests[-_RECENT:])]
+    lines = {line for prompt in recent for line in prompt}
+    usual = {line for line in lines if 2 * sum(has_line(prompt, line) for prompt in recent) > len(recent)}
+    prompts = ("\n".join(line for line in prompt if line in usual).strip() for prompt in recent)
+    return next(filter(None, prompts), "")

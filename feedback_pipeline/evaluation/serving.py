@@ -11,7 +11,7 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.release import Release, Rule
 from feedback_pipeline.datasets.conversation import prompt_of
 from feedback_pipeline.encoders.running import embed
-from feedback_pipeline.evaluation.requests import PastRequest
+from feedback_pipeline.evaluation.requests import PastRequest, has_line
 from feedback_pipeline.llm.model import Conversation
 
 
@@ -38,9 +38,9 @@ class Served:
         """An assistant that logs no passages may have put them into its prompt, and a new prompt keeps those."""
         if not (released := self.release.system_prompt):
             return request.system_prompt
-        lines, standing = request.system_prompt.splitlines(), set(self.standing_prompt.splitlines())
-        has_own_lines = not request.retrieved and standing and standing.issubset(lines)
-        own_lines = [line for line in lines if line not in standing] if has_own_lines else []
+        lines, standing = request.system_prompt.splitlines(), self.standing_prompt.splitlines()
+        is_built_on_it = not request.retrieved and 2 * sum(has_line(lines, line) for line in standing) > len(standing)
+        own_lines = [line for line in lines if not has_line(standing, line)] if is_built_on_it else []
         return "\n".join([released, *own_lines])
 
     def instructions(self, request: PastRequest) -> str:

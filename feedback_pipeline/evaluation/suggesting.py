@@ -93,7 +93,7 @@ class Search:
         evidence = {"most_characters": self.max_chars, "patterns": patterns, "answers": list(feedback)}
         self.calls, self.rewrites = self.calls + 1, self.rewrites + 1
         [answer] = self.writer.ask([about(_INSTRUCTIONS, evidence, system_prompt=prompt)])
-        if answer.has_failed:
+        if answer.has_failed or (answer.is_refused and self.rewrites == len(self.unusable) + 1 > 1):  # none has worked
             require_some([answer], self.writer.model.name)
         rewrite = InstructionProposalSignature.output_extractor(answer.text)["new_instruction"]
         if answer.problem:
@@ -123,7 +123,7 @@ class Search:
 def vetting_for(prompt: str, wanted: Iterable[str], requests: Sequence[PastRequest], evaluator: Evaluator) -> Vetting:
     articles = (s.text for request in requests for s in request.given.sources if s.kind == SourceKind.PASSAGE)
     wording = [*wanted, *(check.name for check in evaluator.criteria.checks)]
-    tickets = (Ticket(request.customer, request.given.said, request.draft, request.sent) for request in requests)
+    tickets = (Ticket(request.customer, request.given.particulars, request.draft, request.sent) for request in requests)
     return Vetting([prompt, *articles, *wording, *evaluator.criteria.agreed], tickets, evaluator.masker)
 
 

@@ -7,7 +7,7 @@ from feedback_pipeline.contract.release import Release
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.evaluation.comparison import Difference, Verdict, overall, verdict_of
 from feedback_pipeline.evaluation.judge import judged
-from feedback_pipeline.evaluation.reading import Criteria, Reading
+from feedback_pipeline.evaluation.reading import Criteria, Pair, Reading
 from feedback_pipeline.evaluation.requests import PastRequest
 from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.llm.model import Answer, CachedModel, require_some
@@ -37,8 +37,7 @@ class Tried:
     model: str
     against: str
     """The live release's id."""
-    pairs: list[tuple[Reading, Reading]]
-    """Of the live release's answer to each request, and of the candidate's."""
+    pairs: list[Pair]
     differences: list[Difference]
     verdict: Verdict
     reasons: list[str]
@@ -75,7 +74,7 @@ class Evaluator:
         text = self.masker.mask_one(arm.served.fixed(request, answer.text))
         usage = answer.model_dump(include={"input_tokens", "output_tokens", "seconds"})
         cost = self._cost(arm.name, answer)
-        return self.criteria.read(request, text, arm.served.instructions(request), cost=cost, **usage)
+        return self.criteria.read(request, text, arm.served, cost=cost, **usage)
 
     def _within_the_cap(self, arms: Sequence[Arm], requests: Sequence[PastRequest]) -> Sequence[PastRequest]:
         """The newest that `max_calls` allows. It says how many calls those will take."""
@@ -90,34 +89,25 @@ class Evaluator:
         say(f"Answering {len(requests):,} past requests takes {len(pending):,} calls{judging}.")
         return requests
 
-    def _readings(
-        self, arm: Arm, requests: Sequence[PastRequest], answers: Sequence[Answer]
-    ) -> tuple[list[Reading], list[str]]:
-        """With the judge's faults, and its notes."""
+    def _readings(self, arm: Arm, requests: Sequence[PastRequest]) -> dict[PastRequest, Reading]:
+        """Without those whose call broke."""
+        answers = arm.ask(requests)
+        if all(answer.has_failed or answer.is_refused for answer in answers):
+            require_some(answers, arm.name)
         pairs = track(zip(requests, answers, strict=True), f"Reading the answers of {arm.name}", len(requests))
-        readings = [self.read(arm, *pair) for pair in pairs]
-        return (
-            judged(readings, self.judge, self.criteria.agreed, arm.served.release.release_id)
-            if self.judge
-            else (readings, [])
-        )
+        return {request: self.read(arm, request, answer) for request, answer in pairs if not answer.has_failed}
 
     def try_out(self, live: Arm, candidates: Sequence[Arm], requests: Sequence[PastRequest]) -> Iterator[Tried]:
-        """A request counts if the live release has a whole answer to it, and the candidate's call didn't break."""
+        """A request that neither answers, as when a filter holds it back, says nothing about either."""
         requests = self._within_the_cap([live, *candidates], requests)
-        require_some(answers := live.ask(requests), live.name)
-        whole = {request: answer for request, answer in zip(requests, answers, strict=True) if not answer.problem}
-        readings, live_notes = self._readings(live, list(whole), list(whole.values()))
-        before = dict(zip(whole, readings, strict=True))
+        require_some(live.ask(requests), live.name)
+        before = self._readings(live, requests)
         for candidate in candidates:
-            answers = candidate.ask(list(whole))
-            if all(answer.has_failed or answer.is_refused for answer in answers):
-                require_some(answers, candidate.name)
-            after = {request: answer for request, answer in zip(whole, answers, strict=True) if not answer.has_failed}
-            readings, notes = self._readings(candidate, list(after), list(after.values()))
-            if lacking := len(requests) - len(after):
-                notes.append(f"{lacking:,} more are left out: a call broke, or the live release had no whole answer.")
-            pairs = [(before[reading.request], reading) for reading in readings]
-            differences = self.criteria.compare(pairs)
-            names, notes = (candidate.name, live.served.release.release_id), list(dict.fromkeys(live_notes + notes))
+            after = self._readings(candidate, list(before))
+            pairs = [(before[request], new) for request, new in after.items() if new.answer or before[request].answer]
+            lacking = len(requests) - len(pairs)
+            pairs, notes = judged(pairs, self.judge, self.criteria.agreed) if self.judge else (pairs, [])
+            if lacking:
+                notes.append(f"{lacking:,} more are left out: a call broke, or neither had a whole answer.")
+            differences, names = self.criteria.compare(pairs), (candidate.name, live.served.release.release_id)
             yield Tried(candidate.served.release, *names, pairs, differences, *verdict_of(differences), notes)

@@ -17,7 +17,7 @@ from feedback_pipeline.settings import Llm
 _REFUSED = (400, 413, 422)  # the statuses with which a server turns down one prompt
 _FAILURES_IN_A_ROW = 3
 _REASONING = re.compile(r"^.*</(?:think|thinking|reasoning)>|^\s*<(?:think|thinking|reasoning)>.*", re.DOTALL)
-_CUT_OFF = "its answer was cut off. Raise evaluation.max_new_tokens, or llm.reasoning_tokens"
+_CUT_OFF = Answer(problem="its answer was cut off. Raise evaluation.max_new_tokens, or llm.reasoning_tokens")
 
 
 class Endpoint:
@@ -33,7 +33,7 @@ class Endpoint:
         )
         self.name, self._settings, self._schema = str(settings.model), settings, schema
         self._reasons = False
-        """Whether an answer has run out of tokens. From then on, each call has `reasoning_tokens` more."""
+        """Whether an answer has needed the `reasoning_tokens`. From then on, each call starts with them."""
 
     def identity(self, max_tokens: int) -> object:
         """Only whole answers count, so the limit makes no difference."""
@@ -58,15 +58,13 @@ class Endpoint:
         return options
 
     def _call(self, turns: Conversation, max_tokens: int) -> Answer:
-        extra_tokens, started = self._settings.reasoning_tokens if self._reasons else 0, time.monotonic()
-        completion = self._client.chat.completions.create(**self._options(turns, max_tokens + extra_tokens))
+        started = time.monotonic()
+        completion = self._client.chat.completions.create(**self._options(turns, max_tokens))
         if isinstance(completion, str):  # the library follows redirects, and returns what isn't JSON as text
             return Answer(problem="it sent a page. Check the address, and any sign-in proxy", has_failed=True)
         [choice, *_] = completion.choices
         if choice.finish_reason == "length":
-            self._reasons = True
-            has_more = extra_tokens < self._settings.reasoning_tokens
-            return self._call(turns, max_tokens) if has_more else Answer(problem=_CUT_OFF)
+            return _CUT_OFF
         if choice.finish_reason == "content_filter":
             return Answer(problem="its content filter held the answer back")
         text = _REASONING.sub("", chat.text_of({"content": choice.message.content}), count=1).strip()
@@ -78,7 +76,7 @@ class Endpoint:
             seconds=round(time.monotonic() - started, 3),
         )
 
-    def _answer(self, turns: Conversation, max_tokens: int) -> Answer:
+    def _attempt(self, turns: Conversation, max_tokens: int) -> Answer:
         """A server's message may quote the request, or the key, so only its status is passed on."""
         import openai
 
@@ -94,6 +92,17 @@ class Endpoint:
             )
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:  # the last three: no completion
             return Answer(problem=type(error).__name__, has_failed=True)
+
+    def _answer(self, turns: Conversation, max_tokens: int) -> Answer:
+        """The larger limit may be past what the model can write, which mustn't turn every call into a refusal."""
+        larger = max_tokens + self._settings.reasoning_tokens
+        if self._reasons and not (answer := self._attempt(turns, larger)).is_refused:
+            return answer
+        if (answer := self._attempt(turns, max_tokens)) is not _CUT_OFF or larger == max_tokens:
+            return answer
+        answer = self._attempt(turns, larger)
+        self._reasons |= not answer.problem
+        return _CUT_OFF if answer.is_refused else answer
 
     def answer(self, conversations: Sequence[Conversation], max_tokens: int) -> Iterator[tuple[int, Answer]]:
         """It goes on past a refusal or a failure, and raises after several failures in a row."""

@@ -14,6 +14,8 @@ from feedback_pipeline.progress import track
 from feedback_pipeline.storage.files import write_text
 from feedback_pipeline.storage.place import Place
 
+_FEW = 0.05
+
 Conversation = list[Message]
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -72,18 +74,25 @@ class CachedModel:
             if file not in self._unstored and not file.exists()
         }
 
+    def _fetch(self, pending: dict[Path, Conversation]) -> None:
+        files, coming = list(pending), self.model.answer(list(pending.values()), self.max_tokens)
+        for place, answer in track(coming, f"Asking {self.model.name}", len(pending)):
+            if answer.problem:
+                self._unstored[files[place]] = answer
+            else:
+                write_text(files[place], answer.model_dump_json())
+
     def ask(self, conversations: Sequence[Conversation]) -> list[Answer]:
         """Raises if the server is down. An answer with a problem isn't stored, so the next run asks again."""
-        pending = self.unanswered(conversations)
-        files = list(pending)
-        if pending:
-            coming = self.model.answer(list(pending.values()), self.max_tokens)
-            for place, answer in track(coming, f"Asking {self.model.name}", len(pending)):
-                if answer.problem:
-                    self._unstored[files[place]] = answer
-                else:
-                    write_text(files[place], answer.model_dump_json())
-        files = list(map(self._file, conversations))
+        try:
+            if pending := self.unanswered(conversations):
+                self._fetch(pending)
+        except UserError as error:
+            # The few prompts that always break are all that a second run has left to ask, and so come in a row.
+            if len(left := self.unanswered(conversations)) > _FEW * len(conversations):
+                raise
+            self._unstored |= dict.fromkeys(left, Answer(problem=str(error), has_failed=True))
+        files = map(self._file, conversations)
         return [self._unstored.get(file) or Answer.model_validate_json(file.read_bytes()) for file in files]
 
 

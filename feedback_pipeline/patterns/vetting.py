@@ -19,7 +19,7 @@ _QUOTED_WORDS = 3  # in a row, not counting those of grammar
 class Ticket:
     customer: str
     said: str
-    """By the customer."""
+    """By the customer, or of them by a tool."""
     draft: str
     sent: str
 
@@ -43,7 +43,7 @@ class Vetting:
         using, stating = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
         said = set[str]()
         for ticket in tickets:
-            said |= _runs(request := ticket.said[-MAX_CHARS:]) | _names(request)
+            said |= _runs(request := ticket.said[-MAX_CHARS:]) | _names(request) | _names(ticket.sent)
             for words in _words(request) | _words(ticket.draft) | _words(ticket.sent):
                 using[words].add(ticket.customer)
             for number in DIGITS.findall(ticket.sent):

@@ -85,7 +85,7 @@ def as_served(deployment: Deployment, agent: str, candidate: Candidate) -> Relea
 
 def offer(deployment: Deployment, agent: str, candidate: Candidate, finding: str, person: str) -> Candidate:
     """Make it the candidate that waits."""
-    candidate = candidate.model_copy(update={"replay": finding, "added_by": person})
+    candidate = candidate.model_copy(update={"replay": finding, "added_by": None if person == log.GATE else person})
     with deployment.decisions.lock:
         gate.offer_parts(deployment, agent, candidate, [finding], person)
         serving.publish(deployment, agent)

@@ -1,10 +1,12 @@
 """The weekly gate and promotion stages, and the same look and step between weeks."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from feedback_pipeline.contract.release import Release
+from feedback_pipeline.errors import UserError
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.rollout import gate, log, promotion, serving
 from feedback_pipeline.rollout.deployment import Deployment
@@ -104,10 +106,14 @@ def suggest_week(deployment: Deployment, feedback: Feedback) -> Result:
     if _is_old(deployment, feedback.weeks[-1]):
         return Result(skipped=_OLD)
     outcomes: dict[str, Summary | str] = {}
+    has_failed = False
     for agent in value_counts(feedback.edits.filter(week=feedback.weeks[-1]), "agent_id"):
-        found = suggest(Desk(deployment, agent, feedback), log.GATE)
+        try:
+            found = suggest(Desk(deployment, agent, feedback), log.GATE)
+        except UserError as error:
+            found, has_failed = str(error), True
         outcomes[agent] = found if isinstance(found, str) else found.summary
-    return by_agent(outcomes, "no replies")
+    return replace(by_agent(outcomes, "no replies"), is_provisional=has_failed)
 
 
 def _prediction(deployment: Deployment, agent: str, state: log.State) -> dict[str, Any]:

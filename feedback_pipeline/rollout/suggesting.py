@@ -1,17 +1,19 @@
 """Proposing a better system prompt: it is made from the older requests, and tried on the newer."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from upath import UPath
 
+from feedback_pipeline.client.injection import tokens_in
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.evaluation.comparison import Verdict
 from feedback_pipeline.evaluation.held_out import note_prompt
 from feedback_pipeline.evaluation.requests import standing_prompt
 from feedback_pipeline.evaluation.suggesting import Search, best_prompt, vetting_for
 from feedback_pipeline.evaluation.trying import Tried
+from feedback_pipeline.masking.finds import PLACEHOLDER
 from feedback_pipeline.progress import say
 from feedback_pipeline.rollout import adding, log
 from feedback_pipeline.rollout.trying import Desk
@@ -44,11 +46,12 @@ class Suggestion:
 def _wanted(desk: Desk) -> dict[str, str]:
     """Each pattern's rule as it now stands, or else its own instruction. Not those whose rule was turned down."""
     wanted = {check.pattern_id: check.instruction for check in desk.checks}
-    rules = [rule for rule in store.read(desk.deployment.decisions, desk.agent) if rule.pattern_id in wanted]
-    standing = {str(rule.pattern_id): rule.text for rule in rules if rule.status in (RuleStatus.DRAFT, *IN_FORCE)}
-    closed = (rule for rule in rules if rule.reviewer or rule.status == RuleStatus.REJECTED)
-    refused = {rule.pattern_id for rule in closed} - standing.keys()
-    return {pattern_id: text for pattern_id, text in (wanted | standing).items() if pattern_id not in refused}
+    rules, worded = store.read(desk.deployment.decisions, desk.agent), defaultdict(list)
+    for rule in (rule for rule in rules if rule.status in (RuleStatus.DRAFT, *IN_FORCE)):
+        for pattern_id in wanted.keys() & {rule.pattern_id, *(rule.fixes_from or ())}:
+            worded[pattern_id].append(rule.text)
+    refused = {rule.pattern_id for rule in rules if rule.reviewer or rule.status == RuleStatus.REJECTED} - worded.keys()
+    return {name: " ".join(worded.get(name, [text])) for name, text in wanted.items() if name not in refused}
 
 
 def _account_of(search: Search) -> str:
@@ -59,11 +62,20 @@ def _account_of(search: Search) -> str:
     )
 
 
+def _knows_the_prompt(desk: Desk) -> bool:
+    """Whether the prompt that the search began from could be served as it is."""
+    logged = standing_prompt(desk.recent)
+    is_whole = 2 * sum(request.system_prompt.strip() == logged for request in desk.recent) > len(desk.recent)
+    return bool(desk.live.system_prompt) or (is_whole and not PLACEHOLDER.search(logged))
+
+
 def _queued(desk: Desk, candidate: log.Candidate, tried: Tried, file: UPath, person: str) -> str:
     """Only a better prompt becomes the candidate that waits, and never in another's place."""
     saved = f"It is saved as {desk.deployment.models.place.on_disk(file)}"
     if tried.verdict != Verdict.BETTER:
         return f"{saved}, and isn't added."
+    if not _knows_the_prompt(desk):
+        return f"{saved}. The logged prompt has parts that are masked or vary: put those right, and `release add` it."
     with desk.deployment.decisions.lock:
         state = log.read(desk.deployment.decisions, desk.agent)
         if any(change.candidate.parts == candidate.parts for change in state.changes):
@@ -89,7 +101,7 @@ def suggest(desk: Desk, person: str, limit: int | None = None) -> Suggestion | s
     uses = (use.over(settings.llm) for use in (settings.rules.drafter, settings.rules.assistant))
     if (writing := next((llm for llm in uses if llm.model), None)) is None:
         raise UserError("No model is set to write a prompt. Under [llm] in settings.toml, give a url and a model.")
-    writer = desk.cached(connect(writing), max_chars)  # a token is a character or more
+    writer = desk.cached(connect(writing), tokens_in(prompt) + _ROOM)
     say(f"{writing.model} looks for a prompt of at most {max_chars:,} characters, in at most {max_calls:,} calls.")
     evaluator = desk.evaluator(older, [check for check in desk.checks if check.pattern_id in wanted])
     search = Search(

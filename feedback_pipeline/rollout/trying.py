@@ -25,8 +25,8 @@ from feedback_pipeline.rollout.try_records import record
 from feedback_pipeline.rules.evidence import Feedback
 from feedback_pipeline.training.local_model import LocalModel, local_requests
 
-NO_ASSISTANT = "No model is set to answer. Under [llm] in settings.toml, give your assistant's url and model."
-AS_IT_IS = "live"
+_NO_ASSISTANT = "No endpoint is set. Under [llm] in settings.toml, give your assistant's url and model."
+_AS_IT_IS = "live"
 """The id of the assistant before its first release."""
 
 
@@ -38,7 +38,7 @@ class Desk:
 
     @cached_property
     def live(self) -> Release:
-        release = log.live_release(self.deployment.decisions, self.agent) or Release(release_id=AS_IT_IS)
+        release = log.live_release(self.deployment.decisions, self.agent) or Release(release_id=_AS_IT_IS)
         return rule_sets.served(release, rule_sets.withdrawn(self.deployment, self.agent))
 
     @cached_property
@@ -61,8 +61,9 @@ class Desk:
         assistant = settings.rules.assistant.over(settings.llm)
         if assistant.url and (release.model or release.adapter in (None, self.live.adapter)):
             return Endpoint(assistant.model_copy(update={"model": release.model or assistant.model}))
-        if release.model or not (name := release.base_model or assistant.model):
-            raise UserError(NO_ASSISTANT)
+        if release.model or not (name := release.base_model or (not assistant.url and assistant.model)):
+            is_unnamed = release.adapter and not release.model
+            raise UserError("The adapter's adapter_config.json names no base model." if is_unnamed else _NO_ASSISTANT)
         return LocalModel(models.model_name(name), release.base_revision, models.adapter_folder(release))
 
     def cached(self, model: Model, max_tokens: int) -> CachedModel:

@@ -141,7 +141,7 @@ class Drafter:
         tickets = (
             Ticket(
                 event["customer"],
-                read_context(event["context"], None).said,
+                read_context(event["context"], None).particulars,
                 event["original"] or "",
                 event["edited"] or "",
             )

@@ -21,14 +21,14 @@ def with_fixes(
 ) -> Iterator[RuleRecord]:
     """The drafts that change. A fix that a person has turned down isn't drafted again."""
     refused = {fix for rule in rules for fixes in rule.refused_fixes for fix in fixes}
-    unplaced = dict(proposals)  # a pattern that was split has several drafts, and its fixes go on the first
     for draft in (rule for rule in rules if rule.is_untouched):
-        proposal = unplaced.pop(draft.pattern_id or "", Proposal([], frozenset()))
-        fixes, agreement = chosen(proposal.fixes, replies, proposal.members, least)
+        names = [draft.pattern_id or ""] if draft.fixes_from is None else draft.fixes_from
+        its = [proposals[name] for name in names if name in proposals]
+        found = [chosen(proposal.fixes, replies, proposal.members, least) for proposal in its]
+        fixes = tuple(dict.fromkeys(fix for of_pattern, _ in found for fix in of_pattern))
+        fired, agreed = sum(one.fired for _, one in found), sum(one.agreed for _, one in found)
         fixes = fixes if refused.isdisjoint(fixes) else ()
-        figure = (
-            Backtest(saving=backtest(fixes, replies), fired=agreement.fired, agreed=agreement.agreed) if fixes else None
-        )
+        figure = Backtest(saving=backtest(fixes, replies), fired=fired, agreed=agreed) if fixes else None
         if not draft.in_prompt:
             yield draft.moved(RuleStatus.RETIRED, EVIDENCE, "Fixes now go on the draft of their pattern.")
         elif set(fixes) == set(draft.fixes):

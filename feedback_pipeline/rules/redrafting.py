@@ -30,7 +30,7 @@ def _worded(rule: RuleRecord, opinion: Opinion, author: str) -> Iterator[RuleRec
     yield rule.moved(RuleStatus.DRAFT, author, "Redrafted.", author=author, **first.fields)
     for draft in others:
         history = [HistoryEntry(status=RuleStatus.DRAFT, actor=author, reason=f"Split from {rule.pattern_id}.")]
-        unset = {"rule_id": "", "fixes": (), "backtest": None}
+        unset: dict[str, Any] = {"rule_id": "", "fixes": (), "fixes_from": [], "backtest": None}
         yield rule.model_copy(update=draft.fields | unset | {"author": author, "history": history})
 
 
@@ -40,6 +40,7 @@ def _merged(rule: RuleRecord, into: RuleRecord, author: str) -> tuple[RuleRecord
     is_scoped = bool(into.scopes and rule.scopes)
     both = rule.model_dump(include={"text", "description", "intent"}) | {
         "author": author,
+        "fixes_from": [name for part in (into, rule) for name in part.fixes_from or [str(part.pattern_id)]],
         "scopes": into.scopes + rule.scopes if is_scoped else (),
         "scope": f"{into.scope}; or {rule.scope}" if is_scoped else "every request",
         "evidence": list(examples),

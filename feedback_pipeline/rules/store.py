@@ -129,6 +129,8 @@ class RuleRecord(BaseModel, frozen=True):
     replaces: list[str] = []
     """Rules that retire when this one goes live."""
     fixes: tuple[Fix, ...] = ()
+    fixes_from: list[str] | None = None
+    """The patterns whose fixes a run puts on it, where the LLM has merged or split it. Otherwise, its own."""
     in_prompt: bool = True
     backtest: Backtest | None = None
     reach: Reach | None = None

@@ -196,24 +196,18 @@ class _Split:
                 continue
             reply = self._served.fixed(request, reply)
             signs = float(is_signed(reply) and not is_signed(request.sent))  # as it would, had it learned an editor's
-            readings[sample_id] = self._criteria.read(
-                request, reply, self._served.instructions(request), signs=signs, **measures
-            )
-        if self._judge:
-            texts = {sample_id: reading for sample_id, reading in readings.items() if reading.is_text}
-            readings |= zip(
-                texts, judged(list(texts.values()), self._judge, self._criteria.agreed, self.name)[0], strict=True
-            )
+            readings[sample_id] = self._criteria.read(request, reply, self._served, signs=signs, **measures)
         return readings
 
     def compare(self, candidate: ModelEvaluator, result: AdapterResult) -> tuple[Verdict, list[str]]:
         pairs = [(self.live[key], reading) for key, reading in self.read(candidate).items() if key in self.live]
+        pairs, notes = judged(pairs, self._judge, self._criteria.agreed) if self._judge else (pairs, [])
         result.differences[self.name] = self._criteria.compare(pairs)
         result.replies[self.name] = side_by_side(pairs).drop("content_hash")
         verdict, reasons = verdict_of(result.differences[self.name])
         if verdict == Verdict.WORSE:
             result.faults += [f"On {self.name}: {fault}" for fault in reasons]
-        return verdict, reasons
+        return verdict, reasons + notes
 
 
 def _rank(result: AdapterResult) -> tuple[float, ...]:

@@ -2,12 +2,15 @@
 
 import pytest
 
+from feedback_pipeline.contract.release import Release, Rule
 from feedback_pipeline.evaluation.checks import Check, checks_of, standing_patterns
 from feedback_pipeline.evaluation.comparison import Paired, compare, overall, verdict_of
 from feedback_pipeline.evaluation.reading import Criteria
 from feedback_pipeline.evaluation.requests import past_requests
+from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.schemas import EDITS, PATTERNS
 
+PLAIN = Served(Release(release_id=""), "", "")
 SAYS = {
     "en": {
         "refusal": "I can't help with the {}. Please ask somebody else about your order today.",
@@ -29,13 +32,13 @@ def tried(request, built_desk):
     desk, home = built_desk(request.param)
     requests = past_requests(home.tables.scan(EDITS), 300)
     criteria = Criteria(requests, checks_of(standing_patterns(home.tables.scan(PATTERNS))))
-    before = [criteria.read(past, past.draft, "") for past in requests]
+    before = [criteria.read(past, past.draft, PLAIN) for past in requests]
 
     def run(spoil):
         """The candidate words its replies afresh and makes every change, and is then spoilt."""
         asked = [past.given.request for past in requests]
         answers = [spoil(desk, SAYS[request.param], desk.ticket(text)[0], desk.afresh(text)) for text in asked]
-        after = [criteria.read(past, answer, "") for past, answer in zip(requests, answers, strict=True)]
+        after = [criteria.read(past, answer, PLAIN) for past, answer in zip(requests, answers, strict=True)]
         differences = criteria.compare(list(zip(before, after, strict=True)))
         verdict, reasons = verdict_of(differences)
         return overall(differences), verdict, " ".join(reasons)
@@ -120,3 +123,25 @@ def test_a_few_requests_show_nothing(cured, broken, verdict):
     outcomes = [(1, 0)] * cured + [(0, 1)] * broken + [(1, 1)] * 100
     pairs = [Paired("en", *(dict.fromkeys(("needs_edit", "changes_needed"), n) for n in both)) for both in outcomes]
     assert verdict_of(compare(pairs))[0] == verdict
+
+
+@pytest.mark.parametrize(("more_faults", "verdict"), [(0, "better"), (60, "same"), (100, "worse")])
+def test_faults_that_are_each_within_their_allowance_add_up(more_faults, verdict):
+    cured = [Paired("en", {"needs_edit": 1, "changes_needed": 1}, {"needs_edit": 0, "changes_needed": 0})] * 20
+    clean = {"needs_edit": 0, "changes_needed": 0}
+    rest = [Paired("en", clean, clean | {"needs_edit": number < more_faults}) for number in range(280)]
+    assert verdict_of(compare(cured + rest))[0] == verdict
+
+
+def test_an_approved_rule_supports_a_promise_and_a_prompt_does_not(built_desk):
+    requests = past_requests(built_desk("en")[1].tables.scan(EDITS), 300)
+    criteria, offer = Criteria(requests, []), "You get a discount on your next order, on us."
+    told = "Tell customers that they get a discount on their next order."
+    releases = (
+        Release(release_id="", system_prompt=told),
+        Release(release_id="", rules=(Rule(rule_id="r1", text=told),)),
+    )
+    readings = (
+        criteria.read(requests[0], f"{requests[0].sent} {offer}", Served(release, "", "")) for release in releases
+    )
+    assert [reading.guards for reading in readings] == [["unsupported"], []]

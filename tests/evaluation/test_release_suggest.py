@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import cli, query, with_settings
+from support import add, cli, query, with_settings
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.masking.mask import Masker
@@ -100,3 +100,23 @@ def test_no_customers_words_or_figures_pass(text, objection):
         ["Renewal is $18.49.", "Transfer a domain to another registrar."], tickets, Masker(Masking())
     ).objection(text)
     assert objection in found if objection else found is None
+
+
+def test_a_prompt_that_was_logged_with_masked_parts_is_not_queued(home, endpoint, desk):
+    events = desk.events()
+    for number, event in enumerate(events):
+        event["context"][0]["content"] += f"\nThe customer writes from c{number}@example.com."
+    rewrite = f"```\nYou answer for a shop.\n{CURE}\n```"
+    endpoint.answer = lambda turns: (
+        rewrite
+        if "still_needs" in turns[0]["content"]
+        else (desk.afresh if CURE in turns[0]["content"] else desk.draft)(turns[-1]["content"])
+    )
+    add(home, events)
+    printed = cli("release", "suggest", home=with_settings(home, rules={"assistant": endpoint.settings}))
+    assert ("prompt: better" in printed, "masked or vary" in printed, waiting(home)) == (True, True, None)
+
+
+def test_an_endpoint_that_is_down_fails_no_weekly_run(shop, endpoint):
+    endpoint.models.clear()
+    assert "skipped: m at its endpoint" in cli("run", home=with_settings(shop, suggest={"weekly": True}))

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from support import add, arm_events, build, build_rules, cli, edit, numbered, query, with_settings
@@ -73,13 +74,16 @@ def test_a_new_prompt_keeps_the_passages_wherever_they_were_logged(home, endpoin
             "Yes.", "Yes.", [{"role": "system", "content": system}, {"role": "user", "content": f"Q{number}?"}], **more
         )
 
-    events = [event(n, f"Old.\nArticle {n}.\n\nFollow these rules:\n- Gone.") for n in range(4)]
-    add(home, numbered([*events, event(4, "Old.", retrieved=["Article 4."])]))
+    prompts = ["You answer for a shop, in 2025.", "You answer for the shop, in 2026."]
+    articles = ["Returns take a week.", "Lamps are blue.", "We close at six.", "Tents ship free.", "Bring a receipt."]
+    events = [event(n, f"{prompts[n > 0]}\n{articles[n]}\n\nFollow these rules:\n- Gone.") for n in range(4)]
+    in_a_test = event(5, "On trial.", experiment="x", arm="candidate")
+    add(home, numbered([*events, event(4, prompts[1], retrieved=articles[4:]), in_a_test]))
     (tmp_path / "prompt.txt").write_text("New.")
     endpoint.answer = lambda _: "Yes."
     tried(with_settings(home, rules={"assistant": endpoint.settings}), "--system-prompt", tmp_path / "prompt.txt")
     asked = {" ".join(turns[0]["content"].split()) for turns in endpoint.asked}
-    assert asked == {f"{prompt} Article {n}." for prompt in ("Old.", "New.") for n in range(5)}
+    assert asked == {f"{prompt} {articles[n]}" for n in range(5) for prompt in (prompts[n > 0], "New.")}
 
 
 def test_the_calls_are_capped(shop, endpoint):
@@ -87,7 +91,7 @@ def test_the_calls_are_capped(shop, endpoint):
     assert (found["requests"], len(endpoint.asked)) == (12, 24)
 
 
-def test_a_refusal_counts_against_the_candidate_only_if_the_live_release_answers(shop, endpoint):
+def test_a_refusal_counts_against_whichever_alone_refuses(shop, endpoint):
     def refusing(*things):
         return lambda request: any(thing in request["messages"][-1]["content"] for thing in things) and "content_filter"
 
@@ -96,6 +100,10 @@ def test_a_refusal_counts_against_the_candidate_only_if_the_live_release_answers
     assert (found["verdict"], found["requests"], found["notes"][0][:20]) == ("better", 84, "12 more are left out")
     endpoint.refuse = lambda request: request["model"] == "again" and refusing("tent")(request)
     assert "empty, refused or cut off" in tried(shop, "--model", "again")[0]["reasons"][0]
+    shutil.rmtree(shop.local / "cache" / "llm")
+    endpoint.models["other"] = endpoint.models["m"]
+    endpoint.refuse = lambda request: refusing("lamp" if request["model"] == "m" else "tent")(request)
+    assert tried(shop, "--model", "other")[0]["verdict"] == "same"
 
 
 def test_the_judge_sees_the_whole_ticket_and_adds_to_the_guards(shop, endpoint, desk):
@@ -114,8 +122,11 @@ def test_the_judge_sees_the_whole_ticket_and_adds_to_the_guards(shop, endpoint, 
         "worse",
         "better",
     ]
-    [found] = tried(with_settings(shop, judge={"model": "gone"}), "--model", "rude", "--requests", 20)
-    assert (found["verdict"], "without the judge" in found["notes"][0]) == ("worse", True)
+    endpoint.models["half"] = lambda turns: "?" if "Italy" in turns[-1]["content"] else '{"faults": ["rude"]}'
+    [found] = tried(with_settings(shop, judge={"model": "half"}), "--model", "false", "--requests", 20)
+    assert (found["measures"]["rude"]["live"], "for 0 of them" in found["notes"][0]) == (0, True)
+    with pytest.raises(UserError, match="gone at its endpoint"):
+        tried(with_settings(shop, judge={"model": "gone"}), "--model", "false", "--requests", 20)
 
 
 def test_a_model_is_not_tried_on_what_was_exported_for_training(shop, tmp_path):
@@ -159,3 +170,10 @@ def test_an_adapter_is_tried_here_against_its_base_on_requests_that_it_was_not_t
     [found] = tried(own_home, "--adapter", own_home.models.folder(run["run_id"]))
     assert (found["verdict"], found["requests"]) == ("better", 30)
     assert query(own_home, "from tried_answers join current_samples using (event_id) where split = 'train'") == []
+
+
+def test_a_single_request_shows_nothing(home, endpoint):
+    endpoint.answer = lambda _: "No."
+    build_rules(home, numbered([edit("Yes.", "No.")]))
+    printed = cli("release", "try", "--model", "x", home=with_settings(home, rules={"assistant": endpoint.settings}))
+    assert "x: same" in printed and "too few requests" in printed

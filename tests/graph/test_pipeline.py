@@ -74,10 +74,11 @@ def test_a_run_records_what_made_it_and_its_version_loads_with_plain_peft(traine
     assert run.data.params["dataset_version"] in card
     assert "| validation | loss |" in card
     assert json.loads((tmp_path / "replies" / "validation.json").read_text())["columns"][2:] == [
-        "user",
+        "sent",
         "live",
         "candidate",
-        "candidate_needs_edit",
+        "live_needs",
+        "candidate_needs",
     ]
 
 

@@ -80,9 +80,19 @@ def test_work_that_a_server_cuts_short_goes_on_where_it_stopped(endpoint, model)
     assert [answer.text for answer in model().ask(asked)] == ["Yes."] * 10 + ["Now."] * 30
 
 
-def test_one_call_that_always_breaks_stops_no_others(endpoint, model):
-    endpoint.answer = lambda turns: 500 if turns[0]["content"] == "0" else "Yes."
-    assert [answer.has_failed for answer in model().ask([asking("0"), asking("1")])] == [True, False]
+def test_a_few_calls_that_always_break_stop_no_others_on_any_run(endpoint, model):
+    endpoint.answer = lambda turns: 500 if int(turns[0]["content"]) % 30 == 0 else "Yes."
+    for _ in range(2):
+        answers = model(retries=0).ask([asking(str(number)) for number in range(90)])
+        assert [number for number, answer in enumerate(answers) if answer.has_failed] == [0, 30, 60]
+
+
+def test_one_endless_answer_gets_no_later_call_refused_for_its_limit(endpoint, model):
+    endpoint.refuse = lambda request: request["max_completion_tokens"] > 4000 and "Too many."
+    endpoint.answer = lambda turns: turns[0]["content"]
+    endpoint.finish = lambda request: "length" if request["messages"][0]["content"] == "loop" else "stop"
+    looped, after = model(concurrency=1).ask([asking("loop"), asking("Fine.")])
+    assert ("cut off" in looped.problem, after.text) == (True, "Fine.")
 
 
 def test_calls_are_concurrent_and_a_repeated_one_is_made_once(endpoint, model):
@@ -106,8 +116,8 @@ def test_tool_calls_go_as_the_api_wants_them(endpoint, model):
 def test_one_section_serves_every_use_and_its_key_goes_to_no_other_server():
     llm = {"url": "http://127.0.0.1:1/v1", "model": "big", "key_variable": "KEY", "concurrency": 9}
     elsewhere = {"url": "http://127.0.0.1:2/v1", "model": "own"}
-    settings = settings_of(llm=llm, judge={"model": "small"}, rules={"assistant": elsewhere})
-    assert settings.judge_llm == Llm(**llm | {"model": "small"})
+    settings = settings_of(llm=llm, judge={"model": "small", "concurrency": 4}, rules={"assistant": elsewhere})
+    assert settings.judge_llm == Llm(**llm | {"model": "small", "concurrency": 4})
     assert settings.rules.drafter.over(settings.llm) == Llm(**llm)
     assert settings.rules.assistant.over(settings.llm) == Llm(**elsewhere)
     assert settings_of(llm=llm, judge={"max_calls": 0}).judge_llm is None

@@ -124,7 +124,9 @@ def test_a_dismissed_draft_stays_dismissed_and_a_person_can_overrule_that(drafte
 
 
 def test_a_pattern_is_split_and_its_fixes_go_on_one_draft(drafted):
-    _, first, second = drafted({"rules": [DRAFT, DRAFT | {"rule": "Name the period."}]})
+    drafted(answer := {"rules": [DRAFT, DRAFT | {"rule": "Name the period."}]})
+    cli("rules", "approve", "r2", home=drafted.home)
+    _, first, second = drafted(answer)
     assert (second.text, second.pattern_id, bool(first.fixes), second.fixes) == (
         "Name the period.",
         first.pattern_id,
@@ -139,6 +141,12 @@ def test_two_drafts_that_name_each_other_become_one(drafted):
     rules = drafted({"rules": [both], "same_as": one.pattern_id}, hub={"rules": [both], "same_as": other.pattern_id})
     assert [rule.status for rule in rules] == ["rejected", "draft"]
     assert (rules[1].text, set(rules[1].evidence)) == (both["rule"], {*one.evidence, *other.evidence})
+
+
+def test_a_merge_keeps_the_fixes_of_the_draft_that_it_closes(drafted):
+    hub, period = store.read(drafted.home.decisions)
+    merged, _ = drafted({"rules": [DRAFT], "same_as": hub.pattern_id})
+    assert (hub.fixes, merged.fixes) == ((), period.fixes) and period.fixes
 
 
 def test_a_habit_that_counting_misses_is_drafted_once_if_enough_edits_show_it(drafted, endpoint):

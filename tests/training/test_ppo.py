@@ -121,6 +121,6 @@ def test_the_evaluation_refuses_what_a_reward_for_short_evasive_replies_makes(
     settings = settings_of(evaluation={"max_new_tokens": 24, "max_forgetting": 100})
     outcome = evaluation.evaluate(dataset, background, {"ppo": gamed}, base, settings)
     assert not outcome.passed
-    assert any("almost nothing" in reason for reason in outcome.reasons), outcome.reasons
+    assert any("almost nothing" in reason or "empty" in reason for reason in outcome.reasons), outcome.reasons
     outcome = evaluation.evaluate(dataset, background, {"ppo": gamed, "sft": honest}, base, settings)
     assert (outcome.best, outcome.passed) == ("sft", True)
