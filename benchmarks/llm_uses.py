@@ -89,7 +89,7 @@ def with_recorded_answers(data: Path, name: str, home: Home, folder: Path) -> No
 
 def with_a_real_model(home: Home, url: str, requests: int) -> None:
     """The prompt that is tried is the logged one, with each pattern's own instruction after it."""
-    llm = {"url": url, "model": "served", "temperature": 0, "response_format": "json_schema", "reasoning_tokens": 0}
+    llm = {"url": url, "model": "served", "temperature": 0, "reasoning_tokens": 0}
     configure(home, llm=llm | {"timeout_seconds": 900}, judge={"max_calls": 0}, suggest={"max_calls": 60})
     logged = chat.system_prompt_of(chat.messages_of(query(home, "SELECT context FROM events LIMIT 1").item()))
     instructions = [pattern["intent"] for pattern in standing_patterns(home.tables.scan(PATTERNS))]

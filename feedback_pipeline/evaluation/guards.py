@@ -21,8 +21,9 @@ from feedback_pipeline.evaluation.manner import Manner, Manners
 from feedback_pipeline.evaluation.requests import PastRequest
 from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.masking.finds import PLACEHOLDER
+from feedback_pipeline.text.numerals import numbers_in
 from feedback_pipeline.text.sentences import LIST_NUMBER, sentences
-from feedback_pipeline.text.words import TOKEN
+from feedback_pipeline.text.words import CONTACT, TOKEN
 
 _SHORT = 1 / 3  # of what the shorter of the draft and the sent text says
 _NEARER = 1 / 3  # of the other requests, which an answer to another question suits better than its own
@@ -86,9 +87,11 @@ class Guards:
         return bool(nearer.min() > _NEARER)
 
     def _invents(self, request: PastRequest, answer: str, instructions: str) -> bool:
+        """Only figures in digits count, since “two things to try” claims nothing."""
         known = {value for text in (request.sent, instructions, *self._agreed) for value in figures(text)}
-        unknown = set(figures(LIST_NUMBER.sub("", PLACEHOLDER.sub(" ", answer)))) - known - request.given.values
-        return any(map(DIGITS.search, unknown))  # a day that is only named, such as today, claims little
+        text = LIST_NUMBER.sub("", CONTACT.sub(" ", PLACEHOLDER.sub(" ", answer[:MAX_CHARS])))
+        in_digits = {figure.value for figure in numbers_in(text) if DIGITS.search(text, figure.start, figure.end)}
+        return bool(in_digits.intersection(figures(text)) - known - request.given.values)
 
     @cached_property
     def _manners(self) -> Manners:
