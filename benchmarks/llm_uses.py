@@ -1,7 +1,7 @@
 """The drafter, `release suggest` and `release try` with a language model, on the written desks.
 
     python benchmarks/llm_uses.py DATA [NAME ...] --answers FOLDER
-    python benchmarks/llm_uses.py DATA [NAME ...] --url URL [--requests 30]
+    python benchmarks/llm_uses.py DATA [NAME ...] --url URL [--requests 24] [--calls 60]
 
 With `--answers`, each real prompt of the drafter and of the search is written to FOLDER/NAME/HASH.prompt.json, and its
 answer is read from HASH.answer.txt once that is there. The assistant is simulated: it gives a ticket's sent text if its
@@ -87,10 +87,10 @@ def with_recorded_answers(data: Path, name: str, home: Home, folder: Path) -> No
         print(f"{name}: Habits that the suggested prompt states: {len(newly_stated(file.read_text('utf-8')))}")
 
 
-def with_a_real_model(home: Home, url: str, requests: int) -> None:
+def with_a_real_model(home: Home, url: str, requests: int, calls: int) -> None:
     """The prompt that is tried is the logged one, with each pattern's own instruction after it."""
     llm = {"url": url, "model": "served", "temperature": 0, "reasoning_tokens": 0}
-    configure(home, llm=llm | {"timeout_seconds": 900}, judge={"max_calls": 0}, suggest={"max_calls": 60})
+    configure(home, llm=llm | {"timeout_seconds": 900}, judge={"max_calls": 0}, suggest={"max_calls": calls})
     logged = chat.system_prompt_of(chat.messages_of(query(home, "SELECT context FROM events LIMIT 1").item()))
     instructions = [pattern["intent"] for pattern in standing_patterns(home.tables.scan(PATTERNS))]
     (file := home.local / "prompt.txt").write_text("\n".join([logged, *instructions]), encoding="utf-8")
@@ -105,13 +105,14 @@ def main() -> None:
     model = parser.add_mutually_exclusive_group(required=True)
     model.add_argument("--answers", type=Path)
     model.add_argument("--url")
-    parser.add_argument("--requests", type=int, default=30)
+    parser.add_argument("--requests", type=int, default=24)
+    parser.add_argument("--calls", type=int, default=60, help="The search's budget.")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         for name in options.names:
             home = built(options.data / "events" / f"{name}.parquet", Path(scratch, name))
             if options.url:
-                with_a_real_model(home, options.url, options.requests)
+                with_a_real_model(home, options.url, options.requests, options.calls)
             else:
                 with_recorded_answers(options.data, name, home, options.answers)
 

@@ -371,7 +371,7 @@ class Evaluation(Section):
 class Suggest(Section):
     weekly: bool = False
     """Have each weekly run propose a system prompt, as `release suggest` does."""
-    max_calls: int = Field(400, ge=50)
+    max_calls: int = Field(400, ge=25)
     """The most answers that the search asks for. Trying its result comes on top."""
     max_prompt_chars: Count | None = None
     """The longest prompt that it may propose. When absent, 2,000 characters more than the live one."""

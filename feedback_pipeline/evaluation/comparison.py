@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
 import scipy
@@ -99,7 +100,9 @@ class Difference:
         if is_share(self.measure):
             interval = f"{100 * self.low:+.0f} to {100 * self.high:+.0f} points"
             return f"{self.live:.0%} → {self.candidate:.0%}{where} ({interval})"
-        return f"{self.live:.3g} → {self.candidate:.3g}{where} ({self.low:+.2g} to {self.high:+.2g})"
+        plain = partial(np.format_float_positional, precision=3, fractional=False, trim="-")
+        interval = f"{plain(self.low, sign=True)} to {plain(self.high, sign=True)}"
+        return f"{plain(self.live)} → {plain(self.candidate)}{where} ({interval})"
 
 
 def _difference(measure: str, language: str, pairs: Sequence[tuple[float, float]]) -> Difference:
