@@ -17,7 +17,7 @@ from feedback_pipeline.settings import Llm
 _REFUSED = (400, 413, 422)  # the statuses with which a server turns down one prompt
 _FAILURES_IN_A_ROW = 3
 _REASONING = re.compile(r"^.*</(?:think|thinking|reasoning)>|^\s*<(?:think|thinking|reasoning)>.*", re.DOTALL)
-_CUT_OFF = Answer(problem="its answer was cut off. Raise evaluation.max_new_tokens, or llm.reasoning_tokens")
+_CUT_OFF = Answer(problem="its answer was cut off, even with llm.reasoning_tokens more")
 
 
 class Endpoint:
