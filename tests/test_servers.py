@@ -94,16 +94,9 @@ def test_a_model_server_serves_the_adapter_beside_its_base_model(own_home, tmp_p
         # Candidates are tried on the same server. An untrained model never ends an answer.
         llm = {"url": f"{url}/v1", "model": release.base_model, "reasoning_tokens": 0, "concurrency": 1}
         home = with_settings(own_home, llm=llm | {"max_tokens_option": "max_tokens"}, judge={"max_calls": 0})
+        home = with_settings(home, evaluation={"max_new_tokens": 4})
         with pytest.raises(UserError, match="cut off"):
-            cli(
-                "release",
-                "try",
-                "--model",
-                candidate,
-                "--requests",
-                2,
-                home=with_settings(home, evaluation={"max_new_tokens": 4}),
-            )
+            cli("release", "try", "--model", candidate, "--requests", 2, "--agent", "desk", home=home)
 
 
 @pytest.mark.slow

@@ -61,6 +61,7 @@ def test_the_experimenters_route_through_dvc(trained_home, tiny_model, tmp_path)
         ".dvcignore",
         ".dvc/config",
         ".dvc/.gitignore",
+        "feedback_pipeline/evaluation/checks.py",
         "feedback_pipeline/training/sft.py",
     ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
