@@ -477,6 +477,10 @@ class Settings(Section):
         return self
 
     @property
+    def assistant_llm(self) -> Llm:
+        return self.rules.assistant.over(self.llm)
+
+    @property
     def judge_llm(self) -> Llm | None:
         judge = self.judge.over(self.llm)
         return judge if judge.url and self.judge.max_calls else None

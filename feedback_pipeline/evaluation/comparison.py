@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import scipy
 
+from feedback_pipeline.datasets.conversation import MIN_JUDGED
 from feedback_pipeline.evaluation.guards import Guard
 
 PATTERN = "pattern/"
@@ -16,7 +17,6 @@ PATTERN = "pattern/"
 ALL = "all"
 """In the place of a language."""
 
-_FEW = 8  # live answers that need a pattern's change. With fewer, the checks can't show a gain.
 _MORE_IS_BETTER = ("tool_accuracy",)
 _SHARES = ("needs_edit", "tool_accuracy", "preference_accuracy", "signs", *Guard)
 
@@ -155,7 +155,7 @@ def _faults(differences: Sequence[Difference]) -> list[str]:
 def _gains(differences: Sequence[Difference]) -> list[str]:
     found = overall(differences)
     changes = found.get("changes_needed")
-    counted = _GAINS if changes and changes.live * changes.requests >= _FEW else _GAINS | _WEAK_GAINS
+    counted = _GAINS if changes and changes.live * changes.requests >= MIN_JUDGED else _GAINS | _WEAK_GAINS
     shown = (found[measure] for measure in counted if measure in found and found[measure].is_shown)
     return [f"{counted[difference.measure]}: {difference}." for difference in shown if difference.harm < 0]
 

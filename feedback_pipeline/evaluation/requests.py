@@ -48,9 +48,7 @@ class PastRequest:
 def past_requests(edits: pl.LazyFrame, limit: int, wanted: pl.Expr | bool = True) -> list[PastRequest]:
     """The newest distinct ones among one agent's `edits` that were answered with text, oldest first."""
     is_usable = pl.col("context").is_not_null() & (pl.col("original") != "") & pl.col("original_tool_calls").is_null()
-    is_usable &= pl.col("arm").ne_missing(
-        "candidate"
-    )  # its logged prompt may be that of the test, and not the live one
+    is_usable &= pl.col("arm").ne_missing("candidate")  # its logged prompt may be the test's, and not the live one
     rows = (
         edits.filter(is_usable, wanted)
         .join(went_out(edits), on="content_hash", how="semi")

@@ -96,7 +96,7 @@ def offer(deployment: Deployment, agent: str, candidate: Candidate, finding: str
 def _obstacle(deployment: Deployment, release: Release, live: Release | None) -> str | None:
     """Why it can't be tried. An adapter's base model is loaded unasked only if this home runs it anyway."""
     settings, models = deployment.settings, deployment.models
-    assistant, training = settings.rules.assistant.over(settings.llm), settings.training
+    assistant, training = settings.assistant_llm, settings.training
     if release.model or not release.adapter:
         can_answer = assistant.url or (assistant.model and not release.model)
         return None if can_answer else "no endpoint is set under [llm]"

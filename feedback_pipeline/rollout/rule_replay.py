@@ -23,7 +23,7 @@ _READ = 10  # requests for each that is wanted, since few may be in a rule's sco
 def _live(desk: Desk) -> Release:
     """With no assistant and no live adapter, the model that would be trained stands in."""
     settings = desk.deployment.settings
-    if desk.live.base_model or settings.rules.assistant.over(settings.llm).model or not settings.training.recipe:
+    if desk.live.base_model or settings.assistant_llm.model or not settings.training.recipe:
         return desk.live
     return desk.live.model_copy(update=settings.training.model_dump(include={"base_model", "base_revision"}))
 

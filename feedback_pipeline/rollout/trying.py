@@ -58,7 +58,7 @@ class Desk:
     def model_of(self, release: Release) -> Model:
         """The assistant's endpoint is taken to serve the live adapter, and a new one only under a model's name."""
         settings, models = self.deployment.settings, self.deployment.models
-        assistant = settings.rules.assistant.over(settings.llm)
+        assistant = settings.assistant_llm
         if assistant.url and (release.model or release.adapter in (None, self.live.adapter)):
             return Endpoint(assistant.model_copy(update={"model": release.model or assistant.model}))
         if release.model or not (name := release.base_model or (not assistant.url and assistant.model)):
@@ -97,7 +97,7 @@ class Desk:
     def try_releases(self, candidates: Sequence[Release], limit: int | None = None) -> list[Tried]:
         """Nothing, if there is no request to try them on. With no assistant, an adapter is set against its base."""
         settings, live = self.deployment.settings, self.live
-        if not (live.base_model or live.model or settings.rules.assistant.over(settings.llm).model):
+        if not (live.base_model or live.model or settings.assistant_llm.model):
             live = live.model_copy(update=candidates[0].model_dump(include={"base_model", "base_revision"}))
         arms = list(map(self.arm, [live, *candidates]))
         is_local = any(isinstance(arm.model.model, LocalModel) for arm in arms)
