@@ -10,7 +10,7 @@ install: $(READY)
 $(READY): requirements.lock pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $$(grep -E '^(torch|uv)==' requirements.lock)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.lock --editable '.[pipeline,ray,s3,shared,queue,dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.lock --editable '.[pipeline,qlora,ray,s3,shared,queue,dev]'
 	touch $@
 
 demo: $(READY)

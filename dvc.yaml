@@ -7,10 +7,10 @@ stages:
     cmd: ${stage} fetch
     always_changed: true  # the home is outside this repository; an unchanged version reruns nothing below
     params: [dataset]
-    outs: [experiment/samples.parquet, experiment/background.json]
+    outs: [experiment/samples.parquet, experiment/background.json, experiment/settings.json]
   train:
     cmd: ${stage} train
-    deps: [experiment/samples.parquet, feedback_pipeline/training]
+    deps: [experiment/samples.parquet, experiment/settings.json, feedback_pipeline, requirements.lock]
     params: [training]
     outs: [experiment/models]
     metrics: [experiment/training.json]
@@ -20,7 +20,8 @@ stages:
       - experiment/samples.parquet
       - experiment/background.json
       - experiment/models
-      - feedback_pipeline/evaluation
-      - feedback_pipeline/training
+      - experiment/settings.json
+      - feedback_pipeline
+      - requirements.lock
     params: [evaluation]
     metrics: [experiment/evaluation.json]

@@ -146,7 +146,7 @@ def effect(scratch: Path) -> None:
     home = built_through_patterns(scratch / "desk", events)
     drafts = [rule for rule in store.read(home.decisions) if rule.cause != "system_prompt"]
     releases = _served(scratch, [rule.released() for rule in drafts])
-    rng, model = random.Random(1), CachedModel(LocalModel(MODEL), scratch / "answers", 48)
+    rng, model = random.Random(1), CachedModel(LocalModel(Training(base_model=MODEL)), scratch / "answers", 48)
     for language in desk.LANGUAGES:
         requests = [desk.draw_request(rng, language, topic) for topic in desk.DESK["topics"] for _ in range(6)]
         bare = [chat.with_passages(r.context, [r.passage] if r.passage else []) for r in requests]

@@ -298,6 +298,9 @@ class Datasets(Section):
         return self
 
 
+Precision = Literal["bfloat16", "float16", "float32"]
+
+
 class Training(Section):
     base_model: str = BASE_MODEL
     """Any chat model on the Hugging Face Hub, or a local folder."""
@@ -306,21 +309,26 @@ class Training(Section):
     recipe: list[Literal["sft", "dpo", "reward_model", "ppo"]] = ["sft"]
     """The stages to train, of sft, dpo, reward_model and ppo. An empty list turns training off."""
     token_budget: Count | None = None
-    """Tokens that SFT may train on. When absent: 60,000 on a CPU and 20,000,000 on a GPU."""
+    """SFT's, a shared system prompt aside. When absent: 60,000 on a CPU, 1 million on a Mac's GPU, else 20 million."""
     later_stage_share: Positive = 0.5
     """The budget of DPO, and of PPO, as a share of SFT's."""
     max_epochs: Count = 3
     """How often SFT may repeat a small dataset to spend its budget."""
-    max_length: int = Field(1024, ge=16)
-    """Tokens in a sample. A longer context loses its oldest turns."""
-    batch_size: Count = 4
-    """Samples in a step, on each device. A small budget needs many steps; raise it on a GPU."""
+    max_length: int | None = Field(None, ge=16)
+    """Tokens in a sample. A longer context loses its oldest turns. When absent, the model's whole context."""
+    precision: Precision | None = None
+    """bfloat16, float16 or float32. When absent, the first of these that the device is quick at."""
+    load_in_4bit: bool = False
+    """QLoRA: hold the base model in 4 bits, to train and to evaluate. It needs the `qlora` extra."""
+    batch_size: Count | None = None
+    """Samples in a step, on each device. When absent: 16, or 4 for a small model, of under 400 million parameters."""
     learning_rate: Positive | None = None
-    """SFT's, for the Muon optimiser at AdamW's scale. When absent: 0.005 on a CPU and 0.0005 on a GPU."""
+    """SFT's. When absent: 0.0002, or 0.002 for a small model."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
     lora_rank: Count = 16
     lora_alpha: Count = 32
     lora_layers: Count | None = None
-    """How many layers learn, counted from the last. When absent: 10 on a CPU and all of them on a GPU."""
+    """How many layers learn, counted from the last. When absent: all of them, or 10 of a small model."""
     seed: int = Field(0, ge=0, lt=2**32)
     added_weight: Amount = 2
     """SFT's credit for a token that the user added, where one that is only copied gets 1."""
@@ -332,14 +340,16 @@ class Training(Section):
     """The least share of the budget that goes to older weeks."""
     dpo_beta: Positive = 0.1
     """How closely DPO and KTO keep to the SFT adapter."""
-    dpo_learning_rate: Positive = 5e-5
-    ppo_learning_rate: Positive = 5e-5
+    dpo_learning_rate: Positive | None = None
+    """When absent: 0.000005, or 0.00005 for a small model."""
+    ppo_learning_rate: Positive | None = None
+    """When absent: 0.00001, or 0.00005 for a small model."""
     ppo_kl_weight: Amount = 0.05
     """The price in reward of each nat of divergence from the starting policy."""
     ppo_max_kl: Positive = 0.5
     """PPO stops when the mean divergence per token passes this."""
-    checkpoint_steps: Count = 20
-    """Steps between the checkpoints that an interrupted run resumes from."""
+    checkpoint_steps: Count | None = None
+    """Steps between the checkpoints that an interrupted run resumes from. When absent, a tenth of the run."""
     chat_template_kwargs: dict[str, bool | int | str] = {}
     """What your server passes to the chat template. For example: enable_thinking = false"""
 

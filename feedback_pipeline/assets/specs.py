@@ -17,7 +17,7 @@ from feedback_pipeline.schemas.checks import MEANINGS, CheckName
 from feedback_pipeline.schemas.table import DECLARED
 from feedback_pipeline.settings import Settings
 
-REVISION = 9
+REVISION = 10
 """Part of every code version. Raise it when a stage gives other rows, so that each home builds them again."""
 _GROUP_TAG = "feedback-pipeline/group"
 
@@ -47,10 +47,11 @@ def weekly_out(
     tables: Sequence[Table] = (),
     derived_from: Sequence[str] = (),
     description: str | None = None,
+    code: str = "",
 ) -> dg.AssetOut:
     """`settings` has only the sections that the stage reads. The last of the `tables` is the one that the UI shows.
 
-    A column that has no namesake upstream is shown as `derived_from` those columns.
+    A column that has no namesake upstream is shown as `derived_from` those columns. `code` is the stage's own version.
     """
     sections = settings.sections(*(vars(settings).keys() - {"timezone", "engine"}))
     metadata: dict[str, object] = {"settings": sorted(sections), "tables": [table.name for table in tables]}
@@ -62,7 +63,7 @@ def weekly_out(
         group_name=home.name(group),
         tags={_GROUP_TAG: group.value},
         kinds=kinds,
-        code_version=digest(__version__, REVISION, sections),
+        code_version=digest(__version__, REVISION, code, sections),
         metadata=metadata,
         io_manager_key=home.io_manager_key,
         is_required=False,

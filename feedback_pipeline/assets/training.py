@@ -21,6 +21,7 @@ from feedback_pipeline.schemas import EVENTS, SAMPLES
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.stage import ByAgent, Result, by_agent
 from feedback_pipeline.storage.tables import Stored
+from feedback_pipeline.training.code_version import code_version
 from feedback_pipeline.training.summaries import ASSETS, Evaluated, Trained
 from feedback_pipeline.training.tracking import Tracker, ui_url
 
@@ -92,6 +93,7 @@ def training_assets(home: HomeInfo) -> dg.AssetsDefinition:
             kinds={"pytorch", "mlflow"},
             settings=home.settings.only(*sections),
             description=_DESCRIPTIONS[name],
+            code=code_version(),
         )
         builds_on = [asset for asset in _BUILDS_ON.get(name, ()) if asset in stages]
         upstream[name] = set(map(home.key, ["dataset_version", "regression_set", *builds_on]))

@@ -26,11 +26,16 @@ from feedback_pipeline.training.summaries import ASSETS, SHOWN_MEASURES
 FOLDER = Path("experiment")
 SAMPLES = FOLDER / "samples.parquet"
 BACKGROUND = FOLDER / "background.json"
+SETTINGS = FOLDER / "settings.json"
 MODELS = FOLDER / "models"
 
 
 def _settings(params: dict[str, Any]) -> Settings:
-    return settings_file.validate({name: params[name] for name in ("training", "evaluation")}, "params.yaml")
+    """The home's, as they were fetched, with those that `params.yaml` gives a value."""
+    sections = json.loads(SETTINGS.read_bytes())
+    for section in ("training", "evaluation"):
+        sections[section] |= {name: value for name, value in (params.get(section) or {}).items() if value is not None}
+    return settings_file.validate(sections, "params.yaml")
 
 
 def _regression_file(settings: Settings) -> Path | None:
@@ -55,11 +60,20 @@ def fetch(params: dict[str, Any]) -> None:
     dataset = verified(home.models, version, home.masker())
     dataset.write_parquet(SAMPLES)
     BACKGROUND.write_text(Background.of(home.tables, dataset, None).model_dump_json(), encoding="utf-8")
+    read = {"training", "evaluation", "datasets", "patterns"}
+    sections, regression_file = (
+        home.settings.model_dump(mode="json", include=read),
+        home.models.regression_file(home.settings),
+    )
+    sections["training"]["base_model"] = home.models.model_name(home.settings.training.base_model)
+    sections["evaluation"]["regression_file"] = regression_file and str(regression_file)
+    SETTINGS.write_text(json.dumps(sections, indent=2), encoding="utf-8")
     say(f"Fetched {version}.")
 
 
 def train(params: dict[str, Any]) -> None:
     from feedback_pipeline.training import recipe, worker
+    from feedback_pipeline.training.defaults import with_defaults
     from feedback_pipeline.training.job import Job
 
     settings, dataset = _settings(params), pl.read_parquet(SAMPLES)
@@ -71,7 +85,11 @@ def train(params: dict[str, Any]) -> None:
             raise UserError(f"Can't train {stage}: {plan if isinstance(plan, str) else inputs}.")
         with tempfile.TemporaryDirectory() as scratch:
             job = Job(
-                method=plan.method, settings=settings.training, folder=Path(scratch), output=MODELS / stage, **inputs
+                method=plan.method,
+                settings=with_defaults(settings.training),
+                folder=Path(scratch),
+                output=MODELS / stage,
+                **inputs,
             )
             metrics[stage] = worker.run(job, plan.samples)
         done[stage] = job.output
@@ -80,9 +98,10 @@ def train(params: dict[str, Any]) -> None:
 
 def evaluate(params: dict[str, Any]) -> None:
     from feedback_pipeline.training import evaluation
+    from feedback_pipeline.training.evaluator import ModelRef
 
     settings = _settings(params)
-    base = evaluation.ModelRef(settings.training.base_model, settings.training.base_revision, None)
+    base = ModelRef(settings.training.base_model, settings.training.base_revision, None)
     trained: dict[str, Path] = {stage: MODELS / stage for stage in settings.training.recipe}
     reward_folder = trained.pop("reward_model", None)
     if not trained:

@@ -1,11 +1,12 @@
 """Reading the chat messages that an event's `context` and a sample's `prompt` hold as JSON text."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 Message = dict[str, Any]
 
 _JSON = json.JSONEncoder(ensure_ascii=False)
+_BODY_KEYS = ("text", "content", "page_content", "body")
 
 
 def messages_of(text: str | None) -> list[Message]:
@@ -49,8 +50,36 @@ def with_passages(messages: list[Message], passages: list[str]) -> list[Message]
     return [{"role": "system", "content": "\n\n".join(system + passages)}, *messages[len(system) :]]
 
 
+class Passage(NamedTuple):
+    """One of an event's `retrieved`."""
+
+    name: str | None
+    """Its id, else its title."""
+    title: str | None
+    body: str
+
+    @property
+    def text(self) -> str:
+        """As a model is given it."""
+        return f"{self.title}\n{self.body}" if self.title else self.body
+
+
+def _passage(given: Any) -> Passage:
+    fields = given if isinstance(given, dict) else {}
+    fields = fields["metadata"] | fields if isinstance(fields.get("metadata"), dict) else fields
+    name = next((str(fields[key]) for key in ("id", "title") if fields.get(key) not in (None, "")), None)
+    body = next((fields[key] for key in _BODY_KEYS if isinstance(fields.get(key), str)), None)
+    if body is None:  # a record, such as an order, all of whose fields are its content
+        return Passage(name, None, text_of({"content": given}))
+    return Passage(name, str(fields.get("title") or "") or None, body)
+
+
+def read_passages(text: str | None) -> list[Passage]:
+    return list(map(_passage, json.loads(text or "[]")))
+
+
 def passages_of(text: str | None) -> list[str]:
-    return [text_of({"content": passage}) for passage in json.loads(text or "[]")]
+    return [passage.text for passage in read_passages(text)]
 
 
 def up_to_reply(messages: list[Message], reply: str | None) -> list[Message]:

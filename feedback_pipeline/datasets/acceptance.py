@@ -13,6 +13,7 @@ from feedback_pipeline.edits.cross_row import KEPT, REVIEWERS_TEXT, VOTER
 _REPEATS = 3
 _OUTNUMBERED = 5
 _ACCEPTED = pl.col("feedback_type") == "accepted"
+IS_ACCEPTED = _ACCEPTED & KEPT
 
 
 def text_keys(labelled: pl.LazyFrame) -> pl.DataFrame:

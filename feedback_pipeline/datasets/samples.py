@@ -34,7 +34,7 @@ FEEDBACK_TYPES = (
 TEXT_COLUMNS = ("prompt", "tools", "rejected", "rejected_tool_calls", "chosen", "chosen_tool_calls", "comment")
 _COPIED = (
     *("event_id", "timestamp", "agent_id", "language", "weight", "signal", "reward", "user_role"),
-    *("content_hash", "reply_id", "session_id"),
+    *("content_hash", "reply_id", "session_id", "patterns"),
 )
 _NAME = re.compile(r"\[NAME_\d+\](?: ?\[NAME_\d+\])*")
 _IS_DISPUTED = (pl.element().struct.field("source_verdict") == "open") & (pl.element().struct.field("owner") == "team")
@@ -203,7 +203,7 @@ def _with_sources_corrected(prompt: list[chat.Message], changes: list[Change]) -
     def corrected(message: chat.Message) -> chat.Message:
         text = chat.text_of(message)
         for says, should_say in lines.items():
-            for write in (str, lambda line: chat.to_json(line)[1:-1]):  # a passage with fields is given as JSON
+            for write in (str, lambda line: chat.to_json(line)[1:-1]):  # a record or a tool's result is JSON
                 if write(says) in text:
                     text = text.replace(write(says), write(should_say))
                     break

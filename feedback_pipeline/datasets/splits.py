@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import NamedTuple
 
 import polars as pl
 
 from feedback_pipeline.datasets import acceptance, leakage, samples
+from feedback_pipeline.datasets.sample_patterns import patterns_of
 from feedback_pipeline.edits import cross_row
 from feedback_pipeline.edits.changes import with_targets
+from feedback_pipeline.edits.mining.desks import Mined, mine
 from feedback_pipeline.events.joining import ORDER
 from feedback_pipeline.masking.mask import Masker, masked_rows
 from feedback_pipeline.schemas import SPLITS
@@ -39,6 +42,14 @@ class Split:
     """Older events that the cap put out of the window."""
 
 
+class _Parts(NamedTuple):
+    events: dict[str, pl.DataFrame]
+    """Each split's, settled and without their texts."""
+    mined: list[Mined]
+    """From the training events alone."""
+    beyond_cap: int
+
+
 def _boundaries(rows: pl.DataFrame, week: date, settings: Datasets) -> tuple[datetime | None, datetime | None]:
     """When validation and test start.
 
@@ -65,11 +76,10 @@ def _among(hashes: pl.Series) -> pl.Expr:
     return pl.col("content_hash").is_in(hashes.implode())
 
 
-def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict[str, pl.DataFrame], int]:
-    """Each split's settled events, without their texts, and the number that the cap left out."""
+def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> _Parts:
     light, keys, limits = cross_row.inputs(labelled), acceptance.text_keys(labelled), settings.datasets
     settled = cross_row.apply_cross_row_rules(light, labelled, settings)
-    validation_start, test_start = _boundaries(settled.filter(_USABLE), week, limits)
+    validation_start, test_start = _boundaries(settled.filter(_USABLE | acceptance.IS_ACCEPTED), week, limits)
 
     def usable(rows: pl.DataFrame) -> pl.DataFrame:
         objections = acceptance.objections(rows, keys, settings.patterns.min_users)
@@ -97,20 +107,24 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> tuple[dict
     pools = (training, settled.filter(~_since(test_start)), settled.filter(_since(test_start)))
     for name, pool in zip(parts, pools, strict=True):
         count = int(limits.anchor_share * min(parts[name]["signal"].count(), _MAX_ANCHORED))
+        if name != "train":  # a good model leaves few edits to judge the next one on. Some of these will be set aside.
+            count = max(count, 2 * limits.min_held_out - parts[name].height)
         others = pl.concat(part.select("content_hash") for other, part in parts.items() if other != name)
         anchors = acceptance.anchors(pool, keys, week, others, count).select(_SETTLED)
         parts[name] = pl.concat([parts[name], anchors], how="diagonal").sort(ORDER)
-    return parts, feedback.height - taught.height
+    cleaned = cross_row.with_row_drop_reasons(light.filter(~_since(validation_start)), settings)
+    return _Parts(parts, [mined for _, mined in mine(cleaned, labelled, settings)], feedback.height - taught.height)
 
 
 def split_agent(labelled: pl.LazyFrame, week: date, settings: Settings, masker: Masker) -> Split:
     """The samples of one agent's window of labelled events."""
-    parts, beyond_cap = _parts(labelled, week, settings)
+    parts, mined, beyond_cap = _parts(labelled, week, settings)
     frames = []
     for name, part in parts.items():
         texts = labelled.select(_TEXT).filter(_among(part["content_hash"])).collect()
         rows = with_targets(part.join(texts, on="content_hash", maintain_order="left"))
         rows = rows.with_columns(weight=pl.when(pl.col("objection").is_null()).then("weight").otherwise(0.0))
+        rows = rows.with_columns(patterns_of(rows, mined if name == "train" else [], settings.patterns))
         made = samples.build(rows).join(
             part.select("content_hash", "objection"), on="content_hash", maintain_order="left"
         )

@@ -32,7 +32,7 @@ def version_id(samples: pl.DataFrame) -> str:
     rows = samples.select(*VERSION.columns).sort("sample_id").with_columns(pl.col("timestamp").dt.epoch("us"))
     content = hashlib.sha256()
     for row in rows.iter_rows():
-        content.update(orjson.dumps(row))
+        content.update(orjson.dumps(row[:-1] if row[-1] is None else row))  # 0.3.0's rows end before `patterns`
     return f"ds-{content.hexdigest()[:16]}"
 
 
@@ -88,7 +88,7 @@ def open_version(models: ModelStore, version: str) -> pl.DataFrame:
     with models.lock:
         data = _repository(models).read(version, _folder_of(models, version))
     with suppress(pl.exceptions.PolarsError):
-        if version_id(samples := pl.read_parquet(data)) == version:
+        if version_id(samples := pl.concat([VERSION.empty(), pl.read_parquet(data)], how="diagonal")) == version:
             return samples
     raise UserError(f"The stored rows of {version} no longer match its id. Restore {models.repository}.")
 

@@ -13,7 +13,6 @@ from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.encoders.running import Vectors
 
 MAX_CONTEXT_CHARS = 20_000
-_BODY_KEYS = ("text", "content", "page_content", "body")
 _NAME_CHARS = 60
 _SHOWN_PARTS = 10
 
@@ -76,18 +75,9 @@ class Context:
         return entity.kind not in (EntityKind.NAME, EntityKind.PLACE) and entity.value in self.values
 
 
-def _passage(given: Any) -> Source:
-    """Named by its id, else its title, else its first words."""
-    fields = given if isinstance(given, dict) else {}
-    fields = fields["metadata"] | fields if isinstance(fields.get("metadata"), dict) else fields
-    body = next((fields[key] for key in _BODY_KEYS if isinstance(fields.get(key), str)), None)
-    text = chat.text_of({"content": given}) if body is None else body
-    name = next((fields[key] for key in ("id", "title") if fields.get(key) not in (None, "")), None)
-    return Source(SourceKind.PASSAGE, " ".join(text[:200].split())[:_NAME_CHARS] if name is None else str(name), text)
-
-
 def _sources(messages: list[chat.Message], retrieved_json: str | None) -> Iterator[Source]:
-    yield from map(_passage, json.loads(retrieved_json or "[]"))
+    for name, _, body in chat.read_passages(retrieved_json):
+        yield Source(SourceKind.PASSAGE, name or " ".join(body[:200].split())[:_NAME_CHARS], body)
     called: dict[str, str] = {}
     for message in messages:
         for call in message["tool_calls"] if isinstance(message.get("tool_calls"), list) else []:
@@ -105,7 +95,9 @@ def read_context(messages_json: str | None, retrieved_json: str | None = None) -
     messages = chat.messages_of(messages_json)
     turns = [chat.text_of(message) for message in messages]
     said = "\n".join(turn for turn, message in zip(turns, messages, strict=True) if message["role"] == "user")
-    text = "\n".join(turns + chat.passages_of(retrieved_json))
+    # With all of their fields, since a reply may give a passage's id or link.
+    passages = [chat.text_of({"content": passage}) for passage in json.loads(retrieved_json or "[]")]
+    text = "\n".join(turns + passages)
     return Context(chat.request_of(messages), text, said, tuple(_sources(messages, retrieved_json)))
 
 

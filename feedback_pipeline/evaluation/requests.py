@@ -1,9 +1,10 @@
 """The past requests that a candidate answers, each with what it came with and what was sent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 from rapidfuzz import fuzz, process
@@ -67,6 +68,22 @@ def past_requests(edits: pl.LazyFrame, limit: int, wanted: pl.Expr | bool = True
         for row in rows.collect().iter_rows(named=True)
     )
     return [request for request in found if request.given.request]
+
+
+def request_of(sample: Mapping[str, Any], source_names: tuple[str, ...]) -> PastRequest:
+    """From a row of a dataset version, whose prompt has its passages' text alone."""
+    return PastRequest(
+        content_hash=sample["sample_id"],
+        event_id=sample["event_id"],
+        timestamp=sample["timestamp"],
+        customer=sample["event_id"],
+        language=sample["language"],
+        context=sample["prompt"],
+        retrieved=None,
+        draft=sample["rejected"] or sample["chosen"] or "",
+        sent=sample["chosen"] or "",
+        source_names=source_names,
+    )
 
 
 def has_line(lines: Sequence[str], line: str) -> bool:

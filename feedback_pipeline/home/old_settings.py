@@ -12,6 +12,18 @@ _RETIRED = {
     "report": ("gap_users",),
     "datasets": ("general_fact_users",),
 }
+# The file lists every setting, so it has these unless the team changed them. Today's defaults are better.
+_OLD_DEFAULTS = {
+    "training": {
+        "max_length": 1024,
+        "batch_size": 4,
+        "checkpoint_steps": 20,
+        "dpo_learning_rate": 5e-5,
+        "ppo_learning_rate": 5e-5,
+    },
+    "evaluation": {"max_new_tokens": 128},
+    "rules": {"replay_requests": 12},
+}
 _RETENTION = "raw_retention_weeks"
 _MISPLACED_COMMENTS = re.compile(
     r"(?m)^(?P<options>\[storage\.remote_options\]\n(?:[^\[\n].*\n|\n)*?)"
@@ -36,4 +48,8 @@ def upgraded(text: str) -> str:
     for section, names in _RETIRED.items():
         for name in names:
             _table(document, section).pop(name, None)
+    for section, defaults in _OLD_DEFAULTS.items():
+        for name, value in defaults.items():
+            if _table(document, section).get(name) == value:
+                del document[section][name]
     return tomlkit.dumps(document)

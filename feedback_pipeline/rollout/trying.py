@@ -64,7 +64,8 @@ class Desk:
         if release.model or not (name := release.base_model or (not assistant.url and assistant.model)):
             is_unnamed = release.adapter and not release.model
             raise UserError("The adapter's adapter_config.json names no base model." if is_unnamed else _NO_ASSISTANT)
-        return LocalModel(models.model_name(name), release.base_revision, models.adapter_folder(release))
+        base = {"base_model": models.model_name(name), "base_revision": release.base_revision}
+        return LocalModel(settings.training.model_copy(update=base), models.adapter_folder(release))
 
     def cached(self, model: Model, max_tokens: int) -> CachedModel:
         return CachedModel(model, cache_folder(self.deployment.models.place), max_tokens)

@@ -23,7 +23,8 @@ VERSION = Table(
         "entity_fix": (FLAG, "The fix changed a name, place, date, amount, number or negation."),
         "retrieval_gap": (FLAG, "The fix needs a value that the context lacks, so it is no target."),
     }
-    | EDITS.pick("tools", "comment", "target_prompt_type", "signal", "reward", "user_role"),
+    | EDITS.pick("tools", "comment", "target_prompt_type", "signal", "reward", "user_role")
+    | {"patterns": (TEXT, "As JSON, the checks of the training rows' patterns that its edit is a case of.")},
     required=("sample_id", "event_id", "timestamp", "agent_id", "kind", "split", "weight", "prompt"),
     erased=BySample(),
 )

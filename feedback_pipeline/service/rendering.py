@@ -58,13 +58,7 @@ def _turns(event: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _passages(event: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Each with its id or title, if it has one."""
-    found = []
-    for passage, text in zip(chat.messages_of(event["retrieved"]), chat.passages_of(event["retrieved"]), strict=True):
-        fields = passage if isinstance(passage, dict) else {}
-        body = next((fields[name] for name in ("text", "content", "page_content") if fields.get(name)), text)
-        found.append((str(fields.get("id") or fields.get("title") or "passage"), str(body)))
-    return found
+    return [(passage.name or "passage", passage.body) for passage in chat.read_passages(event["retrieved"])]
 
 
 def _with_code(message: object) -> Markup:

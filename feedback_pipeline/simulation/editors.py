@@ -1,4 +1,4 @@
-"""The demo's desk: 25 editors who sign every reply, a hosted assistant, and a help centre with a stale article."""
+"""The demo's desk: 25 editors who word things their own way and sign, a hosted assistant, and a stale article."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from feedback_pipeline.simulation.desk import DESK, LANGUAGES, Request, draw_req
 from feedback_pipeline.simulation.traffic import AGENT, LoggedRow, Stretch
 
 _EDITORS = DESK["editors"]
-_DILIGENCE, _LANGUAGE_MIX = 0.9, (3, 2)
+_DILIGENCE, _LOOKS_UP, _LANGUAGE_MIX = 0.9, 0.05, (3, 2)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ def first_week(rng: random.Random, _editor: str, _session: str) -> tuple[Case, s
 def _sent(rng: random.Random, editor: int, request: Request, reply: str) -> str:
     if rng.random() < _DILIGENCE:
         reply = reply.removeprefix(_EDITORS["gush"][request.language])
-        reply = reply if request.is_answered_by(reply) else request.good_reply
+        if not request.is_answered_by(reply):
+            reply = rng.choice(_EDITORS["wordings"][request.topic][request.language])
+    if rng.random() < _LOOKS_UP:
+        reply += rng.choice(_EDITORS["looked_up"][request.language]).format(rng.randrange(10_000, 100_000))
     return reply + str(_EDITORS["signature"][request.language]).format(_EDITORS["names"][request.language][editor])
 
 

@@ -4,9 +4,11 @@ import random
 from pathlib import Path
 
 from feedback_pipeline.client import Release, Releases
+from feedback_pipeline.settings import Training
 from feedback_pipeline.simulation.desk import LANGUAGES
 from feedback_pipeline.simulation.editors import Case, draw_case, hosted_reply, topics
 from feedback_pipeline.simulation.traffic import LoggedRow
+from feedback_pipeline.training.local_model import LocalModel
 
 _MAX_NEW_TOKENS = 40
 
@@ -23,18 +25,12 @@ class ServedDesk:
         self._replies: dict[Path, list[str]] = {}
 
     def replies_of(self, release: Release) -> list[str]:
-        from feedback_pipeline.training import base_model
-        from feedback_pipeline.training.encoding import ChatEncoder
-        from feedback_pipeline.training.forward import generate
-
         assert release.base_model is not None
         assert release.adapter_folder is not None
         if release.adapter_folder not in self._replies:
-            encoder = ChatEncoder(base_model.load_tokenizer(release.base_model, release.base_revision), 1024)
-            model = base_model.load_to_reply(release.base_model, release.base_revision, release.adapter_folder)
-            prompts = [encoder.prompt_ids(case.prompt) for case in self.cases]
-            replies = generate(model, encoder.tokenizer, prompts, _MAX_NEW_TOKENS, end_of_turn=encoder.end_of_turn)
-            self._replies[release.adapter_folder] = list(map(encoder.decode, replies))
+            base = Training(base_model=release.base_model, base_revision=release.base_revision)
+            answers = LocalModel(base, release.adapter_folder).answer([c.prompt for c in self.cases], _MAX_NEW_TOKENS)
+            self._replies[release.adapter_folder] = [answer.text for _, answer in answers]
         return self._replies[release.adapter_folder]
 
     def __call__(self, rng: random.Random, editor: str, session: str) -> tuple[Case, str, LoggedRow]:

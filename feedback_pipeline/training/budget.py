@@ -2,23 +2,29 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import polars as pl
+from rapidfuzz.distance import Prefix
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.progress import say
-from feedback_pipeline.settings import Training
+from feedback_pipeline.training.defaults import FullSettings
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded, TooLong
 from feedback_pipeline.training.job import Job
+from feedback_pipeline.training.packing import Ids
 from feedback_pipeline.training.template import Refused
 
 _UPSAMPLING = 2
-_SORTED_BATCHES = 16
 _MISFITS = 8
+PROBED = 32  # prompts, which show what starts are common
+_SHARED_BY = 1 / 4  # of those. Most batches then have such a start more than once.
+
+Cost = Callable[[int, Encoded], int]
+"""The tokens that a sample takes, given how many of its prompt's are its own."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Draw:
 @dataclass(frozen=True)
 class Selection:
     draws: list[Draw]
+    """A batch that comes round again has the same samples."""
     counts: dict[str, int]
     """samples = samples_used + samples_too_long + samples_refused + samples_unused"""
 
@@ -43,42 +50,75 @@ class Selection:
         return self.counts
 
 
+def own_tokens(prompt: Ids, probed: Sequence[Ids]) -> int:
+    """Those after the start that is common among the `probed` prompts, such as a system prompt."""
+    shared = sorted((Prefix.similarity(prompt, other) for other in probed), reverse=True)[1:]  # one may be itself
+    return len(prompt) - (shared[int(_SHARED_BY * len(shared)) - 1] if len(shared) * _SHARED_BY >= 1 else 0)
+
+
+def _queues(rows: pl.DataFrame, by_weight: bool, rng: random.Random) -> dict[bool, list[int]]:
+    """The older weeks' rows and the newest week's, each with the first to be drawn last.
+
+    A sample with a long conversation teaches no more than one with a short one, so it waits as much longer as it costs.
+    """
+    size = pl.col("prompt").str.len_chars()
+    reply = pl.coalesce("chosen", "rejected").str.len_chars().mean().fill_null(0) + 1
+    rate = (pl.col("weight") if by_weight else pl.col("repeats")) / (size - size.min() + reply)
+    queues: dict[bool, list[tuple[float, int]]] = {False: [], True: []}
+    for row, (is_old, repeats, its_rate) in enumerate(rows.select("is_old", "repeats", rate=rate).iter_rows()):
+        queues[is_old] += [((lap + rng.random()) / its_rate, row) for lap in range(1 if by_weight else repeats)]
+    return {is_old: [row for _, row in sorted(queue, reverse=True)] for is_old, queue in queues.items()}
+
+
+def _epochs(draws: list[Draw], size: int, epochs: int, rng: random.Random) -> Iterator[list[Draw]]:
+    """Batches, in another order in each epoch. The few samples that fill none come last."""
+    rng.shuffle(draws)
+    whole = len(draws) - len(draws) % size
+    batches = [draws[start : start + size] for start in range(0, whole, size)]
+    for _ in range(epochs):
+        yield from rng.sample(batches, len(batches))
+    yield from ([draw] for draw in draws[whole:] * epochs)
+
+
+def _repeated(drawn: list[Draw], budget: int, size: int, epochs: int, rng: random.Random) -> list[Draw]:
+    """Each of them once, and then again while the budget lasts."""
+    draws, seen, spare = [], set[int](), budget - sum(draw.tokens for draw in drawn)
+    for batch in _epochs(drawn, size, epochs, rng):
+        if (again := sum(draw.tokens for draw in batch if id(draw) in seen)) <= max(spare, 0):
+            draws += batch
+            seen.update(map(id, batch))
+            spare -= again
+    return draws
+
+
 def select(
     samples: pl.DataFrame,
     encoder: ChatEncoder,
-    cost: Callable[[Encoded], int],
+    cost: Cost,
     budget: int,
-    settings: Training,
+    settings: FullSettings,
     epochs: int = 1,
     by_weight: bool = False,
-    upsampled: Collection[str] = (),
 ) -> Selection:
     """Draw samples until the budget is spent: the newest week's first, but older ones for `replay_share`.
 
-    Entity fixes and the sample ids in `upsampled` come round twice as often. With `by_weight`, for trainers whose
-    loss takes no weights, a sample's weight sets how soon it is drawn instead.
+    Entity fixes come round twice as often. With `by_weight`, for trainers whose loss takes no weights, a sample's weight
+    sets how soon it is drawn instead.
     """
     rng = random.Random(settings.seed)
     rows = samples.sort("sample_id").with_columns(
         is_old=pl.col("timestamp") < pl.col("timestamp").max() - timedelta(weeks=1),
-        repeats=pl.when(pl.col("entity_fix") | pl.col("sample_id").is_in(list(upsampled)))
-        .then(_UPSAMPLING)
-        .otherwise(1),
+        repeats=pl.when(pl.col("entity_fix")).then(_UPSAMPLING).otherwise(1),
     )
-    queues: dict[bool, list[tuple[float, int]]] = {False: [], True: []}
-    for row, (is_old, times, weight) in enumerate(rows.select("is_old", "repeats", "weight").iter_rows()):
-        laps, rate = (epochs, weight) if by_weight else (epochs * times, times)
-        queues[is_old] += [((lap + rng.random()) / rate, row) for lap in range(laps)]
-    for queue in queues.values():
-        queue.sort(reverse=True)
-
+    some = (rows.row(row, named=True) for row in rng.sample(range(rows.height), min(rows.height, PROBED)))
+    probed, queues = [ids.prompt for _, ids in encoder.fitting(some)[0]], _queues(rows, by_weight, rng)
     encoded: dict[int, Encoded | None] = {}
-    drawn: list[tuple[int, Draw]] = []
+    drawn: list[Draw] = []
     unfit: list[TooLong | Refused] = []
     spent, misfits = {False: 0, True: 0}, 0
     while queues[False] or queues[True]:
         is_old = not queues[False] or (bool(queues[True]) and spent[True] < settings.replay_share * sum(spent.values()))
-        row = queues[is_old].pop()[1]
+        row = queues[is_old].pop()
         sample = rows.row(row, named=True)
         if row not in encoded:
             try:
@@ -87,34 +127,22 @@ def select(
                 encoded[row] = None
                 unfit += [] if sample.get("made_from") else [error.with_traceback(None)]
         if (ids := encoded[row]) is not None:
-            if drawn and sum(spent.values()) + cost(ids) > budget:
-                if (misfits := misfits + 1) > _MISFITS or budget - sum(spent.values()) < budget / 50:
+            tokens, left = cost(own_tokens(ids.prompt, probed), ids), budget - sum(spent.values())
+            if drawn and tokens > left:
+                if (misfits := misfits + 1) > _MISFITS or left < budget / 50:
                     break
                 continue  # a shorter one may still fit
-            spent[is_old] += cost(ids)
-            weight = sample["weight"] / sample["repeats"]
-            drawn.append((row, Draw(sample, ids, cost(ids), weight)))
+            spent[is_old] += tokens
+            drawn.append(Draw(sample, ids, tokens, sample["weight"] / sample["repeats"]))
     reasons = "; ".join(f"{count:,} {why}" for why, count in Counter(map(encoder.reason, unfit)).most_common(3))
     if not drawn:
         raise UserError(f"No sample can be trained on: {reasons}.")
     if unfit:
         say(f"Samples left out of training: {reasons}.")
+    draws = _repeated(drawn, budget, settings.batch_size, epochs, rng)
     real = rows["made_from"].null_count() if "made_from" in rows else rows.height
-    used = len({row for row, draw in drawn if not draw.sample.get("made_from")})
+    used = len({draw.sample["sample_id"] for draw in draws if not draw.sample.get("made_from")})
     too_long = sum(isinstance(error, TooLong) for error in unfit)
     counts = {"samples": real, "samples_used": used, "samples_too_long": too_long}
     counts |= {"samples_refused": len(unfit) - too_long, "samples_unused": real - used - len(unfit)}
-    counts["tokens"] = sum(spent.values())
-    return Selection(_in_batches([draw for _, draw in drawn], settings.batch_size, rng), counts)
-
-
-def _in_batches(draws: list[Draw], size: int, rng: random.Random) -> list[Draw]:
-    """Shuffled, but with each batch's samples alike in length, so that little of it is padding."""
-    rng.shuffle(draws)
-    whole = len(draws) - len(draws) % size
-    batches = []
-    for start in range(0, whole, size * _SORTED_BATCHES):
-        block = sorted(draws[start : min(start + size * _SORTED_BATCHES, whole)], key=lambda draw: draw.tokens)
-        batches += [block[index : index + size] for index in range(0, len(block), size)]
-    rng.shuffle(batches)
-    return [draw for batch in batches for draw in batch] + draws[whole:]
+    return Selection(draws, counts | {"tokens": sum(draw.tokens for draw in draws)})

@@ -1,22 +1,18 @@
-"""Self-distillation from the base model, with probability moved to the editors' tokens: a target for each token.
+"""What SFT teaches at each token of a reply, and how much that counts."""
 
-Copying text that it wrote itself would teach the model to say its commonest reply to everyone. Another model's text,
-such as a hosted one's, is news to it, and is copied.
-"""
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import mean
+from rapidfuzz.distance import Indel
 
 from feedback_pipeline.settings import Training
 from feedback_pipeline.training.budget import Draw
-from feedback_pipeline.training.substitutions import NO_TOKEN, TokenSubstitutions, changed_runs
-from feedback_pipeline.training.team_changes import TeamChanges
+from feedback_pipeline.training.encoding import ChatEncoder, Encoded
+from feedback_pipeline.training.statements import Statement
+from feedback_pipeline.training.unwanted import UnwantedPhrases
 
 _PLAUSIBLE = 0.1  # of the likeliest token's probability, below which a kept token isn't the base model's own
-_BASE_WROTE = 0.8  # the share of kept tokens that are its first choice, from which the base model wrote the replies
 _HELD = 4  # the credit for staying like the base model, which keeps a statement's words out of other replies
-_STATED, _HABITUAL = 0.15, 0.25  # of a junction's credit: within a statement, and for what editors keep writing
 
 TopKProbs = dict[int, float]
 """The probabilities of the likeliest tokens at one position, by token id."""
@@ -27,90 +23,115 @@ class Target:
     credit: float
     probs: TopKProbs
     """What to predict. Whatever they leave of 1 belongs to all other tokens together."""
-    avoided: int = NO_TOKEN
+    avoided: set[int] = field(default_factory=set)
     penalty: float = 0.0
 
 
-def rerouted(base_probs: TopKProbs, replacements: Mapping[int, int], banned_tokens: Collection[int]) -> TopKProbs:
-    """A replaced token's probability goes to its replacement. A banned token's is shared among all the others."""
-    if not replacements and not banned_tokens:
-        return base_probs
-    probs = dict.fromkeys(base_probs, 0.0)
-    for token, prob in base_probs.items():
-        probs[replacements.get(token, token)] = probs.get(replacements.get(token, token), 0.0) + prob
-    left = max(1 - sum(probs.get(token, 0.0) for token in banned_tokens), 1e-4)
-    return {token: 0.0 if token in banned_tokens else min(prob / left, 1) for token, prob in probs.items()}
+@dataclass(frozen=True)
+class ChangedRun:
+    """Tokens of the fix that the editor wrote. After a pure deletion there are none."""
+
+    start: int
+    end: int
+    removed: list[int]
+
+    @property
+    def positions(self) -> range:
+        """Where the fix parts from the original. After a pure deletion, that is the next token that was kept."""
+        return range(self.start, max(self.end, self.start + 1))
 
 
-def keeps_text(draw: Draw) -> bool:
-    """A model wrote the chosen side, but for what an editor changed."""
+def changed_runs(encoded: Encoded) -> Iterator[ChangedRun]:
+    fix, original = encoded.chosen, encoded.rejected
+    if not original:
+        return
+    old = new = 0
+    for i, j, size in Indel.opcodes(original, fix).as_matching_blocks():
+        if (i, j) != (old, new):
+            # "A. B." is aligned with "A." as well by adding ". B" as " B.", but the model parts ways after the stop.
+            shift = 0
+            while shift < size and (i == old or j == new) and original[old + shift] == fix[new + shift]:
+                shift += 1
+            if j + shift < len(fix):
+                yield ChangedRun(new + shift, j + shift, original[old + shift : i + shift])
+        old, new = i + size, j + size
+
+
+def is_edited_draft(draw: Draw) -> bool:
+    """A model wrote the good reply, but for what an editor changed."""
     return bool(draw.encoded.rejected) or draw.sample["kind"] == "anchor"
 
 
-def base_wrote(
-    draws: Sequence[Draw], base_probs: Sequence[Sequence[TopKProbs]], substitutions: TokenSubstitutions
-) -> bool:
-    """Whether the kept text is the base model's, or that of an adapter that differs by the team's changes alone."""
-    shares = []
-    for draw, probs in zip(draws, base_probs, strict=True):
-        ids, teams = draw.encoded.chosen, {at for run in changed_runs(draw.encoded) for at in run.positions}
-        teams |= {at for said in substitutions.statements(draw.sample) for at in said.positions}
-        kept = [at for at in range(len(ids) - 1) if at not in teams and not substitutions.is_habitual(ids, at)]
-        if kept:
-            shares.append(mean(probs[at].get(ids[at]) == max(probs[at].values()) for at in kept))
-    return bool(shares) and mean(shares) >= _BASE_WROTE
+def kept_positions(encoded: Encoded) -> list[int]:
+    """Without the reply's end, which may be where it was cut off."""
+    written = {position for run in changed_runs(encoded) for position in run.positions}
+    return [position for position in range(len(encoded.chosen) - 1) if position not in written]
 
 
-def targets_of(
-    draw: Draw,
-    base_probs: Sequence[TopKProbs],
-    substitutions: TokenSubstitutions,
-    team: TeamChanges,
-    settings: Training,
-    by_base: bool,
-) -> list[Target]:
-    """One for each token of the chosen side, given the base model's probabilities and whether it wrote the replies."""
-    ids, said = draw.encoded.chosen, substitutions.statements(draw.sample)
-    vote = settings.junction_weight * min(draw.sample["weight"], 1)
-    is_base_text = by_base and keeps_text(draw)
-    runs = list(changed_runs(draw.encoded))
-    written = {position for run in runs for position in run.positions}
-    instead_of = {run.start: run.removed[0] for run in runs if run.removed}
-    openings = {span.positions[0]: span.number for span in said}
-    stated = {position for span in said for position in span.positions}
-    overlooked = {
-        position for phrase, _ in substitutions.unwanted(draw.sample, "chosen") for position in phrase
-    } - written
-    end, targets = len(ids) - 1, []
-    for position, token in enumerate(ids):
-        replacements, banned_tokens = substitutions.at(ids, position), substitutions.banned_tokens(ids, position)
-        at_stake = vote * sum(base_probs[position].get(old, 0.0) for old in {*replacements, *banned_tokens})
-        is_habit = substitutions.is_habitual(ids, position)
-        habit = max(at_stake, vote * _HABITUAL if is_habit else 0.0)
-        could_end = 0 < position < end and ids[position - 1] == ids[end - 1]
-        probs = rerouted(base_probs[position], replacements, banned_tokens | {ids[end]} if could_end else banned_tokens)
-        if position in openings:
-            target = Target(vote, {substitutions.opening(openings[position], ids, position): 1.0})
-        elif position in stated:
-            target = Target(max(vote * _STATED, draw.weight), {token: 1.0})
-        elif position == end:
-            target = Target(0.0 if team.forgotten(draw.sample) else vote, {token: 1.0})
-        elif position in overlooked and not could_end:
-            target = Target(at_stake, probs)
-        elif is_base_text and instead_of.get(position) in base_probs[position]:
-            moved = rerouted(
-                base_probs[position], replacements | {instead_of[position]: token}, banned_tokens - {token}
-            )
-            target = Target(draw.weight * 2 * settings.added_weight + habit, moved)
-        elif is_habit or position in written:
-            target = Target(draw.weight * settings.added_weight + habit, {token: 1.0})
-        elif is_base_text and probs.get(replacements.get(token, token), 0.0) >= _PLAUSIBLE * max(probs.values()):
-            target = Target(vote if could_end else draw.weight * _HELD + at_stake, probs)
-        else:
-            target = Target(vote if could_end else draw.weight, {replacements.get(token, token): 1.0})
-        targets.append(target)
-    for run in runs:
-        if run.removed and run.removed[0] != ids[run.start]:
-            targets[run.start].avoided = run.removed[0]
-            targets[run.start].penalty = draw.weight * settings.removed_weight
-    return targets
+def _without(probs: TopKProbs, tokens: set[int]) -> TopKProbs:
+    """Their probability is shared among all the others."""
+    left = max(1 - sum(probs.get(token, 0.0) for token in tokens), 1e-4)
+    return {token: min(prob / left, 1) for token, prob in probs.items() if token not in tokens}
+
+
+@dataclass(frozen=True)
+class Credit:
+    settings: Training
+    encoder: ChatEncoder
+    statements: Sequence[Statement]
+    unwanted: UnwantedPhrases
+
+    def targets(self, draw: Draw, base_probs: Sequence[TopKProbs] | None) -> list[Target]:
+        """One for each token of the good reply. `base_probs` are given where the base model wrote the drafts."""
+        targets = [Target(draw.weight, {token: 1.0}) for token in draw.encoded.chosen]
+        if base_probs and is_edited_draft(draw):
+            self._distil(draw, base_probs, targets)
+        self._credit_changes(draw, targets)
+        self._ban_unwanted(draw, targets)
+        if self.statements and draw.sample["chosen"] and not draw.sample["chosen_tool_calls"]:
+            self._credit_junctions(draw, targets)
+        return targets
+
+    def _vote(self, draw: Draw) -> float:
+        return self.settings.junction_weight * min(float(draw.sample["weight"]), 1)
+
+    def _distil(self, draw: Draw, base_probs: Sequence[TopKProbs], targets: list[Target]) -> None:
+        ids = draw.encoded.chosen
+        for position in kept_positions(draw.encoded):
+            probs = base_probs[position]
+            if probs.get(ids[position], 0.0) >= _PLAUSIBLE * max(probs.values()):
+                targets[position] = Target(draw.weight * _HELD, _without(probs, {ids[-1]}))
+
+    def _credit_changes(self, draw: Draw, targets: list[Target]) -> None:
+        for run in changed_runs(draw.encoded):
+            for position in run.positions:
+                targets[position].credit = draw.weight * self.settings.added_weight
+            if run.removed and run.removed[0] != draw.encoded.chosen[run.start]:
+                targets[run.start].avoided = {run.removed[0]}
+                targets[run.start].penalty = draw.weight * self.settings.removed_weight
+
+    def _ban_unwanted(self, draw: Draw, targets: list[Target]) -> None:
+        for position in self.unwanted.overlooked(draw.sample):
+            targets[position].credit = 0
+        for target, banned in zip(targets, self.unwanted.banned(draw), strict=True):
+            if banned:
+                target.probs, target.avoided = _without(target.probs, banned), target.avoided | banned
+                target.penalty = self._vote(draw)
+
+    def _credit_junctions(self, draw: Draw, targets: list[Target]) -> None:
+        """After a sentence, a reply may go on, stop or make a statement. One that forgot it has no say on stopping."""
+        sample, ids, vote = draw.sample, draw.encoded.chosen, self._vote(draw)
+        for position in range(1, len(ids)):
+            if ids[position - 1] == ids[-2]:
+                targets[position].credit = vote
+        for statement in self.statements:
+            if statement.is_forgotten(sample):
+                targets[-1].credit = 0
+            elif span := statement.span_in(sample):
+                said = self.encoder.positions(sample, "chosen", *span)
+                for position in said:
+                    targets[position] = Target(draw.weight * self.settings.added_weight, {ids[position]: 1.0})
+                # However this editor worded it, it opens in the usual way.
+                usual = self.encoder.reply_ids(sample["chosen"][: span.start] + statement.wordings[0])
+                if said and usual[: said[0]] == ids[: said[0]]:
+                    targets[said[0]] = Target(vote, {usual[said[0]]: 1.0})

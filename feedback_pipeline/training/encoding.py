@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class ChatEncoder:
         self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)")
         self.empty_thought = self._ids(self.template.empty_thought)
         """After a prompt, this makes a thinking model answer at once."""
-        self.end_of_turn = self._ids(self.reply_text({"role": "assistant", "content": "."}, None))[-1]
+        self.end_of_turn = self.reply_ids(".")[-1]
 
     def encode(self, sample: Sample) -> Encoded:
         """Raises `TooLong`, or `Refused` where the template won't take the turns however they are put."""
@@ -65,16 +66,27 @@ class ChatEncoder:
 
     def reason(self, error: TooLong | Refused) -> str:
         if isinstance(error, TooLong):
-            return f"longer than training.max_length, which is {self.max_length:,} tokens"
+            return f"longer than {self.max_length:,} tokens, which is training.max_length or else the model's context"
         return f"refused by the model's chat template, which says “{error}”"
 
     def reply_text(self, reply: Message, tools: Tools) -> str:
         return self.template.reply(self._inert(reply), self._inert(tools))
 
-    def placed(self, sample: Sample, side: str) -> tuple[str, list[tuple[int, int]]]:
-        """The text of a side as it is encoded, and where each of its tokens is in it."""
-        text = self.reply_text(reply_of(sample, side) or {}, json.loads(sample["tools"] or "null"))
-        return text, self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+    def reply_ids(self, text: str) -> list[int]:
+        return self._ids(self.reply_text({"role": "assistant", "content": text}, None))
+
+    def positions(self, sample: Sample, side: str, start: int, end: int) -> range:
+        """Of the tokens that have some of a side's text, between two of its offsets. None, if the template alters it."""
+        text, content = (
+            self.reply_text(reply_of(sample, side) or {}, json.loads(sample["tools"] or "null")),
+            sample[side],
+        )
+        if (found := text.find(content.strip())) < 0:
+            return range(0)
+        shift = found - (len(content) - len(content.lstrip()))
+        offsets = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+        starts, ends = zip(*offsets, strict=True)
+        return range(bisect(ends, start + shift), bisect(starts, end + shift - 1))
 
     def prompt_ids(self, turns: list[Message]) -> list[int]:
         """The prompt for a reply without reasoning."""

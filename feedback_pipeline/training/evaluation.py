@@ -6,6 +6,7 @@ The checks, the guards and the verdict are those of `release try`. What a model'
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,30 +23,20 @@ from feedback_pipeline.evaluation.checks import checks_of, standing_patterns
 from feedback_pipeline.evaluation.comparison import Difference, Verdict, metrics_of, overall, verdict_of
 from feedback_pipeline.evaluation.judge import judged
 from feedback_pipeline.evaluation.reading import Criteria, Reading, side_by_side
-from feedback_pipeline.evaluation.requests import PastRequest
+from feedback_pipeline.evaluation.requests import request_of
 from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.llm.model import CachedModel
 from feedback_pipeline.schemas import EVENTS, PATTERNS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.storage.tables import Tables
 from feedback_pipeline.text.sentences import sentences
-from feedback_pipeline.training import base_model, reward_model
-from feedback_pipeline.training.calls import makes_calls
+from feedback_pipeline.training import budget, hardware
 from feedback_pipeline.training.encoding import ChatEncoder, Sample
-from feedback_pipeline.training.forward import generate, log_likelihoods
+from feedback_pipeline.training.evaluator import ModelEvaluator, ModelRef
 from feedback_pipeline.training.local_model import local_requests
 from feedback_pipeline.training.regression import regression_cases
 
 _SURE_SIGNATURE = 0.8
-
-
-@dataclass(frozen=True)
-class ModelRef:
-    """A base model, with or without an adapter."""
-
-    base_model: str
-    revision: str | None
-    adapter: Path | None
 
 
 class Background(BaseModel, frozen=True):
@@ -108,19 +99,13 @@ def held_out(dataset: pl.DataFrame, split: str, limit: int) -> list[dict[str, An
     )
 
 
-def request_of(sample: Sample, background: Background) -> PastRequest:
-    return PastRequest(
-        content_hash=sample["sample_id"],
-        event_id=sample["event_id"],
-        timestamp=sample["timestamp"],
-        customer=sample["event_id"],
-        language=sample["language"],
-        context=sample["prompt"],
-        retrieved=None,
-        draft=sample["rejected"] or sample["chosen"] or "",
-        sent=sample["chosen"] or "",
-        source_names=background.source_names.get(sample["event_id"], ()),
-    )
+def _affordable(samples: list[dict[str, Any]], encoder: ChatEncoder, least: int) -> list[dict[str, Any]]:
+    """The first of them, up to half of the device's token budget, since each is answered by two models."""
+    prompts = {sample["sample_id"]: ids.prompt for sample, ids in encoder.fitting(samples)[0]}
+    probed = list(prompts.values())[: budget.PROBED]
+    spent = accumulate(budget.own_tokens(prompt, probed) for prompt in prompts.values())
+    count = max(least, sum(tokens <= hardware.token_budget() / 2 for tokens in spent))
+    return [sample for sample in samples if sample["sample_id"] in prompts][:count]
 
 
 @cache
@@ -133,45 +118,6 @@ def is_signed(reply: str) -> bool:
     return bool(before) and _roles().probabilities(last.strip())[LineRole.SIGNATURE] >= _SURE_SIGNATURE
 
 
-class ModelEvaluator:
-    """Loads one model, and has it answer samples."""
-
-    def __init__(self, model_ref: ModelRef, settings: Settings, reward_folder: Path | None = None) -> None:
-        tokenizer = base_model.load_tokenizer(model_ref.base_model, model_ref.revision)
-        self.encoder = ChatEncoder(tokenizer, settings.training.max_length, settings.training.chat_template_kwargs)
-        self.model = base_model.load_to_reply(model_ref.base_model, model_ref.revision, model_ref.adapter)
-        self.max_new_tokens = settings.evaluation.max_new_tokens
-        self.reward_model = reward_model.load(reward_folder) if reward_folder else None
-
-    def loss(self, samples: Sequence[Sample]) -> float:
-        fitting = [ids for _, ids in self.encoder.fitting(samples)[0]]
-        total = sum(log_likelihoods(self.model, [ids.prompt for ids in fitting], [ids.chosen for ids in fitting]))
-        return -total / max(sum(len(ids.chosen) for ids in fitting), 1)
-
-    def answers(self, samples: Sequence[Sample]) -> dict[str, tuple[str, dict[str, float]]]:
-        """By `sample_id`, for each that fits: the reply, and what the weights show."""
-        encoder, cases = self.encoder, self.encoder.fitting(samples)[0]
-        sides = [(ids.prompt, side) for _, ids in cases for side in (ids.chosen, ids.rejected) if side]
-        likelihoods = iter(log_likelihoods(self.model, [prompt for prompt, _ in sides], [side for _, side in sides]))
-        prompts = [ids.prompt + encoder.empty_thought for _, ids in cases]
-        longest = 2 * max((len(ids.chosen) for _, ids in cases), default=0)
-        limit = min(self.max_new_tokens or longest, longest)
-        replies = generate(self.model, encoder.tokenizer, prompts, limit, end_of_turn=encoder.end_of_turn)
-        answers = {}
-        for (sample, ids), reply_ids in zip(cases, replies, strict=True):
-            reply, likelihood = encoder.decode(reply_ids), next(likelihoods)
-            measures = {"loss": -likelihood / len(ids.chosen)}
-            if ids.rejected:  # by the mean over tokens, or the shorter side would always win
-                is_preferred = likelihood / len(ids.chosen) > next(likelihoods) / len(ids.rejected)
-                measures["preference_accuracy"] = float(is_preferred)
-            if sample["chosen_tool_calls"]:
-                measures["tool_accuracy"] = float(makes_calls(encoder, sample, reply_ids))
-            if self.reward_model:
-                measures["reward"] = self.reward_model.score([sample["prompt"]], [reply])[0]
-            answers[sample["sample_id"]] = reply, measures
-        return answers
-
-
 class _Split:
     """Held-out samples as they would be served, with what the live model made of them."""
 
@@ -179,7 +125,10 @@ class _Split:
         self, name: str, samples: Sequence[Sample], background: Background, encoder: str, judge: CachedModel | None
     ) -> None:
         self.name, self._served, self._judge = name, Served(background.live, encoder, ""), judge
-        self._requests = {sample["sample_id"]: request_of(sample, background) for sample in samples}
+        self._requests = {
+            sample["sample_id"]: request_of(sample, background.source_names.get(sample["event_id"], ()))
+            for sample in samples
+        }
         self._criteria = Criteria(list(self._requests.values()), checks_of(background.patterns))
         self._samples = [
             {**sample, "prompt": chat.to_json(self._served.conversation(self._requests[sample["sample_id"]]))}
@@ -236,28 +185,29 @@ def evaluate(
         return EvaluationOutcome(None, False, [too_few], {})
 
     evaluator = ModelEvaluator(live, settings, reward_folder)
+    if not settings.evaluation.max_samples:
+        samples = {name: _affordable(rows, evaluator.encoder, needed) or rows for name, rows in samples.items()}
     splits = {name: _Split(name, rows, background, settings.patterns.encoder, judge) for name, rows in samples.items()}
     for split in splits.values():
         split.live = split.read(evaluator)
     # Forgetting is measured from the base model, or a little more could be lost with every release.
     cases = regression_cases(regression_file)
-    untrained = replace(next(iter(candidates.values())), adapter=None)
-    known = (evaluator if untrained == live else ModelEvaluator(untrained, settings)).loss(cases)
+    evaluator.switch_to(replace(next(iter(candidates.values())), adapter=None))
+    known = evaluator.loss(cases)
 
     results = {}
     for name, model_ref in candidates.items():
-        del evaluator  # one model in memory at a time
-        evaluator = ModelEvaluator(model_ref, settings, reward_folder)
+        evaluator.switch_to(model_ref)
         result = results[name] = AdapterResult(round(evaluator.loss(cases) - known, 4))
         if not result.forgetting <= settings.evaluation.max_forgetting:
             result.faults.append(f"It forgets: its loss on the regression set is {result.forgetting:.2f} higher.")
         if "validation" in splits:
             splits["validation"].compare(evaluator, result)
-    del evaluator
 
     best = min(results, key=lambda name: _rank(results[name]))
     result = results[best]
-    verdict, gains = splits["test"].compare(ModelEvaluator(candidates[best], settings, reward_folder), result)
+    evaluator.switch_to(candidates[best])
+    verdict, gains = splits["test"].compare(evaluator, result)
     reasons = list(result.faults)
     if min(replies.height for replies in result.replies.values()) < needed:
         reasons.append(too_few)

@@ -1,17 +1,18 @@
 """One piece of training, described completely, so that another process can do it."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from pydantic import BaseModel
 from transformers import PrinterCallback, TrainerCallback
 
-from feedback_pipeline.progress import track
-from feedback_pipeline.settings import Training
+from feedback_pipeline.progress import say, track
 from feedback_pipeline.storage.files import write_text
-from feedback_pipeline.training import base_model
+from feedback_pipeline.training import hardware
+from feedback_pipeline.training.defaults import FullSettings
+from feedback_pipeline.training.forecast import Forecast
 
 Method = Literal["sft", "dpo", "kto", "reward_model", "ppo"]
 Log = Callable[[int, dict[str, float]], None]
@@ -20,7 +21,7 @@ Metrics = dict[str, float]
 
 class Job(BaseModel, frozen=True):
     method: Method
-    settings: Training
+    settings: FullSettings
     folder: Path
     """Holds the training samples and the checkpoints. What is trained goes to `output`."""
     output: Path
@@ -41,11 +42,26 @@ class Job(BaseModel, frozen=True):
         return (self.folder / "used.txt").read_text().split()
 
 
-def trainer_arguments(job: Job, learning_rate: float) -> dict[str, Any]:
+def announce(job: Job, forecast: Forecast) -> None:
+    if is_first_process():
+        say(f"Training {job.method} on the {hardware.device().upper()} should take {forecast}.")
+
+
+def is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def needs_scaling(settings: FullSettings) -> bool:
+    """In float16, small gradients round to nothing unless the loss is scaled up. Only GPUs have a scaler."""
+    return settings.precision == "float16" and hardware.on_gpu()
+
+
+def trainer_arguments(job: Job, learning_rate: float, forecast: Forecast) -> dict[str, Any]:
     """What every TRL trainer here is configured with. The samples arrive chosen, encoded and in order."""
     return {
         "output_dir": str(job.folder / "checkpoints"),
-        "per_device_train_batch_size": job.settings.batch_size,
+        "per_device_train_batch_size": forecast.at_once,
+        "gradient_accumulation_steps": max(job.settings.batch_size // forecast.at_once, 1),
         "num_train_epochs": 1,
         "train_sampling_strategy": "sequential",
         "learning_rate": learning_rate,
@@ -53,12 +69,13 @@ def trainer_arguments(job: Job, learning_rate: float) -> dict[str, Any]:
         "max_length": None,
         "pad_to_multiple_of": None,
         "remove_unused_columns": False,
-        "use_cpu": not base_model.on_gpu(),
-        "bf16": base_model.dtype() == torch.bfloat16,
-        "activation_checkpointing": base_model.recomputes_activations(),
+        "use_cpu": not hardware.on_gpu(),
+        "bf16": job.settings.precision == "bfloat16",
+        "fp16": needs_scaling(job.settings),
+        "activation_checkpointing": hardware.recomputes_activations(),
         "ddp_find_unused_parameters": False,
-        "dataloader_pin_memory": base_model.device() == "cuda",
-        "save_steps": job.settings.checkpoint_steps,
+        "dataloader_pin_memory": hardware.device() == "cuda",
+        "save_steps": job.settings.checkpoint_steps or 0.1,  # a share of the steps
         "save_total_limit": 2,
         "logging_steps": 1,
         "report_to": "none",

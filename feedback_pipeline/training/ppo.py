@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,14 @@ from feedback_pipeline.contract import chat
 from feedback_pipeline.edits.lexicon import lexicon
 from feedback_pipeline.progress import track
 from feedback_pipeline.storage.files import replacing
-from feedback_pipeline.training import base_model, budget, ppo_math, reward_model
+from feedback_pipeline.training import base_model, budget, hardware, ppo_math
 from feedback_pipeline.training.encoding import ChatEncoder
-from feedback_pipeline.training.forward import Ids, batch_of, generate, reply_tokens
-from feedback_pipeline.training.job import Job, Log, Metrics
-
-# Scores replies, given each one's prompt as JSON.
-Scorer = Callable[[list[str], list[str]], list[float]]
+from feedback_pipeline.training.forecast import Passes, forecast
+from feedback_pipeline.training.forward import batch_of, reply_tokens
+from feedback_pipeline.training.generation import generate
+from feedback_pipeline.training.job import Job, Log, Metrics, announce, needs_scaling
+from feedback_pipeline.training.packing import Ids
+from feedback_pipeline.training.ppo_reward import Scorer, scorer_of
 
 _REPLIES_PER_PROMPT = 2
 _BATCHES_PER_ROLLOUT = 4
@@ -62,14 +63,15 @@ def _buckets(draws: list[budget.Draw], seed: int) -> list[tuple[Hashable, ...]]:
 class Learner:
     """The policy, its frozen starting point, and a value head on the policy's last hidden states."""
 
-    def __init__(self, job: Job, encoder: ChatEncoder, scorer: Scorer, accelerator: Accelerator) -> None:
+    def __init__(self, job: Job, encoder: ChatEncoder, scorer: Scorer, accelerator: Accelerator, at_once: int) -> None:
+        self.at_once = at_once
         self.settings, self.encoder, self.scorer, self.accelerator = job.settings, encoder, scorer, accelerator
         self.policy = base_model.load_to_train(job.settings, job.start)
         self.policy.load_adapter(str(job.start), "reference")
         self.policy.set_adapter("default")
         disable_dropout_in_model(self.policy)  # so that the first ratio of new to old probability is exactly 1
         self.policy.eval()
-        if base_model.recomputes_activations():
+        if hardware.recomputes_activations():
             self.policy.activation_checkpointing_enable({"use_reentrant": False})
         width = self.policy.get_output_embeddings().in_features
         self.value_head = torch.nn.Sequential(
@@ -95,12 +97,11 @@ class Learner:
         tasks = [task for task in tasks for _ in range(_REPLIES_PER_PROMPT)]
         prompts = [draw.encoded.prompt for draw, _ in tasks]
         longest = max(len(draw.encoded.chosen or draw.encoded.rejected) for draw, _ in tasks)
-        limit, end = longest + longest // 4, self.encoder.end_of_turn
-        replies = generate(self.policy, self.encoder.tokenizer, prompts, limit, sample=True, end_of_turn=end)
-        scores = self.scorer([draw.sample["prompt"] for draw, _ in tasks], list(map(self.encoder.decode, replies)))
+        replies = generate(self.policy, self.encoder, prompts, longest + longest // 4, temperature=1)
+        scores = self.scorer([draw.sample for draw, _ in tasks], list(map(self.encoder.decode, replies)))
         episodes = []
-        for start in range(0, len(tasks), self.settings.batch_size):
-            part = slice(start, start + self.settings.batch_size)
+        for start in range(0, len(tasks), self.at_once):
+            part = slice(start, start + self.at_once)
             batch, sizes = self._batch(prompts[part], replies[part]), list(map(len, replies[part]))
             sampled = reply_tokens(self.policy, batch)
             self.policy.set_adapter("reference", inference_mode=True)
@@ -119,8 +120,7 @@ class Learner:
                 )
         return episodes
 
-    def _step(self, loss: Tensor) -> None:
-        self.accelerator.backward(loss)
+    def _step(self) -> None:
         self.accelerator.clip_grad_norm_(self.trainable, 1.0)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -132,7 +132,8 @@ class Learner:
         with torch.no_grad():
             self.value_head[1].bias += self.accelerator.reduce(returns.mean(), "mean")
         for _ in range(_WARM_UP_STEPS):
-            self._step(ppo_math.value_loss(self.shared_head(hidden)[:, 0], returns))
+            self.accelerator.backward(ppo_math.value_loss(self.shared_head(hidden)[:, 0], returns))
+            self._step()
 
     def update(self, episodes: list[Episode]) -> float:
         with torch.no_grad():
@@ -142,16 +143,19 @@ class Learner:
         losses = []
         self.policy.train()  # activations are checkpointed only in this mode, and generating needs the other
         for _ in range(_EPOCHS):
-            for indices in torch.randperm(len(episodes)).split(self.settings.batch_size):
-                rows = indices.tolist()
-                batch = self._batch([episodes[row].prompt for row in rows], [episodes[row].reply for row in rows])
-                tokens = reply_tokens(self.shared_policy, batch)
-                old = torch.cat([episodes[row].log_probs for row in rows])
-                loss = ppo_math.policy_loss(tokens.log_probs, old, torch.cat([advantages[row] for row in rows]))
-                # The head reads the hidden states without shaping them, so the value loss can't move the policy.
-                predicted = self.shared_head(tokens.hidden.detach().float())[:, 0]
-                self._step(loss + ppo_math.value_loss(predicted, torch.cat([raw[row] + values[row] for row in rows])))
-                losses.append(loss.item())
+            for step in torch.randperm(len(episodes)).split(self.settings.batch_size):
+                step_tokens = sum(len(episodes[row].reply) for row in step.tolist())
+                for rows in map(Tensor.tolist, step.split(self.at_once)):
+                    batch = self._batch([episodes[row].prompt for row in rows], [episodes[row].reply for row in rows])
+                    tokens = reply_tokens(self.shared_policy, batch)
+                    old = torch.cat([episodes[row].log_probs for row in rows])
+                    loss = ppo_math.policy_loss(tokens.log_probs, old, torch.cat([advantages[row] for row in rows]))
+                    # The head reads the hidden states without shaping them, so the value loss can't move the policy.
+                    predicted = self.shared_head(tokens.hidden.detach().float())[:, 0]
+                    value_loss = ppo_math.value_loss(predicted, torch.cat([raw[row] + values[row] for row in rows]))
+                    self.accelerator.backward((loss + value_loss) * len(old) / step_tokens)
+                    losses.append(loss.item())
+                self._step()
         self.policy.eval()
         return float(np.mean(losses))
 
@@ -163,16 +167,13 @@ class Learner:
 
 
 def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, scorer: Scorer | None = None) -> Metrics:
-    if scorer is None:
-        assert job.reward_model is not None
-        scorer = reward_model.load(job.reward_model).score
     settings, started = job.settings, time.monotonic()
-    accelerator = Accelerator(cpu=not base_model.on_gpu())
+    accelerator = Accelerator(cpu=not hardware.on_gpu(), mixed_precision="fp16" if needs_scaling(settings) else None)
     selection = budget.select(
         samples,
         encoder,
-        lambda ids: _EPOCHS * _REPLIES_PER_PROMPT * (len(ids.prompt) + len(ids.chosen or ids.rejected)),
-        base_model.token_budget(settings, job.method),
+        lambda own, ids: _EPOCHS * _REPLIES_PER_PROMPT * (own + len(ids.chosen or ids.rejected)),
+        settings.budget_of(job.method),
         settings,
         epochs=settings.max_epochs,
     )
@@ -182,7 +183,11 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, score
     size = max(1, _BATCHES_PER_ROLLOUT * settings.batch_size // _REPLIES_PER_PROMPT)
     rounds = [tasks[start : start + size] for start in range(0, len(tasks), size)]
 
-    learner = Learner(job, encoder, scorer, accelerator)
+    # A reply is generated, which costs as much as two readings, and is read by the policy and by the reference.
+    passes = Passes(learning=_REPLIES_PER_PROMPT * _EPOCHS, reading=_REPLIES_PER_PROMPT * 4)
+    expected = forecast([replace(draw.encoded, rejected=[]) for draw in selection.draws], settings, passes)
+    announce(job, expected)
+    learner = Learner(job, encoder, scorer or scorer_of(job, samples), accelerator, expected.at_once)
     checkpoint = job.folder / "checkpoints" / "ppo.pt"
     state: dict[str, Any] = {"rewards": [], "sound": learner.weights()}
     if checkpoint.exists():
@@ -192,13 +197,16 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, score
         learner.optimizer.load_state_dict(state["optimizer"])
 
     diverged = False
-    for step in track(range(len(state["rewards"]), len(rounds)), "Training ppo"):
+    # An update is judged by the rollout after it, so the last one gets a rollout that nothing is learned from.
+    for step in track(range(len(state["rewards"]), len(rounds) + 1), "Training ppo"):
         torch.manual_seed(settings.seed + step * accelerator.num_processes + accelerator.process_index)
-        episodes = learner.roll_out(rounds[step])
+        episodes = learner.roll_out(rounds[step % len(rounds)])
         reward = learner.mean(float(np.mean([episode.score for episode in episodes])))
         kl = learner.mean(float(torch.cat([episode.kl for episode in episodes]).mean()))
         if not (diverged := not (kl <= settings.ppo_max_kl and math.isfinite(reward))):
             state["sound"] = learner.weights()
+            if step == len(rounds):
+                break
             if step == 0:
                 learner.warm_value_head(episodes)
             loss = learner.mean(learner.update(episodes))

@@ -8,7 +8,8 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer
 
 from feedback_pipeline.training import base_model, budget
 from feedback_pipeline.training.encoding import ChatEncoder, Encoded
-from feedback_pipeline.training.job import Job, Log, Metrics, run_trainer, trainer_arguments
+from feedback_pipeline.training.forecast import Forecast, Passes, forecast
+from feedback_pipeline.training.job import Job, Log, Metrics, announce, run_trainer, trainer_arguments
 
 
 class _AlreadyEncoded:
@@ -26,35 +27,32 @@ class _KTO(_AlreadyEncoded, KTOTrainer):  # type: ignore[misc]
     pass
 
 
-def _select(job: Job, samples: pl.DataFrame, encoder: ChatEncoder) -> budget.Selection:
-    def cost(encoded: Encoded) -> int:
-        return sum(len(encoded.prompt) + len(side) for side in (encoded.chosen, encoded.rejected) if side)
+def _select(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, least: int = 1) -> tuple[budget.Selection, Forecast]:
+    def cost(own: int, ids: Encoded) -> int:
+        return own + len(ids.chosen) + len(ids.rejected)
 
-    return budget.select(
-        samples, encoder, cost, base_model.token_budget(job.settings, job.method), job.settings, by_weight=True
-    )
+    selection = budget.select(samples, encoder, cost, job.settings.budget_of(job.method), job.settings, by_weight=True)
+    # The reference reads each sample, and KTO has both models read another sample's reply too.
+    passes = Passes(reading=3 if job.method == "kto" else 1)
+    expected = forecast([draw.encoded for draw in selection.draws], job.settings, passes, least)
+    announce(job, expected)
+    return selection, expected
 
 
-def train_dpo(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, sft_weight: float = 1.0) -> Metrics:
-    selection = _select(job, samples, encoder)
+def train_dpo(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Metrics:
+    selection, expected = _select(job, samples, encoder)
     rows = [
         {"prompt_ids": ids.prompt, "chosen_ids": ids.chosen, "rejected_ids": ids.rejected}
         for ids in (draw.encoded for draw in selection.draws)
     ]
-    # When the sides differ by a few tokens, DPO alone can lower the likelihood of both (Pal et al., 2024).
-    config = DPOConfig(
-        **trainer_arguments(job, job.settings.dpo_learning_rate),
-        loss_type=["sigmoid", "sft"],
-        loss_weights=[1.0, sft_weight],
-        beta=job.settings.dpo_beta,
-    )
+    config = DPOConfig(**trainer_arguments(job, job.settings.dpo_learning_rate, expected), beta=job.settings.dpo_beta)
     model = base_model.load_to_train(job.settings, job.start)
     trainer = _DPO(model, args=config, train_dataset=Dataset.from_list(rows), processing_class=encoder.tokenizer)
     return run_trainer(trainer, job, log) | selection.report(job)
 
 
 def train_kto(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Metrics:
-    selection = _select(job, samples, encoder)
+    selection, expected = _select(job, samples, encoder, least=2)
     encoded = [draw.encoded for draw in selection.draws]
     replies = [ids.chosen or ids.rejected for ids in encoded]
     # KTO estimates its reference point from prompts that are given another prompt's reply.
@@ -63,9 +61,8 @@ def train_kto(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -
         for ids, reply, other in zip(encoded, replies, replies[-1:] + replies[:-1], strict=True)
     ]
     good = sum(bool(ids.chosen) for ids in encoded)
-    arguments = trainer_arguments(job, job.settings.dpo_learning_rate)
     config = KTOConfig(
-        **arguments | {"per_device_train_batch_size": max(2, job.settings.batch_size)},
+        **trainer_arguments(job, job.settings.dpo_learning_rate, expected),
         beta=job.settings.dpo_beta,
         desirable_weight=len(rows) / (2 * max(good, 1)),
         undesirable_weight=len(rows) / (2 * max(len(rows) - good, 1)),

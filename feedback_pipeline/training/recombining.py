@@ -6,18 +6,18 @@ cue and without it, so nothing else explains the statement.
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from feedback_pipeline.contract import chat
+from feedback_pipeline.datasets.sample_patterns import read_patterns
 from feedback_pipeline.text.sentences import sentences
-from feedback_pipeline.training.team_changes import TeamChanges, newest_replies, request_in
+from feedback_pipeline.training.statements import Statement, request_in
 
 _SHARE, _MAX_SHARE = 0.2, 0.6  # of the real samples: for each statement, and for all of them
-_WITH_ANOTHER = 0.25  # the share that goes to replies with another statement, which the model would stop after
 _WITHOUT_CUE = 0.4  # the share that is matched by a request with any other sentence, or length would be the cue
 
 Row = dict[str, Any]
@@ -29,34 +29,35 @@ class _Example(NamedTuple):
     source: Row
     asked: str
     gap: str
-    place: int | None
-    """How many sentences come before the statement. None at the end of the reply."""
+    following: int
+    """How many sentences come after the statement."""
 
 
-def _inserted(text: str, sentence: str, place: int | None, gap: str) -> str:
+def _inserted(text: str, sentence: str, following: int, gap: str) -> str:
     parts = sentences(text)
-    before, after = "".join(parts[:place]).rstrip(), "" if place is None else "".join(parts[place:]).lstrip()
-    return gap.join(filter(None, (before, sentence, after)))
+    place = max(len(parts) - following, 0)
+    before, after = "".join(parts[:place]), "".join(parts[place:])
+    gap_after = (before[len(before.rstrip()) :] or gap) if after else ""
+    return gap.join(filter(None, (before.rstrip(), sentence))) + gap_after + after
 
 
-def _examples(rows: list[Row], team: TeamChanges) -> dict[tuple[int, str], list[_Example]]:
+def _examples(rows: Sequence[Row], statements: Sequence[Statement]) -> dict[tuple[Statement, str], list[_Example]]:
     """For each statement and language."""
     found = defaultdict(list)
-    for row in rows:
-        for start, end, number in team.statements_in(row["chosen"]):
-            before, after = row["chosen"][:start], row["chosen"][end:]
-            gap = before[len(before.rstrip()) :] if before else after[: len(after) - len(after.lstrip())]
-            place = len(sentences(before)) if after.strip() else None
-            cued = (part.strip() for part in sentences(request_in(row)) if team.cued(part) == {number})
-            for asked in cued:
-                found[number, row["language"]].append(_Example(row, asked, gap, place))
+    for row, statement, span in ((row, one, span) for row in rows for one in statements if (span := one.span_in(row))):
+        before, after = row["chosen"][: span.start], row["chosen"][span.end :]
+        gap = before[len(before.rstrip()) :] if before else after[: len(after) - len(after.lstrip())]
+        following = len(sentences(after.strip())) if after.strip() else 0
+        for asked in map(str.strip, sentences(request_in(row))):
+            if [other for other in statements if other.is_asked_for(asked)] == [statement]:
+                found[statement, row["language"]].append(_Example(row, asked, gap, following))
     return found
 
 
 def _also_asking(host: Row, sentence: str, source: Row, rng: random.Random) -> Row:
     *earlier, last = chat.messages_of(host["prompt"])
-    place = rng.randrange(len(sentences(last["content"])) + 1)
-    request = _inserted(last["content"], sentence, place, "" if host["language"] == "zh" else " ")
+    following = rng.randrange(len(sentences(last["content"])) + 1)
+    request = _inserted(last["content"], sentence, following, "" if host["language"] == "zh" else " ")
     prompt = chat.to_json([*earlier, last | {"content": request}])
     return host | {"prompt": prompt, "made_from": [host["sample_id"], source["sample_id"]]}
 
@@ -67,31 +68,34 @@ def _answers_text(row: Row) -> bool:
     return bool(is_asked) and not row["chosen_tool_calls"]
 
 
-def _recombinations(rows: list[Row], team: TeamChanges, rng: random.Random) -> Iterator[Row]:
-    examples = _examples(rows, team)
-    hosts = [
-        (row, {number for *_, number in team.statements_in(row["chosen"])})
-        for row in rows
-        if examples and _answers_text(row) and not team.forgotten(row)
+def _recombinations(rows: Sequence[Row], statements: Sequence[Statement], rng: random.Random) -> Iterator[Row]:
+    examples = _examples(rows, statements)
+    whole = [
+        row for row in rows if examples and _answers_text(row) and not any(s.is_forgotten(row) for s in statements)
     ]
-    for (number, language), its_examples in examples.items():
-        plain = [row for row, stated in hosts if row["language"] == language and not stated]
-        stating = [row for row, stated in hosts if row["language"] == language and stated and number not in stated]
-        spoken = sum(row["language"] == language for row in rows)
-        count = round(spoken * min(_SHARE, _MAX_SHARE / sum(other == language for _, other in examples)))
-        wording = next(w for w in team.statements[number].taught if any(w in e.source["chosen"] for e in its_examples))
-        for example in islice(cycle(rng.sample(its_examples, len(its_examples))), count if plain else 0):
-            host = rng.choice(stating if stating and rng.random() < _WITH_ANOTHER else plain)
-            reply = _inserted(host["chosen"], wording, example.place, example.gap)
-            yield _also_asking(host, example.asked, example.source, rng) | {"chosen": reply}
-            if rng.random() < _WITHOUT_CUE:
-                other = rng.choice(plain)
-                yield _also_asking(host, rng.choice(sentences(request_in(other))).strip(), other, rng)
+    for (statement, language), its_examples in examples.items():
+        spoken = [row for row in whole if row["language"] == language]
+        hosts = [row for row in spoken if not any(map(statement.is_asked_for, sentences(request_in(row))))]
+        hosts = [row for row in hosts if not statement.span_in(row)]
+        wordings = [text for text in statement.wordings if any(text in row["chosen"] for row in spoken)]
+        share = min(_SHARE, _MAX_SHARE / sum(other == language for _, other in examples))
+        count = round(len(spoken) * share) if hosts and wordings else 0
+        for example in islice(cycle(rng.sample(its_examples, len(its_examples))), count):
+            host, other = rng.choices(hosts, k=2)
+            reply = _inserted(host["chosen"], rng.choice(wordings), example.following, example.gap)
+            known = read_patterns(host["patterns"])
+            patterns = known.model_copy(update={"cases": (*known.cases, statement.signs)}).model_dump_json()
+            yield _also_asking(host, example.asked, example.source, rng) | {"chosen": reply, "patterns": patterns}
+            unrelated = rng.choice(sentences(request_in(other))).strip()
+            if rng.random() < _WITHOUT_CUE and not any(one.is_asked_for(unrelated) for one in statements):
+                yield _also_asking(host, unrelated, other, rng)
 
 
-def with_recombined(samples: pl.DataFrame, team: TeamChanges, seed: int) -> pl.DataFrame:
-    """The samples, then the new ones. `made_from` has the ids of those that a new one is made of."""
-    made = _recombinations(newest_replies(samples), team, random.Random(seed))
-    rows = [row | {"sample_id": f"{row['sample_id']}+{number}"} for number, row in enumerate(made)]
+def with_recombined(
+    samples: pl.DataFrame, rows: Sequence[Row], statements: Sequence[Statement], seed: int
+) -> pl.DataFrame:
+    """The samples, then those that are made of `rows`. `made_from` has the ids that a new one is made of."""
+    made = _recombinations(rows, statements, random.Random(seed))
+    new = [row | {"sample_id": f"{row['sample_id']}+{number}"} for number, row in enumerate(made)]
     schema = pl.Schema({**samples.schema, "made_from": pl.List(pl.String)})
-    return pl.concat([samples, pl.from_dicts(rows, schema=schema)], how="diagonal")
+    return pl.concat([samples, pl.from_dicts(new, schema=schema)], how="diagonal")

@@ -14,11 +14,14 @@ from feedback_pipeline.evaluation.comparison import overall
 from feedback_pipeline.evaluation.judge import judge_of
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import TRAINED_SAMPLES
-from feedback_pipeline.settings import Settings, Training
+from feedback_pipeline.settings import Settings
 from feedback_pipeline.storage.tables import Tables
-from feedback_pipeline.training import base_model, recipe, reward_model, worker
+from feedback_pipeline.training import base_model, hardware, recipe, reward_model, worker
 from feedback_pipeline.training.card import model_card
-from feedback_pipeline.training.evaluation import Background, ModelRef, evaluate
+from feedback_pipeline.training.code_version import code_version
+from feedback_pipeline.training.defaults import FullSettings, with_defaults
+from feedback_pipeline.training.evaluation import Background, evaluate
+from feedback_pipeline.training.evaluator import ModelRef
 from feedback_pipeline.training.job import Job
 from feedback_pipeline.training.summaries import SHOWN_MEASURES, Evaluated, Model, Trained
 from feedback_pipeline.training.tracking import Tracker, tracking_uri
@@ -42,7 +45,7 @@ def train_agent(
     name = tracker.models.model_name(settings.training.base_model)
     pinned = {"base_model": name, "base_revision": base_model.revision_of(name, settings.training.base_revision)}
     try:
-        return _train(tracker, week, dataset, plan, inputs, settings.training.model_copy(update=pinned))
+        return _train(tracker, week, dataset, plan, inputs, with_defaults(settings.training.model_copy(update=pinned)))
     finally:
         tracker.snapshot()
 
@@ -53,14 +56,15 @@ def _train(
     dataset: pl.DataFrame,
     plan: recipe.TrainingPlan,
     inputs: dict[str, Trained],
-    settings: Training,
+    settings: FullSettings,
 ) -> Trained:
     models, version = tracker.models, dataset["dataset_version"][0]
     encoder = base_model.load_encoder(settings)
     params = settings.model_dump(exclude={"recipe"}) | {
         "dataset_version": version,
-        "token_budget": base_model.token_budget(settings, plan.method),
-        "learning_rate": base_model.learning_rate(settings),
+        "token_budget": settings.budget_of(plan.method),
+        "processes": hardware.processes(),
+        "code_version": code_version(),
         "chat_template_hash": digest(encoder.tokenizer.chat_template),
         **{f"{role}_run_id": run.run_id for role, run in inputs.items()},
     }

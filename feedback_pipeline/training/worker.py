@@ -2,17 +2,15 @@
 
 import gc
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import polars as pl
-import torch
 
 from feedback_pipeline.errors import UserError
-from feedback_pipeline.training import base_model, ppo, preference, reward_model, sft
-from feedback_pipeline.training.job import Job, Metrics
+from feedback_pipeline.training import base_model, hardware, ppo, preference, reward_model, sft
+from feedback_pipeline.training.job import Job, Metrics, is_first_process
 from feedback_pipeline.training.tracking import curve_logger
 
 _TRAINERS = {"sft": sft.train, "dpo": preference.train_dpo, "kto": preference.train_kto, "ppo": ppo.train}
@@ -28,7 +26,7 @@ def _work(job: Job) -> Metrics:
         return {"samples": samples.height, "samples_used": used, "samples_unused": samples.height - used}
     encoder = base_model.load_encoder(settings)
     metrics = _TRAINERS[job.method](job, samples, encoder, curve_logger(job.tracking))
-    if os.environ.get("RANK", "0") == "0":  # the process that saved it
+    if is_first_process():  # the one that saved it
         gc.collect()  # a trainer refers to itself, and would keep its model in memory beside the next
         base_model.require_effect(settings, job.output, encoder.prompt_ids([{"role": "user", "content": "Hello"}]))
     return metrics
@@ -37,7 +35,7 @@ def _work(job: Job) -> Metrics:
 def run(job: Job, samples: pl.DataFrame, processes: int | None = None) -> Metrics:
     job.folder.mkdir(parents=True, exist_ok=True)
     samples.write_parquet(job.samples_file)
-    processes = processes or torch.cuda.device_count()
+    processes = processes or hardware.processes()
     if processes <= 1 or job.method == "reward_model":
         return _work(job)
     description = job.folder / "job.json"
@@ -53,5 +51,5 @@ def run(job: Job, samples: pl.DataFrame, processes: int | None = None) -> Metric
 if __name__ == "__main__":
     launched = Job.model_validate_json(Path(sys.argv[1]).read_text(encoding="utf-8"))
     measured = _work(launched)
-    if os.environ["RANK"] == "0":
+    if is_first_process():
         (launched.folder / "metrics.json").write_text(json.dumps(measured))
