@@ -24,6 +24,7 @@ from feedback_pipeline.edits.lexicon import ENCODER
 from feedback_pipeline.encoders.running import embed
 from feedback_pipeline.llm.model import CachedModel
 from feedback_pipeline.rules import encoder, scope, store
+from feedback_pipeline.settings import Training
 from feedback_pipeline.simulation import desk, traffic, users
 from feedback_pipeline.storage.place import Folder
 from feedback_pipeline.text.scripts import has_han

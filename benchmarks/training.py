@@ -1,39 +1,50 @@
 """Tokens a CPU second, for our SFT and for TRL's `SFTTrainer` at its defaults, on the same samples in one run.
 
-    python benchmarks/training.py SAMPLES [--baseline-tokens 6000]
+    python benchmarks/training.py SAMPLES [--samples-used 48] [--baseline-tokens 3000]
 
-SAMPLES is a dataset version as Parquet, such as the closed loop leaves in SCRATCH. Ours has its default budget,
-since its rate depends on how often a sample comes round again. TRL's doesn't. Loading the model counts for all.
+SAMPLES is a dataset version as Parquet, such as the closed loop leaves in SCRATCH. Ours has its three epochs, and
+its tokens leave out the shared system prompt, where TRL's count it. Loading the model counts for all.
 """
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import polars as pl
 from loop.plain import plain_sft
 
 from feedback_pipeline.datasets.conversation import prompt_of
 from feedback_pipeline.settings import Training
-from feedback_pipeline.training import base_model, sft
-from feedback_pipeline.training.job import Job
+from feedback_pipeline.training import base_model, packing, sft
+from feedback_pipeline.training.defaults import with_defaults
+from feedback_pipeline.training.job import Job, Metrics
+
+
+def ours(samples: pl.DataFrame, folder: Path, cached_bytes: int) -> Metrics:
+    job = Job(method="sft", settings=with_defaults(Training()), folder=folder, output=folder / "adapter")
+    with patch.object(packing, "CACHED_BYTES", cached_bytes):
+        return sft.train(job, samples, base_model.load_encoder(job.settings), lambda *_: None)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path)
-    parser.add_argument("--baseline-tokens", type=int, default=6000)
+    parser.add_argument("--samples-used", type=int, default=48)
+    parser.add_argument("--baseline-tokens", type=int, default=3000)
     options = parser.parse_args()
-    samples = pl.read_parquet(options.samples).filter(pl.col("kind").is_in(["sft", "anchor"]), split="train")
-    settings, short = Training(), Training(token_budget=options.baseline_tokens)
-    shaped = short.model_copy(update={"lora_layers": base_model.CPU_LAYERS})
-    edits = [(prompt_of(sample), sample["chosen"]) for sample in samples.iter_rows(named=True)]
+    rows = pl.read_parquet(options.samples).filter(pl.col("kind").is_in(["sft", "anchor"]), split="train")
+    rows, short = (
+        rows.sort("sample_id").head(options.samples_used),
+        with_defaults(Training(token_budget=options.baseline_tokens)),
+    )
+    edits = [(prompt_of(sample), sample["chosen"]) for sample in rows.iter_rows(named=True)]
     with tempfile.TemporaryDirectory() as scratch:
-        job = Job(method="sft", settings=settings, folder=Path(scratch), output=Path(scratch, "ours"))
         trainers = {
             "TRL's defaults": lambda: plain_sft(edits, short, Path(scratch, "plain")),
-            "TRL's defaults, with LoRA on our layers alone": lambda: plain_sft(edits, shaped, Path(scratch, "shaped")),
-            "ours": lambda: sft.train(job, samples, base_model.load_encoder(settings), lambda *_: None),
+            "ours, without the cached layers": lambda: ours(rows, Path(scratch, "uncached"), 0),
+            "ours": lambda: ours(rows, Path(scratch, "ours"), packing.CACHED_BYTES),
         }
         for name, train in trainers.items():
             started = time.process_time()

@@ -1,4 +1,4 @@
-"""The real requests, the article that a search finds for each, and a model's sampled replies, which are kept on disk."""
+"""The real requests, the article that a search finds for each, and a model's sampled replies, kept on disk."""
 
 import json
 import re

@@ -13,7 +13,7 @@ _RETIRED = {
     "datasets": ("general_fact_users",),
 }
 # The file lists every setting, so it has these unless the team changed them. Today's defaults are better.
-_OLD_DEFAULTS = {
+_OLD_DEFAULTS: dict[str, dict[str, float]] = {
     "training": {
         "max_length": 1024,
         "batch_size": 4,

@@ -102,8 +102,8 @@ def select(
 ) -> Selection:
     """Draw samples until the budget is spent: the newest week's first, but older ones for `replay_share`.
 
-    Entity fixes come round twice as often. With `by_weight`, for trainers whose loss takes no weights, a sample's weight
-    sets how soon it is drawn instead.
+    Entity fixes come round twice as often. With `by_weight`, for trainers whose loss takes no weights, a sample's
+    weight sets how soon it is drawn instead.
     """
     rng = random.Random(settings.seed)
     rows = samples.sort("sample_id").with_columns(

@@ -76,7 +76,7 @@ class ChatEncoder:
         return self._ids(self.reply_text({"role": "assistant", "content": text}, None))
 
     def positions(self, sample: Sample, side: str, start: int, end: int) -> range:
-        """Of the tokens that have some of a side's text, between two of its offsets. None, if the template alters it."""
+        """Of the tokens that have a side's text between two offsets. It is empty if the template alters the text."""
         text, content = (
             self.reply_text(reply_of(sample, side) or {}, json.loads(sample["tools"] or "null")),
             sample[side],

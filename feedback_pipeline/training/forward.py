@@ -62,8 +62,8 @@ def reply_tokens(model: Any, batch: dict[str, Tensor], others: Tensor | None = N
     labels = batch["input_ids"][batch["reply_mask"]]
     with _only_replies(model, batch, hidden) as inputs:
         if hardware.recomputes_activations():  # TRL's fused output layer never holds the whole vocabulary
-            asked = {"shift_labels": labels[None], "score_ids": None if others is None else others[None]}
-            output = model(**inputs, **packed, **asked, fused_lm_head=True)
+            scored = {"shift_labels": labels[None], "score_ids": None if others is None else others[None]}
+            output = model(**inputs, **packed, **scored, fused_lm_head=True)
             return ReplyTokens(output.log_probs[0], hidden[0], None if others is None else output.score_log_probs[0])
         vocabulary = model(**inputs, **packed).logits[0].float().log_softmax(dim=-1)
     asked = labels[:, None] if others is None else torch.cat([labels[:, None], others.clamp(min=0)], dim=1)

@@ -31,7 +31,7 @@ def can_pack(config: Any) -> bool:
 
 @dataclass
 class Row:
-    """Sequences, each of which adds only the tokens that follow the longest start that it shares with an earlier one."""
+    """Sequences. Each adds only what follows the longest start that it shares with an earlier one."""
 
     tokens: Ids = field(default_factory=list)
     positions: list[int] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""The base model as a teacher. Copying text that it wrote itself would teach it to say its commonest reply to everyone."""
+"""The base model as a teacher. Copying its own text would teach it to say its commonest reply to everyone."""
 
 import random
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def _logits(model: Any, draws: Sequence[Draw], **packed: Any) -> Tensor:
 
 
 def base_wrote(model: Any, draws: Sequence[Draw], seed: int) -> bool:
-    """Whether the text that editors kept surprises the base model less than it expects its own to, which is its entropy.
+    """Whether the text that editors kept surprises the base model less than its entropy says that text will.
 
     A server samples at a temperature of 1 or less, so its own does. Another model's text is news to it.
     """

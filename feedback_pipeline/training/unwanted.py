@@ -34,14 +34,14 @@ class UnwantedPhrases:
         distinct = {draw.sample["sample_id"]: draw for draw in draws if self._signs}.values()
         for draw in (draw for draw in distinct if draw.encoded.rejected):
             for term, positions, last_word in self._phrases(draw.sample, "rejected"):
-                context = draw.encoded.rejected[positions.start : last_word][-_CONTEXT:]
-                self._banned[tuple(context)][draw.encoded.rejected[last_word]] = term
+                context = tuple(draw.encoded.rejected[positions.start : last_word][-_CONTEXT:])
+                self._banned[context][draw.encoded.rejected[last_word]] = term
         # A token that good replies have there starts other words too, as a piece of a Chinese character does.
         for draw in distinct:
             ids, due = draw.encoded.chosen, self._due(draw.sample)
             for position in set(range(len(ids))) - self.overlooked(draw.sample):
                 for context in self._banned.keys() & _contexts(ids, position):
-                    if self._banned[context].get(ids[position]) in due:
+                    if self._banned[context].get(ids[position], "") in due:
                         del self._banned[context][ids[position]]
 
     def _due(self, sample: Sample) -> Collection[str]:

@@ -1,3 +1,4 @@
+import json
 import random
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from support import (
 )
 
 from feedback_pipeline.datasets import leakage, versions
+from feedback_pipeline.datasets.sample_patterns import signs_in
 from feedback_pipeline.datasets.stages import too_small
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
@@ -224,3 +226,33 @@ def test_a_week_in_chunks_gives_the_version_that_it_gives_whole(tmp_path, monkey
         query(home, "select * exclude (user_id, customer_key) from edits order by content_hash") for home in homes
     )
     assert whole == chunks
+
+
+def test_a_week_with_hardly_an_edit_holds_out_accepted_replies(home):
+    accepted = [event | {"feedback_type": "accepted"} for event in exemplars(160)]
+    edits = [edit(event_id=f"e{n}", user_id=f"v{n}", timestamp=at(n + 0.5)) for n in (3, 150)]
+    kinds = Counter(
+        tuple(row.values()) for row in query(build_data(home, accepted + edits), "select split, kind from samples")
+    )
+    assert min(kinds["validation", "anchor"], kinds["test", "anchor"]) >= 20
+
+
+def test_samples_carry_the_patterns_of_the_training_rows_and_no_others(home):
+    def cut(n, phrase):
+        sent = f"Order {digest(n, length=6)} ships today, by courier."
+        texts = {"context": f"Where is order {digest(n, length=6)}?", "original": f"{phrase} {sent}", "edited": sent}
+        return texts | {"event_id": f"e{n}", "user_id": f"u{n}", "timestamp": at(n)}
+
+    build_data(home, [cut(n, "Great question!" if n < 28 else "Wonderful enquiry!") for n in range(40)])
+    samples = versions.open_version(home.models, version(home))
+    assert "wonder" in str(query(home, "select goes from patterns"))
+    terms = str([sign.term for signs in signs_in(samples) for sign in signs.effects])
+    assert ("great" in terms, "wonder" in terms) == (True, False)
+    assert samples.filter(pl.col("split") != "train")["patterns"].is_null().all()
+
+
+def test_passages_are_given_as_text_and_a_record_as_it_is(home):
+    article, record = {"id": "KB-1", "title": "Returns", "text": 'Within "14" days.', "score": 0.8}, {"due": "Friday"}
+    build_data(home, [event | {"retrieved": [article, record]} for event in exemplars(1)])
+    [row] = query(home, "select prompt from samples")
+    assert json.loads(row["prompt"])[0]["content"] == 'Returns\nWithin "14" days.\n\n{"due": "Friday"}'

@@ -3,7 +3,7 @@
 import pytest
 
 from feedback_pipeline.contract.release import Release, Rule
-from feedback_pipeline.evaluation.checks import Check, checks_of, standing_patterns
+from feedback_pipeline.evaluation.checks import checks_of, standing_patterns
 from feedback_pipeline.evaluation.comparison import Paired, compare, overall, verdict_of
 from feedback_pipeline.evaluation.reading import Criteria
 from feedback_pipeline.evaluation.requests import past_requests
@@ -102,7 +102,7 @@ def test_a_check_carries_over_to_another_models_wording(built_desk, kind, signs,
     requests = past_requests(built_desk("en")[1].tables.scan(EDITS), 300)
     request = next(request for request in requests if "order" in request.draft)
     pattern = {"pattern_id": "p1", "name": "", "intent": "", "examples": [], "should_say": None, "proposed_fixes": []}
-    check = Check(pattern | {"kind": kind, "signs": signs, "goes": goes})
+    [check] = checks_of([pattern | {"kind": kind, "signs": signs, "goes": goes}])
     assert (check.is_needed(request, needed), check.is_needed(request, fine)) == (True, False)
 
 

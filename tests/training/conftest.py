@@ -2,9 +2,10 @@ import pytest
 from support import TINY_SETTINGS, current_versions, settings_of
 
 from feedback_pipeline.datasets.versions import open_version
+from feedback_pipeline.settings import Training
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.training import base_model
-from feedback_pipeline.training.encoding import ChatEncoder
+from feedback_pipeline.training.defaults import with_defaults
 from feedback_pipeline.training.evaluation import Background
 from feedback_pipeline.training.job import Job
 
@@ -27,7 +28,7 @@ def sft_adapter(trained_home):
 
 @pytest.fixture
 def encoder(tiny_model):
-    return ChatEncoder(base_model.load_tokenizer(str(tiny_model), None), 256)
+    return base_model.load_encoder(Training(base_model=str(tiny_model), max_length=256))
 
 
 @pytest.fixture
@@ -35,7 +36,11 @@ def job(tiny_model, tmp_path):
     def make(method, name="a", start=None, **training):
         settings = settings_of(training=TINY_SETTINGS["training"] | {"base_model": str(tiny_model)} | training).training
         return Job(
-            method=method, settings=settings, folder=tmp_path / f"{name}-work", output=tmp_path / name, start=start
+            method=method,
+            settings=with_defaults(settings),
+            folder=tmp_path / f"{name}-work",
+            output=tmp_path / name,
+            start=start,
         )
 
     return make

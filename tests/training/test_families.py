@@ -12,8 +12,9 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.settings import Training
 from feedback_pipeline.training import base_model, budget, worker
 from feedback_pipeline.training.calls import makes_calls
+from feedback_pipeline.training.defaults import with_defaults
 from feedback_pipeline.training.encoding import ChatEncoder
-from feedback_pipeline.training.forward import generate
+from feedback_pipeline.training.generation import generate
 from feedback_pipeline.training.job import Job
 
 GREETED = [{"role": "system", "content": "Be kind."}, {"role": "assistant", "content": "Welcome!"}]
@@ -31,7 +32,7 @@ def encoder_of(family, **options):
 def job_of(folder, method="sft", start=None, reward_model=None):
     settings = Training(base_model=str(folder / "base"), learning_rate=5e-2, max_epochs=1, later_stage_share=1)
     paths = {"folder": folder / f"{method}-work", "output": folder / method, "start": start}
-    return Job(method=method, settings=settings, reward_model=reward_model, **paths)
+    return Job(method=method, settings=with_defaults(settings), reward_model=reward_model, **paths)
 
 
 @pytest.mark.parametrize(
@@ -73,12 +74,13 @@ def test_greetings_long_call_ids_and_earlier_parallel_calls_lose_nothing(family)
         assert prompt.index('"track"') < prompt.index("trackd") < prompt.index('"price"') < prompt.index("priced")
 
 
-def test_what_cannot_be_adapted_gets_the_templates_own_reason():
+def test_what_cannot_be_adapted_gets_the_templates_own_reason(job):
+    settings = job("sft").settings
     rows = [calling(("track", {}), ("price", {}))]
     with pytest.raises(UserError, match="1 refused by the model's chat template, which says “One call at a time”"):
-        budget.select(sample_frame(rows), encoder_of("llama"), lambda _: 1, 100, Training())
+        budget.select(sample_frame(rows), encoder_of("llama"), lambda *_: 1, 100, settings)
     rows += [sample("Hi", "Yes."), sample("x" * 2000, "Yes.")]
-    counts = budget.select(sample_frame(rows), encoder_of("llama"), lambda _: 1, 100, Training()).counts
+    counts = budget.select(sample_frame(rows), encoder_of("llama"), lambda *_: 1, 100, settings).counts
     assert [counts[f"samples_{name}"] for name in ("used", "refused", "too_long", "unused")] == [1, 1, 1, 0]
 
 
@@ -104,17 +106,15 @@ def test_an_adapter_changes_the_model_as_it_is_served(family, tmp_path):
     published = getattr(transformers, json.loads((base / "config.json").read_text())["architectures"][0])
     served = [PeftModel.from_pretrained(published.from_pretrained(base), job.output)]
     served.append(AutoPeftModelForCausalLM.from_pretrained(job.output))
-    ours = base_model.load_to_reply(str(base), None, job.output).float()
+    ours = base_model.load_to_reply(job.settings, job.output).float()
     # Replies that end at different times must be those of the library's own decoding.
-    stop = generate(ours, encoder.tokenizer, prompts[:1], 2)[0][-1]
-    replies = generate(ours, encoder.tokenizer, prompts, 6, end_of_turn=stop)
+    stop = encoder.end_of_turn = generate(ours, encoder, prompts[:1], 2)[0][-1]
+    replies = generate(ours, encoder, prompts, 6)
     for model in served:
         for prompt, reply in zip(prompts, replies, strict=True):
             made = model.generate(input_ids=torch.tensor([prompt]), max_new_tokens=6, eos_token_id=[0, stop])
             assert made[0, len(prompt) :].tolist() == reply
-    assert replies != generate(
-        base_model.load_to_reply(str(base), None, None), encoder.tokenizer, prompts, 6, end_of_turn=stop
-    )
+    assert replies != generate(base_model.load_to_reply(job.settings, None), encoder, prompts, 6)
 
 
 @pytest.mark.parametrize("family", ["qwen3.5", "gemma"])

@@ -4,10 +4,14 @@ from dataclasses import replace
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import settings_of
+from support import sample, sample_frame, settings_of
 
-from feedback_pipeline.training import base_model, evaluation, ppo, ppo_math, worker
-from feedback_pipeline.training.evaluation import ModelRef
+from feedback_pipeline.datasets.sample_patterns import SamplePatterns
+from feedback_pipeline.edits.mining.evidence import Effect
+from feedback_pipeline.patterns.signs import Signs
+from feedback_pipeline.training import evaluation, hardware, ppo, ppo_math, reward_model, worker
+from feedback_pipeline.training.evaluator import ModelRef
+from feedback_pipeline.training.ppo_reward import scorer_of
 
 
 def test_gae_worked_by_hand():
@@ -32,11 +36,11 @@ def test_advantages_are_normalised_within_buckets():
     assert result == pytest.approx([-1, -1, 1, 1, -1, -1, 1, 1, -8 / math.sqrt(96)], abs=1e-4)
 
 
-def says_friday(prompts, replies):
+def says_friday(samples, replies):
     return [float("Friday" in reply) for reply in replies]
 
 
-def short_and_evasive(prompts, replies):
+def short_and_evasive(samples, replies):
     return [-len(reply) / 5 + 2 * ("sorry" in reply.lower()) for reply in replies]
 
 
@@ -73,6 +77,29 @@ def test_it_stops_on_divergence_and_keeps_the_last_sound_policy(train, sft_adapt
     )
 
 
+def test_the_last_update_is_checked_too(train, sft_adapter):
+    task, outcome, _ = train(short_and_evasive, ppo_learning_rate=0.05, ppo_max_kl=0.002, token_budget=600)
+    assert (outcome["diverged"], outcome["steps"], outcome["samples_used"] <= 16) == (1, 1, True)
+    torch.testing.assert_close(
+        *(load_file(folder / "adapter_model.safetensors") for folder in (task.output, sft_adapter))
+    )
+
+
+def test_the_reward_marks_down_a_statement_that_is_missing_or_misplaced(job, tmp_path):
+    plain, stated = "We can help with that.", "We can help with that. Shipping is free on orders over $50."
+    fee = Signs(effects=(Effect("free", False, ("asked:fee",)),), is_addition=True)
+    due = sample("What is the fee?", stated, plain, patterns=SamplePatterns(cases=(fee,)).model_dump_json())
+    frame = sample_frame([due] * 4 + [sample("Hi", plain, "No.")] * 4)
+    reward_model.fit(frame, 0).save(tmp_path / "reward")
+    score = scorer_of(job("ppo").model_copy(update={"reward_model": tmp_path / "reward"}), frame)
+    asked, other = frame.row(0, named=True), frame.row(-1, named=True)
+    alone = reward_model.load(tmp_path / "reward").score(
+        [asked["prompt"]] * 2 + [other["prompt"]] * 2, [stated, plain] * 2
+    )
+    scores = score([asked, asked, other, other], [stated, plain] * 2)
+    assert [before - after for before, after in zip(alone, scores, strict=True)] == pytest.approx([0, 3, 3, 0])
+
+
 def test_it_resumes_from_its_checkpoint(train):
     def crash(step, metrics):
         if step == 3:
@@ -89,7 +116,7 @@ def test_it_resumes_from_its_checkpoint(train):
 def test_recomputing_activations_gives_the_same_weights(train, monkeypatch):
     kept, *_ = train(says_friday, "kept", token_budget=3000)
     recomputed, original = [], torch.utils.checkpoint.checkpoint
-    monkeypatch.setattr(base_model, "recomputes_activations", lambda: True)
+    monkeypatch.setattr(hardware, "recomputes_activations", lambda: True)
     monkeypatch.setattr(
         "transformers.modeling_utils.checkpoint", lambda *a, **k: recomputed.append(1) or original(*a, **k)
     )

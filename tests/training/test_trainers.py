@@ -7,13 +7,14 @@ from safetensors.torch import load_file
 from support import sample, sample_frame, settings_of
 
 from feedback_pipeline.settings import Training
-from feedback_pipeline.training import base_model, packing, preference, recipe, reward_model, sft, teacher, worker
+from feedback_pipeline.training import base_model, budget, preference, recipe, reward_model, sft, teacher, worker
 from feedback_pipeline.training.credit import Target
-from feedback_pipeline.training.forward import batch_of, log_likelihoods, reply_tokens
+from feedback_pipeline.training.forward import log_likelihoods
+from feedback_pipeline.training.generation import generate
 
 
 def likelihoods(job, encoder, *replies, adapter=None):
-    model = base_model.load_to_reply(job.settings.base_model, None, adapter or job.output)
+    model = base_model.load_to_reply(job.settings, adapter or job.output)
     encoded = [encoder.encode(sample("Hi", reply)) for reply in replies]
     return log_likelihoods(model, [ids.prompt for ids in encoded], [ids.chosen for ids in encoded])
 
@@ -22,55 +23,41 @@ def weights(job):
     return load_file(job.output / "adapter_model.safetensors")
 
 
-def test_projecting_only_reply_tokens_gives_the_models_own_loss(tiny_model):
-    model = base_model.load_to_reply(str(tiny_model), None, None).float()
-    batch = batch_of([[5, 6, 7], [8]], [[9, 10], [11, 12]])
-    labels = batch["input_ids"].masked_fill(~batch["reply_mask"], -100)
-    usual = model(input_ids=batch["input_ids"], attention_mask=(batch["input_ids"] > 0).long(), labels=labels).loss
-    assert -reply_tokens(model, batch).log_probs.mean().item() == pytest.approx(usual.item(), abs=1e-4)
-
-
-def test_a_packed_batch_gives_the_padded_ones_gradients(tiny_model, monkeypatch):
-    model = base_model.load_to_reply(str(tiny_model), None, None).float()
-    batch = batch_of([[5, 6, 7], [5, 6, 7], [5, 6, 8, 9], [4]], [[9, 10, 0], [9, 11], [12], [6, 7]])
-    assert packing.pack(batch["input_ids"], [5, 4, 4, 2], 64).inputs["input_ids"].numel() == 9
-
-    def gradients():
-        return torch.autograd.grad(reply_tokens(model, batch).log_probs.sum(), list(model.parameters()))
-
-    packed = gradients()
-    monkeypatch.setattr(packing, "pack", lambda *_: None)
-    torch.testing.assert_close(packed, gradients(), atol=1e-3, rtol=1e-3)
-
-
-def test_starting_above_the_frozen_layers_gives_the_whole_runs_gradients(tiny_model):
-    model = base_model.load_to_train(Training(base_model=str(tiny_model), lora_layers=1), None).float()
-    learning = {name: value for name, value in model.named_parameters() if value.requires_grad}
-    assert all(".layers.1." in name for name in learning)
-    batch = batch_of([[5, 6, 7], [5, 6, 8, 9], [4]], [[9, 10, 0], [12], [6, 7]])
-    whole = reply_tokens(model, batch, keep_before=1)
-    resumed = reply_tokens(model, batch, whole.cached_states)
-    gradients = [torch.autograd.grad(tokens.log_probs.sum(), list(learning.values())) for tokens in (whole, resumed)]
-    assert any(gradient.any() for gradient in gradients[0])
-    torch.testing.assert_close(*gradients)
-
-
-def test_the_base_model_reads_a_sample_once_unless_memory_is_short(job, encoder, monkeypatch):
+def test_the_base_model_reads_a_sample_once(job, encoder, monkeypatch):
     frame, read = sample_frame([sample("Hi", day, "Sunday") for day in ("Monday", "Friday") * 8]), []
-    targets_of = sft.targets_of
-    monkeypatch.setattr(sft, "targets_of", lambda draw, *a, **k: read.append(draw) or targets_of(draw, *a, **k))
-    sft.train(job("sft", "kept", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
+    base_probs_of = teacher.base_probs_of
+    monkeypatch.setattr(teacher, "base_wrote", lambda *_: True)
+    monkeypatch.setattr(
+        teacher, "base_probs_of", lambda m, draws, **k: read.extend(draws) or base_probs_of(m, draws, **k)
+    )
+    assert sft.train(job("sft", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)["steps"] == 4
     assert len(read) == 16
-    monkeypatch.setattr(teacher, "_KEPT_BYTES", 0)
-    sft.train(job("sft", "again", lora_layers=1, max_epochs=2), frame, encoder, lambda *_: None)
-    assert len(read) == 16 + 32
+
+
+def test_the_base_model_knows_its_own_replies_from_anothers(job):
+    settings = job("sft", base_model=Training().base_model).settings
+    encoder, model = base_model.load_encoder(settings), base_model.load_to_train(settings, None)
+    asked = ["Where is my parcel?", "Can I return a lamp?", "How do I pay?"]
+    torch.manual_seed(0)
+    own = generate(model, encoder, [encoder.prompt_ids([{"role": "user", "content": text}]) for text in asked], 24, 0.7)
+    others = [
+        "It left our depot on Monday.",
+        "Within 14 days, unused and boxed.",
+        "By card or transfer, under Billing.",
+    ]
+    for replies, is_own in ((map(encoder.decode, own), True), (others, False)):
+        frame = sample_frame([sample(*pair, kind="anchor") for pair in zip(asked, replies, strict=True)])
+        assert teacher.base_wrote(model, budget.select(frame, encoder, lambda *_: 1, 9, settings).draws, 0) == is_own
 
 
 def test_the_edit_aware_loss_worked_by_hand():
     vocabulary = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.3, 0.6], [0.1, 0.2, 0.7]]).log()
-    targets = [Target(5.0, {0: 0.5, 1: 0.25}), Target(2.0, {0: 1.0}, 2, 0.1), Target(3.0, {1: 0.4, 2: 0.0})]
+    targets = [Target(5.0, {0: 0.5, 1: 0.25}), Target(2.0, {0: 1.0}, {2}, 0.1), Target(3.0, {1: 0.4, 2: 0.0})]
     by_hand = 0 + 2 * math.log(10) + 0.1 * math.log(2.5) + 3 * (0.4 * math.log(2) + 0.6 * math.log(6))
-    assert sft.edit_aware_loss(vocabulary, sft.as_tensors(targets)).item() == pytest.approx(by_hand, abs=1e-4)
+    tensors = sft.as_tensors(targets)
+    assert sft.edit_aware_loss(vocabulary.gather(1, tensors["tokens"].clamp(min=0)), tensors).item() == pytest.approx(
+        by_hand, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("heavy", ["Monday", "Friday"])
