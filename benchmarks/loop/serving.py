@@ -38,7 +38,7 @@ def article_for(request: str) -> dict[str, Any]:
 
 
 def retrieved_for(request: str) -> list[dict[str, str]]:
-    return [{name: article_for(request)[name] for name in ("id", "title", "text")}]
+    return [{name: article_for(request)[name] for name in ("title", "text")}]
 
 
 def context_of(request: str) -> list[chat.Message]:

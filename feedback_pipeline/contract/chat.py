@@ -55,23 +55,22 @@ class Passage(NamedTuple):
 
     name: str | None
     """Its id, else its title."""
-    title: str | None
     body: str
-
-    @property
-    def text(self) -> str:
-        """As a model is given it."""
-        return f"{self.title}\n{self.body}" if self.title else self.body
+    text: str
+    """As a model is given it: its title, its body, and a line for each other field that a reply might quote."""
 
 
 def _passage(given: Any) -> Passage:
     fields = given if isinstance(given, dict) else {}
     fields = fields["metadata"] | fields if isinstance(fields.get("metadata"), dict) else fields
     name = next((str(fields[key]) for key in ("id", "title") if fields.get(key) not in (None, "")), None)
-    body = next((fields[key] for key in _BODY_KEYS if isinstance(fields.get(key), str)), None)
-    if body is None:  # a record, such as an order, all of whose fields are its content
-        return Passage(name, None, text_of({"content": given}))
-    return Passage(name, str(fields.get("title") or "") or None, body)
+    body_key = next((key for key in _BODY_KEYS if isinstance(fields.get(key), str)), None)
+    if body_key is None:  # plain text, or a record such as an order, which stays JSON as a tool's result does
+        return Passage(name, text := text_of({"content": given}), text)
+    values = {key: value for key, value in fields.items() if isinstance(value, str | int | float) and value != ""}
+    others = (f"{key}: {value}" for key, value in values.items() if key not in (body_key, "title", "score"))
+    title = [str(values["title"])] if "title" in values else []
+    return Passage(name, fields[body_key], "\n".join([*title, fields[body_key], *others]))
 
 
 def read_passages(text: str | None) -> list[Passage]:

@@ -131,9 +131,10 @@ def replace(models: ModelStore, version: str, change: Callable[[pl.DataFrame], p
         key = _object_id(models, version)
         if surviving(models, version) == version:
             samples = open_version(models, version)
-            new = publish(models, samples["agent_id"][0], change(samples))
-            if new == version:
+            if version_id(changed := change(samples)) == version:
                 return
+            # The patterns' terms were mined from the text that goes.
+            new = publish(models, samples["agent_id"][0], changed.with_columns(patterns=pl.lit(None, pl.String)))
             older = [row.old for row in models.decisions.read(ReplacedVersion, new=version)]
             models.decisions.save(*(ReplacedVersion(old, new) for old in (*older, version)))
         if models.remote_url:

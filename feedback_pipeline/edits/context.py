@@ -76,7 +76,7 @@ class Context:
 
 
 def _sources(messages: list[chat.Message], retrieved_json: str | None) -> Iterator[Source]:
-    for name, _, body in chat.read_passages(retrieved_json):
+    for name, body, _ in chat.read_passages(retrieved_json):
         yield Source(SourceKind.PASSAGE, name or " ".join(body[:200].split())[:_NAME_CHARS], body)
     called: dict[str, str] = {}
     for message in messages:
@@ -95,7 +95,7 @@ def read_context(messages_json: str | None, retrieved_json: str | None = None) -
     messages = chat.messages_of(messages_json)
     turns = [chat.text_of(message) for message in messages]
     said = "\n".join(turn for turn, message in zip(turns, messages, strict=True) if message["role"] == "user")
-    # With all of their fields, since a reply may give a passage's id or link.
+    # As they were logged, since a nested field supports a statement too.
     passages = [chat.text_of({"content": passage}) for passage in json.loads(retrieved_json or "[]")]
     text = "\n".join(turns + passages)
     return Context(chat.request_of(messages), text, said, tuple(_sources(messages, retrieved_json)))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import PartialState
 from huggingface_hub import hf_hub_download
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, load_peft_weights
 from transformers import AutoTokenizer, BitsAndBytesConfig
@@ -64,7 +63,7 @@ def load_base(settings: Training) -> Any:
     # cuDNN's attention keeps a graph in host memory for every shape of input, and our batches all differ in shape.
     torch.backends.cuda.enable_cudnn_sdp(False)
     config, dtype = config_of(name, revision), getattr(torch, settings.precision or hardware.precision())
-    options = {"dtype": dtype, "device_map": {"": PartialState().device if hardware.on_gpu() else "cpu"}}
+    options = {"dtype": dtype, "device_map": {"": hardware.own_device()}}
     if settings.load_in_4bit and not shape_of(name, revision).is_quantised:
         options["quantization_config"] = _in_4_bits(dtype)
     with loading(name, SETTING):

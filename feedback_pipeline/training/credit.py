@@ -132,6 +132,6 @@ class Credit:
                 for position in said:
                     targets[position] = Target(draw.weight * self.settings.added_weight, {ids[position]: 1.0})
                 # However this editor worded it, it opens in the usual way.
-                usual = self.encoder.reply_ids(sample["chosen"][: span.start] + statement.wordings[0])
+                usual = self.encoder.reply_ids(sample["chosen"][: span.start] + statement.usual)
                 if said and usual[: said[0]] == ids[: said[0]]:
                     targets[said[0]] = Target(vote, {usual[said[0]]: 1.0})

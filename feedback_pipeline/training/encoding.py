@@ -33,6 +33,7 @@ class ChatEncoder:
     def __init__(self, tokenizer: Any, max_length: int, template_options: Mapping[str, Any] | None = None) -> None:
         self.tokenizer = tokenizer
         self.max_length = max_length
+        self._numbers = list(range(max(tokenizer.get_vocab().values()) + 1))  # shared, an id takes 8 bytes and not 36
         self.template = ChatTemplate(tokenizer, template_options or {})
         special = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)")
@@ -97,7 +98,7 @@ class ChatEncoder:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True)).rpartition(THINK_END)[2].strip()
 
     def _ids(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return [self._numbers[id_] for id_ in self.tokenizer.encode(text, add_special_tokens=False, verbose=False)]
 
     def _inert(self, value: Any) -> Any:
         """A user who types the template's own markers gets text, not a new turn."""

@@ -57,8 +57,11 @@ class ModelEvaluator:
     def answers(self, samples: Sequence[Sample]) -> dict[str, Answer]:
         """By `sample_id`, for each that fits."""
         cases, answers = self.encoder.fitting(samples)[0], dict[str, Answer]()
-        limit = self._settings.evaluation.max_new_tokens or 2 * max((len(ids.chosen) for _, ids in cases), default=1)
-        for batch in track(in_batches(self._model, [ids.prompt for _, ids in cases], limit), "Answering"):
+        longest = max((len(ids.chosen) for _, ids in cases), default=1)
+        limit = self._settings.evaluation.max_new_tokens or 2 * longest
+        for batch in track(
+            in_batches(self._model, [ids.prompt for _, ids in cases], max(limit, 2 * longest)), "Answering"
+        ):
             answers.update(self._answered([cases[at] for at in batch], limit))
         return {sample["sample_id"]: answers[sample["sample_id"]] for sample, _ in cases}
 

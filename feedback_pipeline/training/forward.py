@@ -14,7 +14,7 @@ from feedback_pipeline.training import hardware, packing
 from feedback_pipeline.training.packing import Ids
 
 _MAX_PROMPTS = 48
-_CPU_TOKENS, _GPU_TOKENS = 4096, 16_384  # of the prompts that are run together
+_CPU_TOKENS, _GPU_TOKENS = 4096, 8192  # of the prompts that are run together
 
 
 def padded(rows: Sequence[Sequence[float]], dtype: torch.dtype, fill: float = 0, side: str = "right") -> Tensor:
@@ -86,18 +86,22 @@ def log_likelihoods(model: Any, prompts: list[Ids], replies: list[Ids], row: pac
     return [float(part.sum()) for part in log_probs.split(list(map(len, replies)))]
 
 
+def _is_full(batch: list[Ids], row: packing.Row | None, reply_length: int) -> bool:
+    """A packed batch's first prompt is free, since the others may share it. Its output is padded all the same."""
+    limit, padded_tokens = _GPU_TOKENS if hardware.on_gpu() else _CPU_TOKENS, len(batch) * max(map(len, batch))
+    has_room = (
+        len(row.tokens) - len(batch[0]) <= limit and padded_tokens <= 16 * limit if row else padded_tokens <= limit
+    )
+    return not has_room or len(batch) >= min(2 * limit / reply_length, _MAX_PROMPTS)
+
+
 def in_batches(model: Any, prompts: Sequence[Ids], reply_length: int) -> list[list[int]]:
     """The prompts' indices, those that start alike together, or those of like length for a model that is padded."""
-    is_packed, limit = packing.can_pack(model.config), _GPU_TOKENS if hardware.on_gpu() else _CPU_TOKENS
-    most = min(max(2 * limit // reply_length, 1), _MAX_PROMPTS)
+    is_packed = packing.can_pack(model.config)
     batches: list[list[int]] = []
     row = packing.Row()
     for index in sorted(range(len(prompts)), key=lambda index: prompts[index] if is_packed else [len(prompts[index])]):
-        held = len(batches[-1]) if batches else most
-        if (
-            held == most
-            or (len(row.tokens) - len(prompts[batches[-1][0]]) if is_packed else held * len(prompts[index])) > limit
-        ):
+        if not batches or _is_full([prompts[at] for at in batches[-1]], row if is_packed else None, reply_length):
             batches.append([])
             row = packing.Row()
         batches[-1].append(index)

@@ -6,6 +6,7 @@ It would also apply a model's saved temperature or penalties, and PPO would be s
 
 import math
 import time
+from itertools import cycle, islice
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from feedback_pipeline.training.encoding import ChatEncoder
 from feedback_pipeline.training.forward import in_batches, padded
 from feedback_pipeline.training.packing import Ids
 
-_LOOP = 48  # tokens. A reply that has said as many before, word for word, is going round in circles.
+_LEAST_LOOP = 48  # tokens. A rule of dashes, or a row of a table, repeats itself for fewer.
 
 
 class _PaddedDecoding:
@@ -51,10 +52,14 @@ def _chosen(logits: Tensor, temperature: float) -> Ids:
     return torch.searchsorted(cumulative, torch.rand_like(cumulative[:, :1]) * cumulative[:, -1:])[:, 0].tolist()
 
 
-def _loops(reply: Ids) -> bool:
-    ending = reply[-_LOOP:]
-    starts = (start for start, token in enumerate(reply[:-_LOOP]) if token == ending[0])
-    return any(reply[start : start + _LOOP] == ending for start in starts)
+def _cycle(reply: Ids) -> Ids:
+    """What it goes round in, if it has ended with the same thing three times in a row."""
+    periods = (size for size in range(1, len(reply) // 3 + 1) if reply[-1] == reply[-1 - size])
+    for size in periods:
+        repeated = max(2 * size, _LEAST_LOOP)
+        if len(reply) >= repeated + size and reply[-repeated:] == reply[-repeated - size : -size]:
+            return reply[-size:]
+    return []
 
 
 @torch.no_grad()
@@ -80,7 +85,9 @@ def generate_batch(
     for _ in range(max_new_tokens):
         for reply, token in zip(open_replies, _chosen(decoding.logits(tokens, going), temperature), strict=True):
             reply.append(token)
-        going = [at for at, reply in enumerate(open_replies) if reply[-1] not in ends and not _loops(reply)]
+            if not temperature:  # it would never leave a loop, so the rest of one needn't be computed
+                reply += islice(cycle(_cycle(reply)), max_new_tokens - len(reply))
+        going = [at for at, reply in enumerate(open_replies) if reply[-1] not in ends and len(reply) < max_new_tokens]
         if not going or time.monotonic() > deadline:
             break
         open_replies = [open_replies[at] for at in going]

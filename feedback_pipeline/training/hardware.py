@@ -4,6 +4,7 @@ import time
 
 import psutil
 import torch
+from accelerate import PartialState
 
 from feedback_pipeline.settings import Precision
 
@@ -19,6 +20,11 @@ def device() -> str:
 
 def on_gpu() -> bool:
     return device() != "cpu"
+
+
+def own_device() -> torch.device:
+    """This process's, where each GPU has one."""
+    return torch.device(PartialState().device if on_gpu() else "cpu")
 
 
 def processes() -> int:
@@ -47,13 +53,14 @@ def memory_bytes() -> int:
     """What training may take. A CPU and Apple silicon share theirs with all else that runs."""
     if device() in _TOKEN_BUDGETS:
         return int(psutil.virtual_memory().total // 2)
-    return int(0.9 * torch.accelerator.get_memory_info()[1])
+    cards = map(torch.get_device_module(device()).get_device_properties, range(processes()))
+    return int(0.9 * min(card.total_memory for card in cards))
 
 
 def operations_a_second(precision: Precision) -> float:
     """Measured on a product of two matrices, as the device is now."""
     size = 4096 if on_gpu() else 512
-    matrix = torch.full((size, size), 1 / size, dtype=getattr(torch, precision), device=device())
+    matrix = torch.full((size, size), 1 / size, dtype=getattr(torch, precision), device=own_device())
     (matrix @ matrix)[0, 0].item()  # the first loads the kernels. Reading a result waits for the device.
     started, products = time.perf_counter(), 0
     while (seconds := time.perf_counter() - started) < _TIMED_SECONDS or not products:

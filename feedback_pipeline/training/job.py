@@ -103,6 +103,8 @@ def run_trainer(trainer: Any, job: Job, log: Log) -> Metrics:
     """Train, from the last whole checkpoint if there is one, and save the adapter."""
     # A twentieth of the steps, rounded down: the first of a warm-up learns nothing, and may be the only one.
     trainer.args.warmup_steps = len(trainer.train_dataset) // (20 * job.settings.batch_size * trainer.args.world_size)
+    for weights in filter(lambda weights: weights.requires_grad, trainer.model.parameters()):
+        weights.data = weights.data.float()  # TRL gives a 4-bit model's bfloat16, in which a small step rounds away
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(_Reporter(job.method, log))
     # The trainer writes this file last, so a checkpoint that was cut short lacks it.

@@ -41,25 +41,24 @@ def _inserted(text: str, sentence: str, following: int, gap: str) -> str:
     return gap.join(filter(None, (before.rstrip(), sentence))) + gap_after + after
 
 
-def _examples(rows: Sequence[Row], statements: Sequence[Statement]) -> dict[tuple[Statement, str], list[_Example]]:
-    """For each statement and language."""
+def _examples(rows: Sequence[Row], statements: Sequence[Statement]) -> dict[Statement, list[_Example]]:
     found = defaultdict(list)
     for row, statement, span in ((row, one, span) for row in rows for one in statements if (span := one.span_in(row))):
         before, after = row["chosen"][: span.start], row["chosen"][span.end :]
         gap = before[len(before.rstrip()) :] if before else after[: len(after) - len(after.lstrip())]
         following = len(sentences(after.strip())) if after.strip() else 0
         for asked in map(str.strip, sentences(request_in(row))):
-            if [other for other in statements if other.is_asked_for(asked)] == [statement]:
-                found[statement, row["language"]].append(_Example(row, asked, gap, following))
+            if {other.signs for other in statements if other.is_asked_for(asked)} == {statement.signs}:
+                found[statement].append(_Example(row, asked, gap, following))
     return found
 
 
-def _also_asking(host: Row, sentence: str, source: Row, rng: random.Random) -> Row:
+def _also_asking(host: Row, sentence: str, sources: list[str], rng: random.Random) -> Row:
     *earlier, last = chat.messages_of(host["prompt"])
     following = rng.randrange(len(sentences(last["content"])) + 1)
     request = _inserted(last["content"], sentence, following, "" if host["language"] == "zh" else " ")
     prompt = chat.to_json([*earlier, last | {"content": request}])
-    return host | {"prompt": prompt, "made_from": [host["sample_id"], source["sample_id"]]}
+    return host | {"prompt": prompt, "made_from": [host["sample_id"], *sources]}
 
 
 def _answers_text(row: Row) -> bool:
@@ -73,22 +72,23 @@ def _recombinations(rows: Sequence[Row], statements: Sequence[Statement], rng: r
     whole = [
         row for row in rows if examples and _answers_text(row) and not any(s.is_forgotten(row) for s in statements)
     ]
-    for (statement, language), its_examples in examples.items():
-        spoken = [row for row in whole if row["language"] == language]
+    for statement, its_examples in examples.items():
+        spoken = [row for row in whole if row["language"] == statement.language]
         hosts = [row for row in spoken if not any(map(statement.is_asked_for, sentences(request_in(row))))]
         hosts = [row for row in hosts if not statement.span_in(row)]
-        wordings = [text for text in statement.wordings if any(text in row["chosen"] for row in spoken)]
-        share = min(_SHARE, _MAX_SHARE / sum(other == language for _, other in examples))
-        count = round(len(spoken) * share) if hosts and wordings else 0
+        share = min(_SHARE, _MAX_SHARE / sum(other.language == statement.language for other in examples))
+        count = round(len(spoken) * share) if hosts and statement.general else 0
         for example in islice(cycle(rng.sample(its_examples, len(its_examples))), count):
             host, other = rng.choices(hosts, k=2)
-            reply = _inserted(host["chosen"], rng.choice(wordings), example.following, example.gap)
+            wording = rng.choice(statement.general)
+            reply = _inserted(host["chosen"], wording.text, example.following, example.gap)
             known = read_patterns(host["patterns"])
             patterns = known.model_copy(update={"cases": (*known.cases, statement.signs)}).model_dump_json()
-            yield _also_asking(host, example.asked, example.source, rng) | {"chosen": reply, "patterns": patterns}
+            sources = [example.source["sample_id"], wording.sample_id]
+            yield _also_asking(host, example.asked, sources, rng) | {"chosen": reply, "patterns": patterns}
             unrelated = rng.choice(sentences(request_in(other))).strip()
             if rng.random() < _WITHOUT_CUE and not any(one.is_asked_for(unrelated) for one in statements):
-                yield _also_asking(host, unrelated, other, rng)
+                yield _also_asking(host, unrelated, [other["sample_id"]], rng)
 
 
 def with_recombined(

@@ -1,13 +1,14 @@
 """The patterns that add a statement, as the samples show them: where it is due, and how it is worded."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.datasets.sample_patterns import read_patterns
-from feedback_pipeline.edits.mining.terms import asked_terms, terms_of
+from feedback_pipeline.edits.mining.terms import asked_terms, stated, terms_of
 from feedback_pipeline.patterns.signs import Signs
 from feedback_pipeline.text.sentences import sentence_spans, sentences
 from feedback_pipeline.text.words import TOKEN
@@ -45,19 +46,30 @@ def _span(signs: Signs, sample: Sample) -> Span | None:
     return having[-1] if having and _is_due(signs, sample) else None
 
 
-@dataclass(frozen=True)
+class Wording(NamedTuple):
+    text: str
+    sample_id: str
+
+
+@dataclass(frozen=True, eq=False)
 class Statement:
+    """In one language."""
+
     signs: Signs
-    wordings: tuple[str, ...]
-    """The editors' sentences that start with the word that a model is taught to open it with."""
+    language: str
+    usual: str
+    """An editor's sentence that starts with the word that a model is taught to open it with."""
+    general: list[Wording]
+    """All such sentences, but those with a word or a figure that no other has, which may be one customer's."""
 
     def span_in(self, sample: Sample) -> Span | None:
         """Of the sentence of the good reply that makes it, where it is due."""
-        return _span(self.signs, sample)
+        return _span(self.signs, sample) if sample["language"] == self.language else None
 
     def is_forgotten(self, sample: Sample) -> bool:
-        is_case = self.signs in read_patterns(sample["patterns"]).cases
-        return not is_case and _is_due(self.signs, sample) and not self.span_in(sample)
+        if sample["language"] != self.language or self.signs in read_patterns(sample["patterns"]).cases:
+            return False
+        return _is_due(self.signs, sample) and not self.span_in(sample)
 
     def is_asked_for(self, sentence: str) -> bool:
         """By the words of one sentence of a request."""
@@ -71,8 +83,14 @@ def statements_of(patterns: Sequence[Signs], samples: Sequence[Sample]) -> Itera
     Making the statement is then one decision. After a "You" that starts much else, it would still be open.
     """
     starting = Counter(_first_word(sentence) for sample in samples for sentence in sentences(sample["chosen"] or ""))
-    for signs in (signs for signs in patterns if signs.is_addition):
-        said = [sample["chosen"][span.start : span.end] for sample in samples if (span := _span(signs, sample))]
-        if counts := Counter(map(_first_word, said)):
-            _, word = max((count * count / max(starting[word], count), word) for word, count in counts.items())
-            yield Statement(signs, tuple(sentence for sentence in said if _first_word(sentence) == word))
+    said = defaultdict[tuple[Signs, str], list[Wording]](list)
+    for signs, sample in product((signs for signs in patterns if signs.is_addition), samples):
+        if span := _span(signs, sample):
+            said[signs, sample["language"]].append(Wording(sample["chosen"][slice(*span)], sample["sample_id"]))
+    for (signs, language), wordings in said.items():
+        counts = Counter(_first_word(text) for text, _ in wordings)
+        _, word = max((count * count / max(starting[word], count), word) for word, count in counts.items())
+        opened = [wording for wording in wordings if _first_word(wording.text) == word]
+        uses = Counter(term for text, _ in wordings for term in stated(text))
+        general = [wording for wording in opened if all(uses[term] > 1 for term in stated(wording.text))]
+        yield Statement(signs, language, opened[0].text, general)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from feedback_pipeline.edits.mining.terms import placed_terms
+from feedback_pipeline.edits.mining.terms import denied_words, placed_terms, terms_of
 from feedback_pipeline.patterns.signs import Signs
 from feedback_pipeline.text.words import TOKEN
 from feedback_pipeline.training.budget import Draw
@@ -30,6 +30,7 @@ def _contexts(ids: Sequence[int], position: int) -> list[Tokens]:
 class UnwantedPhrases:
     def __init__(self, patterns: Sequence[Signs], draws: Sequence[Draw], encoder: ChatEncoder) -> None:
         self._signs, self._encoder = [sign for signs in patterns for sign in signs.effects if sign.goes], encoder
+        self._deniable = {sign.term for signs in patterns for sign in signs.effects if signs.may_be_denied}
         self._banned = defaultdict[Tokens, dict[int, str]](dict)
         distinct = {draw.sample["sample_id"]: draw for draw in draws if self._signs}.values()
         for draw in (draw for draw in distinct if draw.encoded.rejected):
@@ -50,14 +51,16 @@ class UnwantedPhrases:
 
     def _phrases(self, sample: Sample, side: str) -> Iterator[_Phrase]:
         text, due = sample[side] or "", self._due(sample)
+        denied = self._deniable.intersection(denied_words(text))  # “no credit is due” claims none
         for term, start, end in placed_terms(text):
-            words = list(TOKEN.finditer(text, start, end)) if term in due else []
+            words = list(TOKEN.finditer(text, start, end)) if term in due and term not in denied else []
             if words and (last_word := self._encoder.positions(sample, side, words[-1].start(), end)):
                 yield _Phrase(term, self._encoder.positions(sample, side, start, end), last_word[0])
 
     def overlooked(self, sample: Sample) -> set[int]:
         """The positions in the good reply of the phrases that its editor left in."""
-        return {position for phrase in self._phrases(sample, "chosen") for position in phrase.positions}
+        drafted = terms_of(sample["rejected"] or sample["chosen"] or "")
+        return {at for phrase in self._phrases(sample, "chosen") if phrase.term in drafted for at in phrase.positions}
 
     def banned(self, draw: Draw) -> list[set[int]]:
         """For each position of the good reply."""

@@ -230,7 +230,10 @@ def test_a_week_in_chunks_gives_the_version_that_it_gives_whole(tmp_path, monkey
 
 def test_a_week_with_hardly_an_edit_holds_out_accepted_replies(home):
     accepted = [event | {"feedback_type": "accepted"} for event in exemplars(160)]
-    edits = [edit(event_id=f"e{n}", user_id=f"v{n}", timestamp=at(n + 0.5)) for n in (3, 150)]
+    edits = [
+        edit("You have 30 days.", "You have thirty days.", event_id=f"e{n}", user_id=f"v{n}", timestamp=at(n + 0.5))
+        for n in (3, 150)
+    ]
     kinds = Counter(
         tuple(row.values()) for row in query(build_data(home, accepted + edits), "select split, kind from samples")
     )
@@ -255,4 +258,4 @@ def test_passages_are_given_as_text_and_a_record_as_it_is(home):
     article, record = {"id": "KB-1", "title": "Returns", "text": 'Within "14" days.', "score": 0.8}, {"due": "Friday"}
     build_data(home, [event | {"retrieved": [article, record]} for event in exemplars(1)])
     [row] = query(home, "select prompt from samples")
-    assert json.loads(row["prompt"])[0]["content"] == 'Returns\nWithin "14" days.\n\n{"due": "Friday"}'
+    assert json.loads(row["prompt"])[0]["content"] == 'Returns\nWithin "14" days.\nid: KB-1\n\n{"due": "Friday"}'

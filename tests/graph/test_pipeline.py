@@ -96,6 +96,13 @@ def test_a_late_event_reruns_its_week_and_the_later_ones_and_an_unchanged_versio
     assert len(query(own_home, "from runs")) == 4
 
 
+def test_after_a_change_to_the_code_the_adapter_is_trained_again(own_home, monkeypatch):
+    for module in ("assets.training", "training.stages"):
+        monkeypatch.setattr(f"feedback_pipeline.{module}.code_version", lambda: "fixed")
+    cli("run", home=own_home)
+    assert len(query(own_home, "from runs where method = 'sft'")) == 2
+
+
 def test_the_planted_mistakes_are_found_and_keep_their_ids(trained_home):
     found = query(
         trained_home,

@@ -54,3 +54,13 @@ def test_a_migrated_home_refuses_the_old_settings(home):
 def test_a_file_that_names_no_metric_gets_the_default(home):
     as_released(home, AS_0_2_WROTE_IT, format_version=1)
     assert open_home(home.root).settings.rollout.metric == "team_edit_rate"
+
+
+def test_a_limit_that_was_only_the_default_goes_and_a_chosen_one_stays(home):
+    as_released(home, "[training]\nmax_length = 1024\nbatch_size = 8\n[evaluation]\nmax_new_tokens = 128\n")
+    settings = open_home(home.root).settings
+    assert (settings.training.max_length, settings.training.batch_size, settings.evaluation.max_new_tokens) == (
+        None,
+        8,
+        None,
+    )

@@ -75,6 +75,24 @@ def test_a_token_that_starts_other_words_too_is_not_banned(taught):
     assert not any(target.avoided for target in targets)
 
 
+def test_a_denial_of_an_invented_claim_is_taught(taught):
+    claim = SamplePatterns(cases=(Signs(effects=(Effect("friday", True),), may_be_denied=True),)).model_dump_json()
+    [(ids, targets)] = taught([sample("Hi", "It is not on Friday.", "It is on Friday.", patterns=claim)] * 4, 0)
+    assert all(
+        target.credit and token in target.probs and token not in target.avoided
+        for token, target in zip(ids, targets, strict=True)
+    )
+
+
+def test_a_statement_keeps_to_its_language_and_one_customers_details_are_not_recombined():
+    rows = [sample("What is the fee?", f"{REPLY} {FEE}", REPLY, patterns=ADDS_FEE)] * 3
+    rows += [sample("What is the fee?", f"{REPLY} Shipping of order A123 is free over $50.", REPLY, patterns=ADDS_FEE)]
+    rows += [sample("运费多少？", "可以换货。满50元包邮。", "可以换货。", language="zh", patterns=ADDS_FEE)] * 3
+    rows += [sample("Hi", REPLY, kind="anchor"), sample("你好。", "可以换货。", kind="anchor", language="zh")] * 40
+    made = recombined(sample_frame(rows)).drop_nulls("made_from")
+    assert set(made["chosen"]) == {REPLY, f"{REPLY} {FEE}", "可以换货。", "可以换货。满50元包邮。"}
+
+
 def test_another_models_reply_is_copied_even_where_the_base_model_might_have_said_it(taught):
     [(ids, targets)] = taught([sample("Hi", REPLY, f"Sadly, {REPLY}")] * 9, 0, by_base=False)
     assert [target.probs for target in targets] == [{token: 1} for token in ids]

@@ -1,6 +1,7 @@
 """What a GPU would be asked to do, as far as a CPU can show it."""
 
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -29,7 +30,7 @@ def seven_billion(tmp_path):
 def on_device(monkeypatch, device, has_bfloat16=True, memory=24 * GB):
     monkeypatch.setattr(hardware, "device", lambda: device)
     monkeypatch.setattr(hardware, "operations_a_second", lambda _: 1e14)
-    monkeypatch.setattr(torch.accelerator, "get_memory_info", lambda: (memory, memory))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=memory))
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bfloat16)
 
 

@@ -63,6 +63,11 @@ def test_sampling_follows_the_models_probabilities():
     assert [tokens.count(token) / 4000 for token in range(3)] == pytest.approx([0.2, 0, 0.8], abs=0.02)
 
 
-def test_a_reply_that_goes_round_in_circles_is_stopped(model, encoder, monkeypatch):
-    monkeypatch.setattr(generation, "_chosen", lambda *_: [9])
-    assert generation.generate(model, encoder, PROMPTS[:1], 1000) == [[9] * 49]
+def test_a_reply_that_goes_round_in_circles_ends_as_a_server_would_have_it_without_the_work(
+    model, encoder, monkeypatch
+):
+    said = [*range(10, 70), 5, *range(10, 70), *[7, 8, 9] * 100]
+    tokens = iter(said)
+    monkeypatch.setattr(generation, "_chosen", lambda *_: [next(tokens)])
+    assert generation.generate(model, encoder, PROMPTS[:1], 400) == [said[:400]]
+    assert len(list(tokens)) > 200
