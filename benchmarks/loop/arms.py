@@ -62,6 +62,10 @@ class Lesson:
                 stack.enter_context(without[part])
             return self.trained("sft", name or f"parts-{count}", change)
 
+    def undistilled(self) -> Path:
+        with patch.object(teacher, "base_wrote", lambda *_: False):
+            return self.with_parts(2, name="undistilled")
+
     def as_sent(self) -> Path:
         """With none of the parts, on every reply of the week as it was sent, and with no draft beside it."""
 
@@ -83,6 +87,7 @@ ADAPTERS: dict[str, Callable[[Lesson], Path]] = {
     "cleaned": lambda lesson: lesson.with_parts(0),
     "+distillation": lambda lesson: lesson.with_parts(1),
     "+patterns": lambda lesson: lesson.with_parts(2),
+    "undistilled": Lesson.undistilled,
     "SFT": Lesson.sft,
     "+Muon": lambda lesson: lesson.trained("sft", "muon", optimizer="muon", learning_rate=5e-3),
     "DPO": lambda lesson: lesson.trained("dpo", "dpo"),
