@@ -323,8 +323,7 @@ class Training(Section):
     batch_size: Count | None = None
     """Samples in a step, on each device. When absent: 16, or 4 for a small model, of under 400 million parameters."""
     learning_rate: Positive | None = None
-    """SFT's. When absent: 0.0002, or 0.002 for a small model."""
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    """SFT's, for AdamW. When absent: 0.0002, or 0.002 for a small model."""
     lora_rank: Count = 16
     lora_alpha: Count = 32
     lora_layers: Count | None = None
@@ -333,7 +332,7 @@ class Training(Section):
     added_weight: Amount = 2
     """SFT's credit for a token that the user added, where one that is only copied gets 1."""
     junction_weight: Amount = 12
-    """SFT's credit where editors keep making a change, and where a reply may end or make a statement."""
+    """SFT's penalty on a phrase that a pattern takes out, and its credit where a reply may end or make a statement."""
     removed_weight: Amount = 0.1
     """SFT's penalty on a token that the user removed."""
     replay_share: float = Field(1 / 3, ge=0, lt=1)

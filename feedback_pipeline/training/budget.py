@@ -44,9 +44,8 @@ class Selection:
     """samples = samples_used + samples_too_long + samples_refused + samples_unused"""
 
     def report(self, job: Job) -> dict[str, int]:
-        """Records which samples were used, whole or as part of a recombined one, and returns the counts."""
-        samples = (draw.sample for draw in self.draws)
-        job.record_used(key for sample in samples for key in sample.get("made_from") or [sample["sample_id"]])
+        """Records which samples were used, and returns the counts."""
+        job.record_used(draw.sample["sample_id"] for draw in self.draws)
         return self.counts
 
 
@@ -125,7 +124,7 @@ def select(
                 encoded[row] = encoder.encode(sample)
             except (TooLong, Refused) as error:
                 encoded[row] = None
-                unfit += [] if sample.get("made_from") else [error.with_traceback(None)]
+                unfit.append(error.with_traceback(None))
         if (ids := encoded[row]) is not None:
             tokens, left = cost(own_tokens(ids.prompt, probed), ids), budget - sum(spent.values())
             if drawn and tokens > left:
@@ -140,9 +139,8 @@ def select(
     if unfit:
         say(f"Samples left out of training: {reasons}.")
     draws = _repeated(drawn, budget, settings.batch_size, epochs, rng)
-    real = rows["made_from"].null_count() if "made_from" in rows else rows.height
-    used = len({draw.sample["sample_id"] for draw in draws if not draw.sample.get("made_from")})
+    used = len({draw.sample["sample_id"] for draw in draws})
     too_long = sum(isinstance(error, TooLong) for error in unfit)
-    counts = {"samples": real, "samples_used": used, "samples_too_long": too_long}
-    counts |= {"samples_refused": len(unfit) - too_long, "samples_unused": real - used - len(unfit)}
+    counts = {"samples": rows.height, "samples_used": used, "samples_too_long": too_long}
+    counts |= {"samples_refused": len(unfit) - too_long, "samples_unused": rows.height - used - len(unfit)}
     return Selection(draws, counts | {"tokens": sum(draw.tokens for draw in draws)})

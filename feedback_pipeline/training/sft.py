@@ -16,13 +16,11 @@ from feedback_pipeline.training.encoding import ChatEncoder
 from feedback_pipeline.training.forecast import Passes, forecast
 from feedback_pipeline.training.forward import batch_of, padded, reply_tokens
 from feedback_pipeline.training.job import Job, Log, Metrics, announce, run_trainer, trainer_arguments
-from feedback_pipeline.training.recombining import with_recombined
 from feedback_pipeline.training.statements import statements_of
 from feedback_pipeline.training.unwanted import UnwantedPhrases
 
 NO_TOKEN = -1
-_MUON = {"momentum": 0.9, "adjust_lr_fn": "match_rms_adamw"}
-_READ_REPLIES = 3000  # for the statements' wordings, and to recombine
+_READ_REPLIES = 3000  # for the statements' wordings
 
 
 def edit_aware_loss(log_probs: Tensor, targets: dict[str, Tensor]) -> Tensor:
@@ -91,10 +89,9 @@ class _Batches:
 
 
 def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Metrics:
-    settings, patterns, replies = job.settings, signs_in(samples), _newest_replies(samples)
-    statements = list(statements_of(patterns, replies))
+    settings, patterns = job.settings, signs_in(samples)
     selection = budget.select(
-        with_recombined(samples, replies, statements, settings.seed),
+        samples,
         encoder,
         lambda own, ids: own + len(ids.chosen),
         settings.token_budget,
@@ -105,17 +102,16 @@ def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log) -> Me
     expected = forecast([replace(draw.encoded, rejected=[]) for draw in draws], settings, Passes())
     announce(job, expected)
     model = base_model.load_to_train(settings, job.start)
+    statements = list(statements_of(patterns, _newest_replies(samples)))
     credit = Credit(settings, encoder, statements, UnwantedPhrases(patterns, draws, encoder))
     batches = _Batches(model, draws, credit, job, expected.at_once)
     arguments = trainer_arguments(job, settings.learning_rate, expected)
-    muon = (torch.optim.Muon, _MUON | {"lr": settings.learning_rate})
     trainer = EditAwareTrainer(
         model,
         SFTConfig(**arguments, dataset_kwargs={"skip_prepare_dataset": True}),
         data_collator=batches,
         train_dataset=Dataset.from_dict({"draw": range(len(draws))}),
         processing_class=encoder.tokenizer,
-        optimizer_cls_and_kwargs=muon if settings.optimizer == "muon" else None,
     )
     trainer.model_accepts_loss_kwargs = False  # so the trainer averages the loss over a step's turns
     return run_trainer(trainer, job, log) | selection.report(job) | {"base_wrote_replies": int(batches.base_wrote)}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.datasets.sample_patterns import read_patterns
-from feedback_pipeline.edits.mining.terms import asked_terms, stated, terms_of
+from feedback_pipeline.edits.mining.terms import asked_terms, terms_of
 from feedback_pipeline.patterns.signs import Signs
 from feedback_pipeline.text.sentences import sentence_spans, sentences
 from feedback_pipeline.text.words import TOKEN
@@ -20,13 +20,9 @@ class Span(NamedTuple):
     end: int
 
 
-def request_in(sample: Sample) -> str:
-    return chat.request_of(chat.messages_of(sample["prompt"]))
-
-
 def occasion_of(sample: Sample) -> frozenset[str]:
     """The terms of its request, its sources and its draft."""
-    asked = asked_terms(request_in(sample), read_patterns(sample["patterns"]).sources)
+    asked = asked_terms(chat.request_of(chat.messages_of(sample["prompt"])), read_patterns(sample["patterns"]).sources)
     return asked.union(terms_of(sample["rejected"] or sample["chosen"] or ""))
 
 
@@ -46,12 +42,7 @@ def _span(signs: Signs, sample: Sample) -> Span | None:
     return having[-1] if having and _is_due(signs, sample) else None
 
 
-class Wording(NamedTuple):
-    text: str
-    sample_id: str
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Statement:
     """In one language."""
 
@@ -59,8 +50,6 @@ class Statement:
     language: str
     usual: str
     """An editor's sentence that starts with the word that a model is taught to open it with."""
-    general: list[Wording]
-    """All such sentences, but those with a word or a figure that no other has, which may be one customer's."""
 
     def span_in(self, sample: Sample) -> Span | None:
         """Of the sentence of the good reply that makes it, where it is due."""
@@ -71,11 +60,6 @@ class Statement:
             return False
         return _is_due(self.signs, sample) and not self.span_in(sample)
 
-    def is_asked_for(self, sentence: str) -> bool:
-        """By the words of one sentence of a request."""
-        asked = asked_terms(sentence)
-        return any(sign.cues and not sign.goes and sign.is_due(frozenset(), asked) for sign in self.signs.effects)
-
 
 def statements_of(patterns: Sequence[Signs], samples: Sequence[Sample]) -> Iterator[Statement]:
     """Each opens with the word that most often starts it, and least often any other sentence.
@@ -83,14 +67,11 @@ def statements_of(patterns: Sequence[Signs], samples: Sequence[Sample]) -> Itera
     Making the statement is then one decision. After a "You" that starts much else, it would still be open.
     """
     starting = Counter(_first_word(sentence) for sample in samples for sentence in sentences(sample["chosen"] or ""))
-    said = defaultdict[tuple[Signs, str], list[Wording]](list)
+    said = defaultdict[tuple[Signs, str], list[str]](list)
     for signs, sample in product((signs for signs in patterns if signs.is_addition), samples):
         if span := _span(signs, sample):
-            said[signs, sample["language"]].append(Wording(sample["chosen"][slice(*span)], sample["sample_id"]))
+            said[signs, sample["language"]].append(sample["chosen"][span.start : span.end])
     for (signs, language), wordings in said.items():
-        counts = Counter(_first_word(text) for text, _ in wordings)
+        counts = Counter(map(_first_word, wordings))
         _, word = max((count * count / max(starting[word], count), word) for word, count in counts.items())
-        opened = [wording for wording in wordings if _first_word(wording.text) == word]
-        uses = Counter(term for text, _ in wordings for term in stated(text))
-        general = [wording for wording in opened if all(uses[term] > 1 for term in stated(wording.text))]
-        yield Statement(signs, language, opened[0].text, general)
+        yield Statement(signs, language, next(text for text in wordings if _first_word(text) == word))

@@ -1,7 +1,5 @@
 """What SFT makes of a team's edits, before any model is trained."""
 
-import json
-
 import pytest
 from support import sample, sample_frame
 
@@ -12,8 +10,7 @@ from feedback_pipeline.settings import Training
 from feedback_pipeline.training import budget
 from feedback_pipeline.training.credit import ChangedRun, Credit, changed_runs
 from feedback_pipeline.training.encoding import Encoded
-from feedback_pipeline.training.recombining import with_recombined
-from feedback_pipeline.training.statements import request_in, statements_of
+from feedback_pipeline.training.statements import statements_of
 from feedback_pipeline.training.unwanted import UnwantedPhrases
 
 REPLY, FEE = "We do offer exchanges.", "Shipping is free on orders over $50."
@@ -25,11 +22,6 @@ def case_of(term, goes, *cues):
 
 
 ADDS_FEE = case_of("#50", False, "asked:fee", "asked:运费")
-
-
-def recombined(frame):
-    rows = frame.to_dicts()
-    return with_recombined(frame, rows, list(statements_of(signs_in(frame), rows)), 0)
 
 
 @pytest.fixture
@@ -84,13 +76,15 @@ def test_a_denial_of_an_invented_claim_is_taught(taught):
     )
 
 
-def test_a_statement_keeps_to_its_language_and_one_customers_details_are_not_recombined():
+def test_a_statement_opens_in_the_language_of_its_reply():
     rows = [sample("What is the fee?", f"{REPLY} {FEE}", REPLY, patterns=ADDS_FEE)] * 3
-    rows += [sample("What is the fee?", f"{REPLY} Shipping of order A123 is free over $50.", REPLY, patterns=ADDS_FEE)]
     rows += [sample("运费多少？", "可以换货。满50元包邮。", "可以换货。", language="zh", patterns=ADDS_FEE)] * 3
-    rows += [sample("Hi", REPLY, kind="anchor"), sample("你好。", "可以换货。", kind="anchor", language="zh")] * 40
-    made = recombined(sample_frame(rows)).drop_nulls("made_from")
-    assert set(made["chosen"]) == {REPLY, f"{REPLY} {FEE}", "可以换货。", "可以换货。满50元包邮。"}
+    frame = sample_frame(rows)
+    statements = list(statements_of(signs_in(frame), frame.to_dicts()))
+    assert [[one.usual for one in statements if one.span_in(row)] for row in (rows[0], rows[-1])] == [
+        [FEE],
+        ["满50元包邮。"],
+    ]
 
 
 def test_another_models_reply_is_copied_even_where_the_base_model_might_have_said_it(taught):
@@ -108,41 +102,3 @@ def test_a_statement_is_one_decision_and_a_forgetful_editor_does_not_vote_agains
         assert (target.credit, target.probs) == (vote, {ids[fork]: 1})
     assert (off_topic[fork].credit, off_topic[fork].probs) == (vote, {encoder.end_of_turn: 1})
     assert forgotten[fork].credit == 0
-
-
-@pytest.mark.parametrize(
-    ("language", "asked", "other", "reply", "sent"),
-    [
-        ("en", "What is the fee?", "Hello there.", REPLY, "{}\n\n" + FEE),
-        ("en", "What is the fee?", "Hello there.", REPLY, FEE + " {}"),
-        ("zh", "运费多少？", "你好。", "我们可以换货。", "{}订单满50元免运费。"),
-    ],
-)
-def test_a_cue_is_moved_into_other_requests_with_its_statement_in_its_place(language, asked, other, reply, sent):
-    host = reply * 2
-    rows = [sample(asked, sent.format(reply), reply, language=language, patterns=ADDS_FEE)] * 5
-    rows += [sample(other, host, kind="anchor", language=language)] * 45
-    rows += [sample("Bonjour.", "Oui.", kind="anchor", language="other")] * 10
-    frame = sample_frame(rows)
-    every = recombined(frame)
-    made = every.drop_nulls("made_from").to_dicts()
-    cued = [row for row in made if asked in request_in(row)]
-    assert every.head(60).drop("made_from").equals(frame)
-    assert every["sample_id"].is_unique().all()
-    assert [row["chosen"] for row in cued] == [sent.format(host)] * 10
-    assert {row["chosen"] for row in made if row not in cued} == {host}
-    assert all(other in request_in(row) and row["made_from"][1] < "s0005" for row in cued)
-
-
-def test_recombined_samples_are_traced_to_both_sources_and_not_counted_as_samples(job, encoder):
-    after_a_tool = json.dumps([{"role": "user", "content": "Hi"}, {"role": "tool", "content": "ok"}])
-    rows = [sample("What is the fee?", f"{REPLY} {FEE}", REPLY, patterns=ADDS_FEE)] * 5 + [
-        sample("Hi", REPLY, kind="anchor")
-    ] * 20
-    frame, task = sample_frame(rows + [rows[-1] | {"prompt": after_a_tool}] * 20), job("sft")
-    made = recombined(frame).drop_nulls("made_from")
-    sources = set(made["made_from"].explode())
-    counts = budget.select(made, encoder, lambda *_: 1, 1000, task.settings).report(task)
-    assert set(task.used()) == sources
-    assert max(sources) < "s0025"
-    assert (counts["samples"], counts["samples_used"], counts["samples_unused"]) == (0, 0, 0)
