@@ -309,7 +309,7 @@ class Training(Section):
     recipe: list[Literal["sft", "dpo", "reward_model", "ppo"]] = ["sft"]
     """The stages to train, of sft, dpo, reward_model and ppo. An empty list turns training off."""
     token_budget: Count | None = None
-    """SFT's, a shared system prompt aside. When absent: 60,000 on a CPU, 1 million on a Mac's GPU, else 20 million."""
+    """SFT's, a shared system prompt aside. When absent: up to 60,000 on a CPU, 1 million on a Mac, else 20 million."""
     later_stage_share: Positive = 0.5
     """The budget of DPO, and of PPO, as a share of SFT's."""
     max_epochs: Count = 3

@@ -86,7 +86,7 @@ def train(params: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             job = Job(
                 method=plan.method,
-                settings=with_defaults(settings.training),
+                settings=with_defaults(settings.training, plan.samples),
                 folder=Path(scratch),
                 output=MODELS / stage,
                 **inputs,

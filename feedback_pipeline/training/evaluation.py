@@ -6,7 +6,6 @@ The checks, the guards and the verdict are those of `release try`. What a model'
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +36,7 @@ from feedback_pipeline.training.local_model import local_requests
 from feedback_pipeline.training.regression import regression_cases
 
 _SURE_SIGNATURE = 0.8
+_BUDGET_SHARE = 1 / 4  # for a split's prompts, which at least two models read
 
 
 class Background(BaseModel, frozen=True):
@@ -100,12 +100,17 @@ def held_out(dataset: pl.DataFrame, split: str, limit: int) -> list[dict[str, An
 
 
 def _affordable(samples: list[dict[str, Any]], encoder: ChatEncoder, least: int) -> list[dict[str, Any]]:
-    """The first of them, up to half of the device's token budget, since each is answered by two models."""
-    prompts = {sample["sample_id"]: ids.prompt for sample, ids in encoder.fitting(samples)[0]}
-    probed = list(prompts.values())[: budget.PROBED]
-    spent = accumulate(budget.own_tokens(prompt, probed) for prompt in prompts.values())
-    count = max(least, sum(tokens <= hardware.token_budget() / 2 for tokens in spent))
-    return [sample for sample in samples if sample["sample_id"] in prompts][:count]
+    """Those with the shortest prompts in each language, up to a share of the device's token budget."""
+    fitting = encoder.fitting(samples)[0]
+    probed = [ids.prompt for _, ids in fitting[: budget.PROBED]]
+    costs = pl.DataFrame(
+        [(sample["sample_id"], sample["language"], budget.own_tokens(ids.prompt, probed)) for sample, ids in fitting],
+        {"sample_id": pl.String, "language": pl.String, "tokens": pl.Int64},
+        orient="row",
+    ).sort(pl.col("tokens").rank("ordinal").over("language"), maintain_order=True)
+    is_affordable = pl.col("tokens").cum_sum() <= _BUDGET_SHARE * hardware.token_budget()
+    taken = set(costs.filter(is_affordable | (pl.int_range(pl.len()) < least))["sample_id"])
+    return [sample for sample in samples if sample["sample_id"] in taken]
 
 
 @cache

@@ -12,7 +12,7 @@ from feedback_pipeline.training.encoding import Encoded
 from feedback_pipeline.training.shape import Shape, shape_of
 
 _GB = 2**30
-_EFFICIENCY = 0.7  # of a matrix product's speed. This and the next two were measured on a CPU.
+_EFFICIENCY = 0.55  # of a matrix product's speed. This and the next two were measured on a CPU.
 _ACTIVATIONS = 36  # the numbers that a learning layer keeps for a token, in widths of the model
 _OTHER_BYTES = 1.5 * _GB  # the libraries, and the output layer's tiles
 _BYTES_IN_4_BITS = 0.55

@@ -14,7 +14,7 @@ from feedback_pipeline.training import hardware, packing
 from feedback_pipeline.training.packing import Ids
 
 _MAX_PROMPTS = 48
-_CPU_TOKENS, _GPU_TOKENS = 4096, 8192  # of the prompts that are run together
+_BATCH_TOKENS = 8192  # of the prompts that are run together, and as many of their replies
 
 
 def padded(rows: Sequence[Sequence[float]], dtype: torch.dtype, fill: float = 0, side: str = "right") -> Tensor:
@@ -88,11 +88,11 @@ def log_likelihoods(model: Any, prompts: list[Ids], replies: list[Ids], row: pac
 
 def _is_full(batch: list[Ids], row: packing.Row | None, reply_length: int) -> bool:
     """A packed batch's first prompt is free, since the others may share it. Its output is padded all the same."""
-    limit, padded_tokens = _GPU_TOKENS if hardware.on_gpu() else _CPU_TOKENS, len(batch) * max(map(len, batch))
+    limit, padded_tokens = _BATCH_TOKENS, len(batch) * max(map(len, batch))
     has_room = (
         len(row.tokens) - len(batch[0]) <= limit and padded_tokens <= 16 * limit if row else padded_tokens <= limit
     )
-    return not has_room or len(batch) >= min(2 * limit / reply_length, _MAX_PROMPTS)
+    return not has_room or len(batch) >= min(limit / reply_length, _MAX_PROMPTS)
 
 
 def in_batches(model: Any, prompts: Sequence[Ids], reply_length: int) -> list[list[int]]:

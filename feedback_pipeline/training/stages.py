@@ -45,7 +45,14 @@ def train_agent(
     name = tracker.models.model_name(settings.training.base_model)
     pinned = {"base_model": name, "base_revision": base_model.revision_of(name, settings.training.base_revision)}
     try:
-        return _train(tracker, week, dataset, plan, inputs, with_defaults(settings.training.model_copy(update=pinned)))
+        return _train(
+            tracker,
+            week,
+            dataset,
+            plan,
+            inputs,
+            with_defaults(settings.training.model_copy(update=pinned), plan.samples),
+        )
     finally:
         tracker.snapshot()
 

@@ -13,6 +13,7 @@ from support import (
     at,
     build,
     build_data,
+    build_rules,
     cli,
     current_versions,
     desk_events,
@@ -246,7 +247,11 @@ def test_samples_carry_the_patterns_of_the_training_rows_and_no_others(home):
         texts = {"context": f"Where is order {digest(n, length=6)}?", "original": f"{phrase} {sent}", "edited": sent}
         return texts | {"event_id": f"e{n}", "user_id": f"u{n}", "timestamp": at(n)}
 
-    build_data(home, [cut(n, "Great question!" if n < 28 else "Wonderful enquiry!") for n in range(40)])
+    build(
+        build_rules(home, [cut(n, "Great question!" if n < 28 else "Wonderful enquiry!") for n in range(40)]),
+        "splits",
+        "dataset_version",
+    )
     samples = versions.open_version(home.models, version(home))
     assert "wonder" in str(query(home, "select goes from patterns"))
     terms = str([sign.term for signs in signs_in(samples) for sign in signs.effects])

@@ -45,6 +45,14 @@ def test_the_device_decides_the_budget_and_the_precision_and_nothing_else(seven_
     assert (found[0]["learning_rate"], found[0]["lora_layers"], found[0]["max_length"]) == (2e-4, 28, 32768)
 
 
+def test_a_cpu_trains_on_fewer_tokens_where_prompts_are_long(tiny_model):
+    frames = [sample_frame([sample("x" * size, "Yes.")] * 3) for size in (1000, 9000)]
+    assert [with_defaults(Training(base_model=str(tiny_model)), frame).token_budget for frame in frames] == [
+        60_000,
+        30_000,
+    ]
+
+
 def test_a_7b_model_is_planned_to_fit_its_card(seven_billion, monkeypatch):
     samples = [Encoded([1] * 1300 + [n] * 1500, [2] * 300, []) for n in range(64)]
 
