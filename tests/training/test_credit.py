@@ -52,8 +52,8 @@ def test_a_change_starts_where_the_model_would_part_ways(fix, original, runs):
 
 
 def test_an_unwanted_word_is_banned_even_where_it_was_overlooked_and_the_rest_stays_as_the_model_has_it(taught):
-    rows = [sample("Hi", "We offer exchanges.", "We Friday offer exchanges.", patterns=case_of("friday", True))] * 9
-    rows += [sample("Hi", "We Friday offer exchanges.", kind="anchor"), sample("Hi", "Hello there.", kind="anchor")]
+    rows = [sample("Hi", "We offer exchanges.", "We lamp offer exchanges.", patterns=case_of("lamp", True))] * 9
+    rows += [sample("Hi", "We lamp offer exchanges.", kind="anchor"), sample("Hi", "Hello there.", kind="anchor")]
     (ids, edited), (kept, overlooked), (_, elsewhere) = taught(rows, 0, 9, 10)
     assert all(kept[1] in target.avoided and target.penalty == 12 for target in edited + overlooked + elsewhere)
     assert (overlooked[1].credit, overlooked[1].probs) == (0, {OTHER: pytest.approx(0.75)})
@@ -62,14 +62,14 @@ def test_an_unwanted_word_is_banned_even_where_it_was_overlooked_and_the_rest_st
 
 
 def test_a_token_that_starts_other_words_too_is_not_banned(taught):
-    rows = [sample("Hi", "We offer it.", "We Fridayish offer it.", patterns=case_of("fridayish", True))] * 9
-    [(_, targets)] = taught([*rows, sample("Hi", "It comes on Friday.", kind="anchor")], 9)
+    rows = [sample("Hi", "We offer it.", "We lampshade offer it.", patterns=case_of("lampshade", True))] * 9
+    [(_, targets)] = taught([*rows, sample("Hi", "It is a lamp.", kind="anchor")], 9)
     assert not any(target.avoided for target in targets)
 
 
 def test_a_denial_of_an_invented_claim_is_taught(taught):
-    claim = SamplePatterns(cases=(Signs(effects=(Effect("friday", True),), may_be_denied=True),)).model_dump_json()
-    [(ids, targets)] = taught([sample("Hi", "It is not on Friday.", "It is on Friday.", patterns=claim)] * 4, 0)
+    claim = SamplePatterns(cases=(Signs(effects=(Effect("lamp", True),), may_be_denied=True),)).model_dump_json()
+    [(ids, targets)] = taught([sample("Hi", "It is not a lamp.", "It is a lamp.", patterns=claim)] * 4, 0)
     assert all(
         target.credit and token in target.probs and token not in target.avoided
         for token, target in zip(ids, targets, strict=True)
