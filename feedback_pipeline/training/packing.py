@@ -78,12 +78,14 @@ class _Branches:
             key, value = self.row.keep(layer, key, value)
         queries, outputs = query.split([added for added, _ in self.branches], dim=2), []
         for its_query, (added, places) in zip(queries, self.branches, strict=True):
-            seen = [key.index_select(2, places), value.index_select(2, places)]
+            keys, values = key.index_select(2, places), value.index_select(2, places)
             if query.is_cuda:  # an older card's only kernel for grouped heads holds every score
-                seen = [part.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for part in seen]
+                keys, values = (
+                    part.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for part in (keys, values)
+                )
             causal = causal_lower_right(added, len(places))
             outputs.append(
-                scaled_dot_product_attention(its_query, *seen, causal, scale=scale, enable_gqa=not query.is_cuda)
+                scaled_dot_product_attention(its_query, keys, values, causal, scale=scale, enable_gqa=not query.is_cuda)
             )
         return torch.cat(outputs, dim=2)
 
