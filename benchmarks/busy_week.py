@@ -5,6 +5,8 @@
 `BASELINE` is the `feedback-pipeline` command of the other release. The week is the two written desks, several times
 over. Each copy has other customers, and another word worked into its sentences. Its changes still repeat, and caches
 gain by that, so the two desks are also measured as they are.
+
+The mark is a quarter of the CPU time of release 0.3.0.
 """
 
 import argparse

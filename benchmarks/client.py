@@ -3,6 +3,9 @@
     python benchmarks/client.py
 
 Each row is a new process. The baseline loads the same two files whole, inside the first request. Linux only.
+
+The time is the CPU time of the request's own thread. `tokenizers` takes about 250 MB for the 250,000 pieces of a
+multilingual vocabulary.
 """
 
 import subprocess

@@ -3,7 +3,17 @@
     python benchmarks/closed_loop.py DATA SCRATCH [--seeds 1 2 3] [--arms ARM ...] [--edited-every N]
 
 A seed draws the requests, what the editors do and the order of training. Whatever SCRATCH has already isn't made
-again. See docs/benchmarks.md.
+again.
+
+The model answers at a temperature of 0.7, with a retrieved article. The editors make six changes of wording and add a
+statement on each of two topics, 85% of the time and in several wordings. They also paraphrase 30% of the replies,
+rewrite 15%, add a fact about the case to 15%, and all sign. The product's miner has no part in judging.
+
+The base model seldom stops by itself, so its replies are cut to the whole sentences in 48 tokens, and an adapter's to
+those in 80. Length, and variety (the share of three-word runs that are distinct), are set against the base model's
+replies once edited. Differences are paired bootstraps. `airline` has only 632 such requests, so seeds share them.
+
+Distillation is there for the variety. Without the patterns it does harm, since it holds the model to its old wording.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """Events a second through a real collector, with the load generator on the same cores; and what capture adds.
 
 The baseline is the plain collector: the same route, with one SQLite commit for each request and no validation.
+
+Every acknowledged event is counted in the raw store afterwards. For capture, the baseline is the bare function.
 """
 
 import asyncio

@@ -3,6 +3,10 @@
     python benchmarks/fit_classifier.py DATA feedback_pipeline/edits/classifier.json.gz
 
 docs/labels.md describes the folder DATA.
+
+Each public set has mostly one kind of edit, so every kind is also planted in every set's text. No set has support
+replies, so about 290 changes, 650 greetings, sign-offs and other lines, and 130 comments are model-written and
+model-labelled. The translations have ratings but no labels, and fit `severity`.
 """
 
 import argparse

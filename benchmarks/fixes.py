@@ -1,4 +1,12 @@
-"""Fixes mined from the first two thirds of a set, applied to the last third. See docs/benchmarks.md."""
+"""Fixes mined from the first two thirds of a set, applied to the last third.
+
+    python benchmarks/fixes.py DATA
+
+It runs `ingest` and `run --until patterns` with the defaults and no LLM, and then `rules backtest --drafts`. Distance
+is in characters, to the editor's text. A reply also counts as worse where its editor forgot the habit, or chose another
+wording of it. The time is the processor's, for one `Releases.fix` with every draft live, and its mark is 5 ms. The
+baseline, literal replacements chosen greedily, is the data's own figure.
+"""
 
 import argparse
 import subprocess

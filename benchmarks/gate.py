@@ -1,10 +1,18 @@
 """How often the gate promotes, rolls back or refuses, in simulated trials with a known truth.
 
-    python benchmarks/gate.py [--experiments 500] [--desks 200]
+    python benchmarks/gate.py [--experiments 500] [--desks 500]
 
 Each experiment is looked at daily for 14 days. A large team's is one trial, and a desk's is a canary and then a
 trial, planned from its traffic as `release approve` plans it. The baseline is a one-sided z-test per reply at 5%,
 looked at as often, that acts on the edit rate alone.
+
+A large team's arm has 4,000 users with about 5 replies each, lognormal activity, and personal edit rates from a beta
+distribution with mean 30%. Unless a row says otherwise, its abandonment is 10% and its complaints 1%.
+
+A desk has 25 editors, who send 500 replies a day in sessions of about 3, and whose own rates run from under 10% to over
+90%. Its abandonment is 5% and its complaints 0.5%. The rewriting desk discards 10% of its drafts and rewrites 20%
+whatever the release, and its habits touch 30% of the rest. A stray is one account, such as a script, that takes the
+wrong side. The simulation draws counts, so it doesn't test how outcomes are read.
 """
 
 import argparse

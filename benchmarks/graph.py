@@ -1,6 +1,9 @@
 """What the graph costs as a home ages: a year of simulated weeks, through `run --until datasets`.
 
 python benchmarks/graph.py
+
+Each week has about 20 events, so this measures fixed costs. Times are CPU seconds, with start-up. A late edit changes
+`edits` in the 12 weeks whose window has it, and what reads those is built again for 11 weeks more.
 """
 
 import json

@@ -5,6 +5,10 @@
 
 Every figure goes through the same code as `feedback-pipeline label`, with comments withheld. The edits
 planted here are made by other code than those that the model was fitted on.
+
+Rows are split into five folds by document, and the shipped model never saw the first. In `revisions`, an added fact
+counts as factual too. Chinese is weaker because the entailment model doesn't know it, and `prose` because its writers
+do change what a sentence says.
 """
 
 import argparse

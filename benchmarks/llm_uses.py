@@ -7,6 +7,9 @@ With `--answers`, each real prompt of the drafter and of the search is written t
 answer is read from HASH.answer.txt once that is there. The assistant is simulated: it gives a ticket's sent text if its
 system prompt states all of that ticket's habits, and else the old draft.
 With `--url`, one real model is both the assistant and the writer.
+
+The documented answers came from a strong model that hadn't seen the answer key, and the prompts have been reworded a
+little since. The real model was SmolLM2-360M-Instruct, in 8 bits behind llama.cpp's server, with `--calls 25`.
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""Whether a desk's habits become drafts that state them, with the defaults and no LLM. See docs/benchmarks.md."""
+"""Whether a desk's habits become drafts that state them, with the defaults and no LLM.
+
+    python benchmarks/patterns.py DATA
+
+Each desk has three weeks of real replies with simulated editors, and every set of habits was in view. A draft states a
+habit if it matches all of that habit's regular expressions.
+"""
 
 import argparse
 import json

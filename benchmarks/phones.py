@@ -3,6 +3,10 @@
     python benchmarks/phones.py
 
 The numbers are libphonenumber's examples with random last digits, for every region. The sentences are simulated.
+
+The unseen sentences were written after the method was settled, but the numbers' formats were in view. The baseline is
+libphonenumber's own matcher for the three default regions. The other numbers are meant to confuse: part numbers, door
+codes, payments and versions.
 """
 
 import random

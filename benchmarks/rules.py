@@ -1,4 +1,15 @@
-"""Patterns, injection and the effect of rules, each beside the plain method. See docs/benchmarks.md."""
+"""Patterns, injection and the effect of rules, each beside the plain method.
+
+    python benchmarks/rules.py DATA
+
+Clustering is averaged over 3 seeds, and a stray counts as a cluster of its own. Its plain method is k-means with k = 10
+on request, reply and comment. A planted mistake is one cluster in both languages and in all of its wordings, where the
+miner splits it by language, and by wordings that share no word.
+
+Injection gives precision and recall, for ten rules among requests that include some with no rule. Its plain method is a
+cosine of 0.7 to the pattern's description. The scopes were tuned on `shop`, and `travel` was written afterwards. The
+effect is on replies that a small model generates for the demo's desk, with its drafts unedited.
+"""
 
 import argparse
 import random

@@ -1,6 +1,13 @@
-"""Labelling against the usual method, a million events, a late event, and fixed costs. See docs/benchmarks.md.
+"""Labelling against the usual method, a million events, a late event, and fixed costs.
 
 A figure is the wall time of a command in a new process, start-up included, unless its row says otherwise.
+
+Memory is the peak of a command and its workers together. The baseline for `label` is `difflib` by character and by
+word, with a float32 embedding of both whole texts, on 600 of the edits. It doesn't mask, and `label` does.
+
+The large weeks are simulated: a fifth of the events are edits, and each reply has an order number and a real sentence,
+so that none repeats. The sentences are an encyclopedia's, and the tagger reads each of their names. The rows for a
+million events, a ninth large week and large queries take hours.
 """
 
 import argparse

@@ -5,6 +5,11 @@
 The candidates are planted: a scripted endpoint answers each ticket with a text that is made from the desk's own.
 FOLDER may have more of them: `spoilers.json`, with lists of sentences as `SPOILERS` has them, and `NAME.good.json`,
 with another model's answers by event id. The desks are fictional, model-written and model-labelled.
+
+For agreement with the answer key, each third of a desk's tickets is checked by the patterns of the other two, on every
+habit that has a pattern. Most tickets lack most habits, so read what is found too. A spoilt candidate is the sent text
+with one fault, so the checks alone would call it better. Without `--texts`, one sentence of each kind is planted. The
+documented figures had 20 of each kind and language, and a capable model's answers to 40 tickets.
 """
 
 import argparse

@@ -3,6 +3,10 @@
     python benchmarks/written_desks.py DATA [NAME ...] [--show]
 
 The desks are fictional, model-written and model-labelled. `--show` prints every pattern, draft, fix and gap too.
+
+Each has 225 tickets and 12 editors, who paraphrase, rewrite, look up accounts and grant exceptions. A habit has a
+pattern if one is 70% that habit and has half of its edits. A fix is right if 60% of its firings are on one habit's
+edits, and a gap if it is an outdated or missing fact that is listed once.
 """
 
 import argparse
