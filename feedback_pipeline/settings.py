@@ -273,6 +273,17 @@ class Rules(Section):
 class Report(Section):
     topic_column: str | None = None
     """Your own column that holds each reply's topic. When absent, one named topic or category, or else clusters."""
+    split_by: str = "language"
+    """What the report splits its totals by: language, model, or a column of your own."""
+
+
+class Pages(Section):
+    language: Literal["en", "zh"] | None = None
+    """Of the review pages and the report. When absent, the pages follow the browser and the report is in English."""
+    url: str = Field("http://127.0.0.1:8400", pattern=r"^https?://\S+$")
+    """Where your reviewers open the pages. The report's links lead there."""
+    editor_names: bool = False
+    """Whether the pages show each editor by the `user_id` that you log. The tables keep pseudonyms either way."""
 
 
 class Datasets(Section):
@@ -472,6 +483,7 @@ class Settings(Section):
     patterns: Patterns = Patterns()
     rules: Rules = Rules()
     report: Report = Report()
+    pages: Pages = Pages()
     datasets: Datasets = Datasets()
     training: Training = Training()
     evaluation: Evaluation = Evaluation()

@@ -14,6 +14,7 @@ from feedback_pipeline.masking.mask import masker_of
 from feedback_pipeline.patterns.ids import PatternIds
 from feedback_pipeline.patterns.stages import Window, patterns_week
 from feedback_pipeline.patterns.trend import trends_png
+from feedback_pipeline.patterns.triage import undismissed
 from feedback_pipeline.rollout.stages import replay_and_queue
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.drafting import Drafter
@@ -101,9 +102,8 @@ def rule_drafts_asset(home: HomeInfo) -> dg.AssetsDefinition:
         decisions = home.decisions.get(context)
         with building(context, home, "rule_drafts") as build:
             if not (result := build.existing()):
-                feedback = Feedback(
-                    edits.scan(EDITS), patterns.scan(PATTERN_MEMBERS), patterns.scan(PATTERNS), build.window
-                )
+                standing = undismissed(build.tables, patterns.scan(PATTERNS))
+                feedback = Feedback(edits.scan(EDITS), patterns.scan(PATTERN_MEMBERS), standing, build.window)
                 masker = masker_of(settings.masking, build.tables.scan(EVENTS))
                 drafter = Drafter(settings, cache_folder(build.tables.place), masker)
                 known, is_latest = store.read(decisions), build.week >= calendar(build.events).current

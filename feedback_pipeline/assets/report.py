@@ -7,12 +7,15 @@ from feedback_pipeline.assets.home_info import HomeInfo
 from feedback_pipeline.assets.specs import Group, check_specs, weekly_out
 from feedback_pipeline.events.store import calendar
 from feedback_pipeline.gaps.stages import announce_gaps, gaps_week
+from feedback_pipeline.patterns.triage import undismissed
 from feedback_pipeline.report import savings
 from feedback_pipeline.report.stages import report_path, report_week, savings_week, topics_week
+from feedback_pipeline.report.tasks import tasks_of
 from feedback_pipeline.rollout import log
 from feedback_pipeline.schemas import EDITS, EVENTS, PATTERN_MEMBERS, PATTERNS, RELEASES
 from feedback_pipeline.schemas.checks import CheckName
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
+from feedback_pipeline.schemas.patterns import TRIAGE
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS, REPLY_TOPICS, TOPICS
 from feedback_pipeline.sql import queries
 from feedback_pipeline.storage.tables import Stored
@@ -56,7 +59,8 @@ def knowledge_gaps_asset(home: HomeInfo) -> dg.AssetsDefinition:
                 settings,
             )
             if build.week >= calendar(build.events).current:  # an older week's gap may have closed since
-                announce_gaps(home.alerts.get(context), result.scan(KNOWLEDGE_GAPS).collect())
+                gaps = undismissed(build.tables, undismissed(build.tables, result.scan(KNOWLEDGE_GAPS)), "gap_id")
+                announce_gaps(home.alerts.get(context), gaps.collect())
             yield from build.finish(result)
 
     return knowledge_gaps
@@ -138,7 +142,7 @@ def release_savings_asset(home: HomeInfo) -> dg.AssetsDefinition:
 
 
 def weekly_report_asset(home: HomeInfo) -> dg.AssetsDefinition:
-    settings = home.settings.only()
+    settings = home.settings.only("report", "pages", "rollout", "audit")
 
     @dg.multi_asset(
         name=home.name("weekly_report"),
@@ -150,9 +154,9 @@ def weekly_report_asset(home: HomeInfo) -> dg.AssetsDefinition:
             "gaps": dg.AssetIn(home.key("knowledge_gaps")),
             "release_savings": dg.AssetIn(home.key("release_savings")),
         },
-        deps=[home.key("release_log")],
+        deps=[home.key("release_log"), home.key("rule_drafts"), home.key("rule_reviews")],
         partitions_def=home.weeks,
-        required_resource_keys={home.events.key, home.tables.key},
+        required_resource_keys={home.events.key, home.tables.key, home.decisions.key},
         pool=home.pool,
     )
     def weekly_report(
@@ -163,11 +167,14 @@ def weekly_report_asset(home: HomeInfo) -> dg.AssetsDefinition:
         gaps: Stored,
         release_savings: Stored,
     ) -> Events:
-        """One HTML file for the desk's manager: how much was edited, about what, and what changed since last week."""
+        """One HTML file for the desk's manager: what to do, how much was edited and about what, and what changed."""
         with building(context, home, "weekly_report") as build:
-            releases = build.tables.stored([RELEASES.name])
-            stored = Stored(edits | topics | patterns | gaps | release_savings | releases)
-            result = build.existing() or report_week(queries.report_tables(stored, settings.timezone), build.week)
+            if not (result := build.existing()):
+                decided = build.tables.stored([RELEASES.name, TRIAGE.name])
+                stored = Stored(edits | topics | patterns | gaps | release_savings | decided)
+                is_latest, decisions = build.week >= calendar(build.events).current, home.decisions.get(context)
+                tasks = tasks_of(build.tables, decisions, settings, build.week) if is_latest else None
+                result = report_week(stored, build.week, queries.split_columns(build.tables), tasks, settings)
             report_file = dg.MetadataValue.path(f"{home.address}/{report_path(build.week)}")
             yield from build.finish(result, metadata={"report_file": report_file})
 

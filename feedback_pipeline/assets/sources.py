@@ -12,6 +12,7 @@ from feedback_pipeline.edits.corrections import AGREES
 from feedback_pipeline.events.versions import week_versions
 from feedback_pipeline.hashing import digest, file_digest
 from feedback_pipeline.home.folder import Home
+from feedback_pipeline.patterns import triage
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 
@@ -20,7 +21,7 @@ _DESCRIPTIONS = {
     "exclusions": "Those of the week's events that someone has set aside with `exclude`.",
     "reviews": "The reviewers' corrections of the week's labels.",
     "classifier": "The team's refitted classifier. The shipped one serves while there is none.",
-    "rule_reviews": "What people have done with the rules, which makes room for more drafts in the newest week.",
+    "rule_reviews": "What people have done with the rules, patterns and gaps. The newest drafts and report follow it.",
     "regression_set": "The file that evaluation.regression_file names.",
     "release_log": "What became of the releases of this week and before, and in the current week, of them all.",
 }
@@ -61,6 +62,7 @@ def decided_versions(home: Home, weeks: list[date]) -> Versions:
         for step in rule.history
         if step.actor == rule.reviewer
     ]
+    rule_reviews += [(entry.subject, entry.decided_at) for entry in triage.standing(home.decisions).values()]
     current, versions = home.calendar().current, {}
     for week in weeks:
         released = [change for change in changes if change.candidate.week <= week or week >= current]

@@ -17,7 +17,7 @@ from feedback_pipeline.schemas.checks import MEANINGS, CheckName
 from feedback_pipeline.schemas.table import DECLARED
 from feedback_pipeline.settings import Settings
 
-REVISION = 10
+REVISION = 11
 """Part of every code version. Raise it when a stage gives other rows, so that each home builds them again."""
 _GROUP_TAG = "feedback-pipeline/group"
 

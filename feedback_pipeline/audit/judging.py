@@ -9,16 +9,20 @@ from pydantic import BaseModel
 
 from feedback_pipeline.audit import reviews
 from feedback_pipeline.audit.standing import Audit
-from feedback_pipeline.edits.changes import Change
+from feedback_pipeline.datasets.preview import Preview, Use, preview
+from feedback_pipeline.edits.changes import Change, as_reviewed, is_taught, kind_if_taught, sum_up, target_of
 from feedback_pipeline.edits.corrections import kinds_of_changes
 from feedback_pipeline.edits.cross_row import FINAL
-from feedback_pipeline.edits.kinds import PHRASES, LabelledBy, Shape
+from feedback_pipeline.edits.kinds import PHRASES, ChangeKind, LabelledBy, Owner, Shape, SourceVerdict
 from feedback_pipeline.errors import Conflict, UserError
-from feedback_pipeline.schemas import EDITS, LABELS
+from feedback_pipeline.schemas import LABELS
+from feedback_pipeline.settings import Reward
+from feedback_pipeline.sql import queries
 from feedback_pipeline.sql.records import Review
 
-SOFTWARE = "software"
-"""Stands for the kind of a change that no person made."""
+UNCONFIRMED = "unconfirmed"
+"""Stands for the kind of a team change that is taught only as far as other editors bear it out."""
+_SIGNING = (Shape.GREETING, Shape.SIGNATURE, Shape.NAME, Shape.FOOTER)
 _MAX_UNDO = 20
 
 
@@ -32,6 +36,31 @@ class Answer(BaseModel, frozen=True):
 def is_judged(change: Change) -> bool:
     """Line ends and a stripped reasoning block are no one's to label."""
     return change["shape"] not in (Shape.FORM, Shape.REASONING)
+
+
+def _kind(change: Change) -> str:
+    lacks_support = change["lesson"] or change["new_values"] or change["source_verdict"] == SourceVerdict.OPEN
+    return UNCONFIRMED if is_taught(change) and lacks_support else change["kind"] or ChangeKind.SOFTWARE
+
+
+def _kinds(changes: list[Change] | None) -> dict[str, str]:
+    return {change["change_key"]: _kind(change) for change in changes or [] if is_judged(change)}
+
+
+def _relabelled(row: dict[str, Any], kinds: dict[str, str]) -> dict[str, Any]:
+    """As a run would make it."""
+    differing = {key: kinds[key] for key, kind in _kinds(row["changes"]).items() if kinds[key] != kind}
+    if not differing:
+        return row
+    changes = [
+        as_reviewed(change, ChangeKind(differing[change["change_key"]]))
+        if change["change_key"] in differing
+        else change
+        for change in row["changes"]
+    ]
+    edit = row | {"changes": changes, "target": target_of(row["original"], changes), "off_topic": False}
+    sum_up(edit, Reward())  # whose values weigh a sample, and have no say in its text
+    return edit | {"feedback_type": "text_correction"}
 
 
 @dataclass(frozen=True)
@@ -67,34 +96,59 @@ class AuditedRow:
             reward=self.proposed.reward if review.reward is None else review.reward,
         )
 
+    def preview(self, answer: Answer) -> Preview:
+        """What the row would teach, were this answer saved."""
+        if not (answer.keep and self.can_keep):
+            is_the_pipelines = not self.can_keep or (answer.kinds == self.proposed.kinds and not self.proposed.keep)
+            return Preview.nothing((is_the_pipelines and preview(self.row).why_not) or "reviewer")
+        if any(answer.kinds[key] == UNCONFIRMED != kind for key, kind in _kinds(self.row["changes"]).items()):
+            return Preview(Use.UNKNOWN)  # a run has applied a correction that is now taken back
+        return preview(_relabelled(self.row, answer.kinds) | {"drop_reason": None})
 
-def _kinds(changes: list[Change] | None) -> dict[str, str]:
-    return {change["change_key"]: change["kind"] or SOFTWARE for change in changes or [] if is_judged(change)}
+    def with_editors_reply(self, answer: Answer) -> Answer:
+        """The answer that teaches all that the editor sent, other than their greeting and signature."""
+        kinds = {
+            change["change_key"]: kind_if_taught(change)
+            for change in _relabelled(self.row, self._known(answer))["changes"] or ()
+            if is_judged(change) and change["owner"] != Owner.SOFTWARE
+            if not (change["owner"] == Owner.PERSONAL and change["shape"] in _SIGNING)
+        }
+        return Answer(keep=True, kinds=answer.kinds | kinds, reward=answer.reward)
+
+    def _known(self, answer: Answer) -> dict[str, str]:
+        return _kinds(self.row["changes"]) | {key: kind for key, kind in answer.kinds.items() if kind != UNCONFIRMED}
+
+    def meant_by(self, answer: Answer) -> Answer:
+        """To keep an edit whose own labels teach nothing is to vouch for the editor's reply."""
+        is_only_kept = answer.keep and not self.proposed.keep and answer.kinds == self.proposed.kinds
+        return self.with_editors_reply(answer) if is_only_kept and self.preview(answer).use == Use.NOTHING else answer
 
 
 def _proposed(row: dict[str, Any], unsettled: list[Change] | None, review: Review | None) -> Answer:
-    """A run writes a review into the row, so for the parts that it corrects, the review has what was there."""
-    noted = Answer.model_validate_json(review.proposed) if review and review.proposed else None
-    corrected = {
-        change["change_key"] for change in row["changes"] or [] if change["labelled_by"] == LabelledBy.REVIEWER
-    }
-    corrected |= set(json.loads(review.change_kinds or "{}")) if review else set()
-    before = _kinds(unsettled) | (noted.kinds if noted else {})
-    return Answer(
-        keep=not review.keep if review and review.keep is not None else row["drop_reason"] in (None, "reviewer"),
-        kinds={
-            key: before.get(key, kind) if key in corrected else kind for key, kind in _kinds(row["changes"]).items()
-        },
-        reward=(noted.reward if noted else None) if review and review.reward is not None else row["reward"],
+    """A run writes a correction into the row, along with what it replaced. A review from 0.2 noted none of that."""
+    corrected = {c["change_key"] for c in row["changes"] or [] if c["labelled_by"] == LabelledBy.REVIEWER}
+    if row["before_audit"]:
+        before = Answer.model_validate_json(row["before_audit"])
+    else:
+        is_kept = preview(row).use != Use.NOTHING if row["changes"] else row["drop_reason"] is None
+        unnoted = review if review and not review.proposed else None
+        before = Answer(
+            keep=not unnoted.keep if unnoted and unnoted.keep is not None else is_kept,
+            kinds=_kinds(unsettled),
+            reward=None if unnoted and unnoted.reward is not None else row["reward"],
+        )
+    kinds = _kinds(row["changes"])
+    return before.model_copy(
+        update={"kinds": kinds | {key: before.kinds[key] for key in corrected & set(before.kinds)}}
     )
 
 
 def case_of(audit: Audit, week: date, content_hash: str) -> AuditedRow | None:
-    for row in audit.tables.scan(EDITS, [week]).filter(content_hash=content_hash).collect().to_dicts():
-        labels = audit.tables.scan(LABELS, [week]).filter(content_hash=content_hash).select("changes").collect()
-        review = reviews.find(audit.decisions, content_hash)
-        return AuditedRow(row, _proposed(row, next(iter(labels["changes"].to_list()), None), review), review)
-    return None
+    if (row := queries.edit_row(audit.tables, week, content_hash)) is None:
+        return None
+    labels = audit.tables.scan(LABELS, [week]).filter(content_hash=content_hash).select("changes").collect()
+    review = reviews.find(audit.decisions, content_hash)
+    return AuditedRow(row, _proposed(row, next(iter(labels["changes"].to_list()), None), review), review)
 
 
 def _same_reward(one: float | None, other: float | None) -> bool:
@@ -103,23 +157,27 @@ def _same_reward(one: float | None, other: float | None) -> bool:
 
 
 def _corrections(case: AuditedRow, answer: Answer) -> tuple[int | None, float | None, str | None]:
-    """`keep`, `reward` and `change_kinds`, each None where the answer agrees with the pipeline."""
+    """`keep`, `reward` and `change_kinds`, each None where the answer agrees with the pipeline.
+
+    Other labels would have the cleaning decide afresh, so with those `keep` is stored too.
+    """
     proposed = case.proposed
     kinds = {key: kind for key, kind in answer.kinds.items() if kind != proposed.kinds.get(key, kind)}
+    is_decided = bool(kinds) and (not answer.keep or case.preview(answer).use != Use.NOTHING)
     return (
-        None if answer.keep == proposed.keep else int(answer.keep),
+        int(answer.keep) if is_decided or answer.keep != proposed.keep else None,
         None if _same_reward(answer.reward, proposed.reward) else answer.reward,
         json.dumps(kinds, sort_keys=True) if kinds else None,
     )
 
 
-def _check(case: AuditedRow, answer: Answer) -> None:
+def check(case: AuditedRow, answer: Answer) -> None:
     if any(kind not in PHRASES and kind != case.proposed.kinds.get(key) for key, kind in answer.kinds.items()):
         raise UserError("Choose one of the labels that the page offers.")
     if answer.reward is not None and not -1 <= answer.reward <= 1:
         raise UserError("A reward is a number from -1 to 1.")
     if answer.keep and not case.can_keep and not case.answer.keep:
-        raise UserError(f"A row that is set aside as {case.row['drop_reason']} can't be kept.")
+        raise UserError("This row can't be kept.")
 
 
 def _require_seen(case: AuditedRow, seen: str) -> None:
@@ -128,19 +186,24 @@ def _require_seen(case: AuditedRow, seen: str) -> None:
         raise Conflict(f"{who} while you had it open, so nothing was saved.")
 
 
-def judge(audit: Audit, week: date, content_hash: str, reviewer: str, answer: Answer, seen: str) -> Review:
-    """`seen` is the case's revision when the reviewer read it. Saying what stands already changes nothing."""
-    sample, telling = audit.random_sample(week), audit.most_uncertain(week)
+def judge(
+    audit: Audit, week: date, content_hash: str, reviewer: str, answer: Answer, seen: str, is_telling: bool = False
+) -> Review:
+    """`seen` is the case's revision when the reviewer read it. Saying what stands already changes nothing.
+
+    A row `is_telling` if it was picked for being in doubt, and not at random.
+    """
+    sample = audit.random_sample(week)
     with audit.decisions.lock:
         if (case := case_of(audit, week, content_hash)) is None:
             raise UserError(f"The week of {week} no longer has that row.")
-        _check(case, answer)
+        check(case, answer)
         keep, reward, kinds = _corrections(case, answer)
         if (last := case.review) and (keep, reward, kinds) == _corrections(case, case.answer):
             return last
         _require_seen(case, seen)
         review = Review(content_hash, str(week), reviewer, keep, None, reward, kinds)
-        review.proposed = case.proposed.model_dump_json()
+        review.proposed, review.is_telling = case.proposed.model_dump_json(), int(is_telling)
         if last:
             review.sample_size, review.is_telling = last.sample_size or None, last.is_telling
             review.earlier = json.dumps(
@@ -149,7 +212,6 @@ def judge(audit: Audit, week: date, content_hash: str, reviewer: str, answer: An
         unplaced = [other for other in audit.decisions.read(Review, week=str(week), sample_size=None) if other != last]
         for placed in (review, *unplaced):  # 0.2 noted no row's place
             placed.sample_size = placed.sample_size or (len(sample) if placed.content_hash in sample else 0)
-            placed.is_telling = int(placed.is_telling or placed.content_hash in telling)
         audit.decisions.save(review, *unplaced)
         reviews.snapshot(audit.decisions)
         return review

@@ -69,7 +69,8 @@ def _feedback(review: ReplyReview, original: str, unreviewed: str) -> list[dict[
     if review.is_exemplar:
         said.append({"feedback_type": "exemplar", "source": "exemplar", "edited": None if is_original else review.text})
     if review.tags or review.comment:
-        said = said or [{"feedback_type": "issue_tag"}]
+        if not said or (review.tags and said[-1]["feedback_type"] == "accepted"):
+            said.insert(0, {"feedback_type": "issue_tag"})
         said[0] |= {"tags": list(review.tags) or None, "comment": review.comment or None}
     return said
 

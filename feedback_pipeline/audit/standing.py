@@ -35,13 +35,18 @@ class AuditStatus:
     size: int
     judged: int
     agreed: int
+    counted: int
+    """The judged rows that agreement is measured on."""
+    agreement: float | None
     is_failing: bool
     resolution: str | None
 
     def __str__(self) -> str:
-        agreement = f", with {self.agreed / self.judged:.1%} agreement" if self.judged else ""
-        lifted = f" {self.resolution}" if self.resolution else ""
-        return f"The audit of the week of {self.week} has {self.judged} of {self.size} rows judged{agreement}.{lifted}"
+        said = f"The audit of the week of {self.week} has {self.judged} of {self.size} rows judged"
+        if self.agreement is not None:
+            said += f", with {self.agreement:.1%} agreement"
+            said += f" in the {self.counted} that were drawn at random" if self.counted < self.judged else ""
+        return f"{said}. {self.resolution}" if self.resolution else f"{said}."
 
 
 def _falls_short(judged: list[Review], least: float) -> bool:
@@ -105,14 +110,16 @@ class Audit:
         is_hopeless = any(sum(other <= size for other in sizes) > (1 - least) * size + 1e-9 for size in sizes)
         # The hardest rows are judged first, so they say nothing of the rows that are still to come.
         telling = self.most_uncertain(week) if any(review.is_telling is None for review in judged) else []
-        fair = [r for r in judged if len(judged) == len(sample) or not (r.is_telling or r.content_hash in telling)]
-        is_failing = (is_hopeless and _falls_short(judged, least)) or (
-            len(fair) >= _MIN_JUDGED and _falls_short(fair, least)
-        )
+        fair = [r for r in judged if not (r.content_hash in telling if r.is_telling is None else r.is_telling)]
+        is_lost = is_hopeless and _falls_short(judged, least)
+        counted = judged if is_lost or len(judged) == len(sample) else fair
+        is_failing = is_lost or (len(counted) >= _MIN_JUDGED and _falls_short(counted, least))
         lifts = self.decisions.read(AuditResolution, week=str(week))[-1:]
         covering = [lift for lift in lifts if not is_failing or all(r.reviewed_at < lift.made_at for r in wrong)]
         resolution = next((f"Lifted by {lift.actor}: {lift.reason}" for lift in covering), None)
-        return AuditStatus(week, len(sample), len(judged), len(judged) - len(wrong), is_failing, resolution)
+        agreement = sum(map(reviews.agrees, counted)) / len(counted) if counted else None
+        counts = len(sample), len(judged), len(judged) - len(wrong), len(counted)
+        return AuditStatus(week, *counts, agreement, is_failing, resolution)
 
     def blocking(self, window: list[date]) -> list[AuditStatus]:
         """The audits that keep the window's last week from training: any that fails, and its own if it must be done."""

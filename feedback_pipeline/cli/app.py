@@ -13,6 +13,7 @@ from feedback_pipeline.cli import (
     home,
     ingest,
     output,
+    patterns,
     pipeline,
     refit,
     release,
@@ -37,9 +38,11 @@ app = typer.Typer(
 for command in (
     *(demo.demo, pipeline.init, ingest.ingest, pipeline.run, ui.ui, data.sql, data.label, release.gate),
     *(status.status, data.export, trace.trace, serve.serve, exclude.exclude, forget.forget, refit.refit),
-    *(gaps.gaps, report.report, consume.consume, home.copy, home.settings),
+    *(report.report, consume.consume, home.copy, home.settings),
 ):
     app.command()(command)
+app.add_typer(gaps.app, name="gaps")
+app.add_typer(patterns.app, name="patterns")
 app.add_typer(audit.app, name="audit")
 app.add_typer(reviewers.app, name="reviewers")
 app.add_typer(rules.app, name="rules")

@@ -52,6 +52,7 @@ AgentOption = Annotated[str | None, typer.Option("--agent", help="Needed when th
 WeekOption = Annotated[
     datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Any day of the week. Else the newest that is built.")
 ]
+Reason = Annotated[str | None, typer.Option(help="Recorded with your name.")]
 Person = Annotated[str | None, typer.Option("--by", help="Who is acting. Else your login name.")]
 
 MapOption = Annotated[list[str] | None, typer.Option("--map", help="YOURS=COLUMN: read your column as the contract's.")]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from feedback_pipeline.cli.backtest import backtest
-from feedback_pipeline.cli.options import AgentOption, HomeOption, Person, existing_home, one_agent
+from feedback_pipeline.cli.options import AgentOption, HomeOption, Person, Reason, existing_home, one_agent
 
 if TYPE_CHECKING:
     from feedback_pipeline.contract.fix import Fix
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Review the rules that prevent recurring mistakes.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(backtest)
 
-Reason = Annotated[str | None, typer.Option(help="Recorded with your name.")]
 Text = Annotated[str | None, typer.Option(help="Your own wording.")]
 Fixes = Annotated[list[str] | None, typer.Option("--fix", help="A fix as JSON, in the form that `rules show` prints.")]
 
@@ -44,14 +43,13 @@ def _fix_lines(rule: "RuleRecord") -> list[str]:
 
 
 def _changed(home: "Home", rule: "RuleRecord", next_step: str = "") -> None:
-    from feedback_pipeline.rules import review, store
+    from feedback_pipeline.rules import store
+    from feedback_pipeline.rules.conflicts import conflicts
 
     home.publish_views()
     print(f"{rule.rule_id} is {rule.status}: {rule.text}")
     print("".join(f"  {line}\n" for line in _fix_lines(rule)), end="")
-    if len(rule.history) > 1 and len(rule.fixes) < len(rule.history[-2].fixes):
-        print("  Fixes were taken off it. Those that it keeps are above, and --fix gives it others.")
-    for conflict in review.conflicts(store.read(home.decisions, rule.agent_id))[rule.rule_id]:
+    for conflict in conflicts(store.read(home.decisions, rule.agent_id))[rule.rule_id]:
         print(conflict.advice(rule))
     if next_step:
         print(f"Next: {next_step}")
@@ -66,11 +64,12 @@ def list_rules(
     """Every rule, with its status and any clash with another."""
     from feedback_pipeline.home.assembly import deployment_of
     from feedback_pipeline.rollout.waiting import waits_for
-    from feedback_pipeline.rules import review, store
+    from feedback_pipeline.rules import store
+    from feedback_pipeline.rules.conflicts import conflicts
 
     folder = existing_home(home)
     rules = store.read(folder.decisions, agent)
-    clashes, shown = review.conflicts(rules), [rule for rule in rules if status in (None, rule.status)]
+    clashes, shown = conflicts(rules), [rule for rule in rules if status in (None, rule.status)]
     for rule in shown:
         print(f"{rule.rule_id:<5} {rule.status:<9} {rule.agent_id}  {rule.pattern_id or '':<5} {rule.text}")
         notes = _fix_lines(rule) if rule.status not in ("rejected", "retired") else []
@@ -104,7 +103,8 @@ def show(rule_id: str, home: HomeOption = None) -> None:
     """One rule with its fixes, evidence, reach, replay, history and effect."""
     from feedback_pipeline.home.assembly import deployment_of, feedback_of
     from feedback_pipeline.rollout.waiting import waits_for
-    from feedback_pipeline.rules import evidence, review, store
+    from feedback_pipeline.rules import evidence, store
+    from feedback_pipeline.rules.conflicts import conflicts
     from feedback_pipeline.rules.fixes.wording import described
 
     folder = existing_home(home)
@@ -120,7 +120,13 @@ def show(rule_id: str, home: HomeOption = None) -> None:
         ("fix in", rule.fix_in),
     ]
     if rule.in_prompt:
-        facts += [("applies to", rule.scope), ("reach", rule.reach), ("priority", str(rule.priority))]
+        cosines = ", ".join(f"{scope.threshold:.2f}" for scope in rule.scopes)
+        facts += [
+            ("applies to", rule.scope),
+            ("from a cosine", cosines),
+            ("reach", rule.reach),
+            ("priority", str(rule.priority)),
+        ]
     else:
         facts.append(("applies", "as fixes alone, not in the prompt"))
     facts += [("fix", f"{described(fix)}\n{'':<16}{_json(fix)}") for fix in rule.fixes]
@@ -129,9 +135,7 @@ def show(rule_id: str, home: HomeOption = None) -> None:
     facts += [("evidence", f"{event}: {change}") for event, change in zip(rule.evidence, rule.changes, strict=False)]
     lines = [f"{rule.rule_id} ({rule.status}): {rule.text}", *(f"  {k:<13} {v}" for k, v in facts if v)]
     lines += _history_lines(rule)
-    lines += [
-        conflict.advice(rule) for conflict in review.conflicts(store.read(folder.decisions, rule.agent_id))[rule_id]
-    ]
+    lines += [conflict.advice(rule) for conflict in conflicts(store.read(folder.decisions, rule.agent_id))[rule_id]]
     print("\n".join(lines + replay_lines(rule)))
 
 
@@ -185,51 +189,74 @@ def approve(
         Literal["prompt", "fixes"] | None, typer.Option(help="Its wording without its fixes, or the reverse.")
     ] = None,
     everywhere: Annotated[bool, typer.Option("--everywhere", help="For every request, whatever its scope.")] = False,
+    skip_replay: Annotated[bool, typer.Option("--skip-replay", help="If you have no model to replay it on.")] = False,
 ) -> None:
     """Approve a rule, as it is or reworded. It is then replayed, and tested like a model."""
-    from feedback_pipeline.home.assembly import feedback_of
+    from feedback_pipeline.errors import UserError
+    from feedback_pipeline.home.assembly import deployment_of, feedback_of
+    from feedback_pipeline.rollout import rule_changes
     from feedback_pipeline.rules import review
+    from feedback_pipeline.rules.fixes.rewording import UnclearRewording
 
-    folder = existing_home(home)
-    person, given_fixes = by or getpass.getuser(), review.read_fixes(fixes or [])
-    rule = review.approve(
-        folder.decisions,
-        feedback_of(folder),
-        folder.settings.rules,
-        rule_id,
-        person,
-        text,
-        priority,
-        replaces,
-        fixes=given_fixes,
-        only=only,
-        everywhere=everywhere,
-    )
-    _changed(folder, rule, "`feedback-pipeline run` replays it, and `release approve` starts its test.")
+    folder, person = existing_home(home), by or getpass.getuser()
+    try:
+        rule = review.approve(
+            *(folder.decisions, feedback_of(folder), folder.settings.rules, rule_id, person, text, priority, replaces),
+            fixes=review.read_fixes(fixes) if fixes else None,
+            only=only,
+            everywhere=everywhere,
+        )
+    except UnclearRewording as question:
+        raise UserError(f"{question} Give the fixes that it should have with --fix, or pass --only prompt.") from None
+    replays = "`feedback-pipeline run` replays it, and "
+    if skip_replay:
+        rule, replays = review.skip_replay(folder.decisions, rule_id, person), ""
+    rule_changes.follow(deployment_of(folder), rule.agent_id)
+    _changed(folder, rule, f"{replays}`release approve` starts its test.")
 
 
 @app.command()
 def reject(rule_id: str, reason: Reason = None, by: Person = None, home: HomeOption = None) -> None:
     """Turn a draft down. Its pattern gets no other."""
-    from feedback_pipeline.rules import review
+    from feedback_pipeline.home.assembly import deployment_of
+    from feedback_pipeline.rollout import rule_changes
 
     folder = existing_home(home)
-    _changed(folder, review.reject(folder.decisions, rule_id, by or getpass.getuser(), reason))
+    _changed(folder, rule_changes.reject(deployment_of(folder), rule_id, by or getpass.getuser(), reason))
 
 
 @app.command()
 def retire(rule_id: str, reason: Reason = None, by: Person = None, home: HomeOption = None) -> None:
     """Take a rule and its fixes out of service, at once."""
     from feedback_pipeline.home.assembly import deployment_of
-    from feedback_pipeline.rollout import promotion
+    from feedback_pipeline.rollout import rule_changes
     from feedback_pipeline.rules import store
 
     folder = existing_home(home)
     tested = [rule.rule_id for rule in store.read(folder.decisions) if rule.status == "in_test"]
-    promotion.retire_rule(deployment_of(folder), rule_id, by or getpass.getuser(), reason)
-    _changed(folder, store.get(folder.decisions, rule_id))
+    _changed(folder, rule_changes.retire(deployment_of(folder), rule_id, by or getpass.getuser(), reason))
     if others := [other for other in tested if store.get(folder.decisions, other).status == "approved"]:
         print(f"Its test has ended. Still approved: {', '.join(others)}. `release approve` starts a test without it.")
+
+
+@app.command()
+def restore(rule_id: str, reason: Reason = None, by: Person = None, home: HomeOption = None) -> None:
+    """Undo `retire`. A rule of the live release is served again, and any other is approved again."""
+    from feedback_pipeline.home.assembly import deployment_of
+    from feedback_pipeline.rollout import rule_changes
+
+    folder = existing_home(home)
+    _changed(folder, rule_changes.restore(deployment_of(folder), rule_id, by or getpass.getuser(), reason))
+
+
+@app.command()
+def revise(rule_id: str, by: Person = None, home: HomeOption = None) -> None:
+    """Draft a copy of a tested or live rule, to approve with other wording or fixes in its place."""
+    from feedback_pipeline.rules import review
+
+    folder = existing_home(home)
+    rule = review.revise(folder.decisions, rule_id, by or getpass.getuser())
+    _changed(folder, rule, f"feedback-pipeline rules approve {rule.rule_id}")
 
 
 @app.command()

@@ -70,6 +70,7 @@ class Event(TypedDict, total=False):
     target: str
     alternative: str
     comment: str
+    user_role: str | None
     tags: list[str]
     tools: str
     original_tool_calls: str

@@ -8,7 +8,7 @@ from datetime import date
 
 import polars as pl
 
-from feedback_pipeline.edits.cross_row import KEPT, REVIEWERS_TEXT, VOTER
+from feedback_pipeline.edits.cross_row import IS_REVIEW, KEPT, VOTER
 
 _REPEATS = 3
 _OUTNUMBERED = 5
@@ -41,7 +41,7 @@ def _lone_claims(settled: pl.DataFrame, keys: pl.DataFrame, enough: int) -> pl.S
     outcomes = _outcomes(settled, keys)
     accepting = outcomes.filter(_ACCEPTED).group_by("said").agg(accepting=pl.n_unique("voter"))
     claims = outcomes.filter(pl.col("signal").is_in(["hard_error", "coverage_gap"]), source="human")
-    claims = claims.join(settled.filter(REVIEWERS_TEXT), on="content_hash", how="anti")
+    claims = claims.join(settled.filter(IS_REVIEW | pl.col("review_keep")), on="content_hash", how="anti")
     claiming = pl.n_unique("voter").over("said", "fix")
     lone = claims.join(accepting, on="said").filter(
         claiming < enough,
@@ -63,4 +63,6 @@ def anchors(settled: pl.DataFrame, keys: pl.DataFrame, week: date, others: pl.Da
     # A session on both sides of a boundary would cost the `others`, of the other splits, their samples.
     taken = keys.join(others, on="content_hash", how="semi").select("session_id")
     chosen = outcomes.filter(_ACCEPTED).join(standing, on="said", how="semi").join(taken, on="session_id", how="anti")
-    return settled.filter(pl.col("content_hash").is_in(chosen["content_hash"].implode())).tail(count)
+    blamed = settled.filter(KEPT, pl.col("reward") < 0, pl.col("feedback_type").is_in(["rating", "issue_tag"]))
+    rows = settled.filter(pl.col("content_hash").is_in(chosen["content_hash"].implode()))
+    return rows.join(blamed, on="reply_id", how="anti", maintain_order="left").tail(count)

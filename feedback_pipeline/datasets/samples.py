@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.contract import chat
-from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.contract.tools import calls_of, tools_of
 from feedback_pipeline.datasets import tool_calls
 from feedback_pipeline.datasets.conversation import SampleKind
@@ -143,8 +142,6 @@ def _samples(row: Row, good_replies: dict[tuple[str, str], list[tuple[str, str]]
     prompt = chat.with_passages(chat.messages_of(row["context"]), chat.passages_of(row["retrieved"]))
     if row["changes"]:
         row = row | {"original": as_seen(row["original"], row["changes"])}
-    if row["user_role"] == REVIEW_ROLE:  # a reviewer vouches for the values that they bring in
-        row = row | {"retrieval_gap": False}
     original, edited = row["original"], row["edited"]
     if row["signal"]:
         yield from _from_edit(row, _with_sources_corrected(prompt, row["changes"]))

@@ -88,7 +88,7 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> _Parts:
         )
 
     held_out = usable(settled).filter(_since(validation_start))
-    replaced = settled.filter(drop_reason="superseded")["content_hash"]
+    replaced = settled.filter(pl.col("drop_reason").is_in(["superseded", "overruled"]))["content_hash"]
     settled = settled.filter(_since(validation_start))
     # The rules are applied to training again without the held-out events, so that none of them moves a label
     # or a weight. An outcome that one of them replaced is left out all the same.
@@ -112,7 +112,7 @@ def _parts(labelled: pl.LazyFrame, week: date, settings: Settings) -> _Parts:
         others = pl.concat(part.select("content_hash") for other, part in parts.items() if other != name)
         anchors = acceptance.anchors(pool, keys, week, others, count).select(_SETTLED)
         parts[name] = pl.concat([parts[name], anchors], how="diagonal").sort(ORDER)
-    cleaned = cross_row.with_row_drop_reasons(light.filter(~_since(validation_start)), settings)
+    cleaned = cross_row.with_row_drop_reasons(light.filter(~_since(validation_start)))
     return _Parts(parts, [mined for _, mined in mine(cleaned, labelled, settings)], feedback.height - taught.height)
 
 

@@ -108,13 +108,28 @@ def labelled(change: Change, kind: ChangeKind, by: str, confidence: float = 1.0,
 def as_reviewed(
     change: Change, kind: ChangeKind, by: str = LabelledBy.REVIEWER, why: str = "Labelled by a reviewer"
 ) -> Change:
-    """A person's word also settles whether a source that the change goes against is wrong."""
+    """A person's word also settles whether a source that the change goes against is wrong.
+
+    A reviewer who has read this very change vouches for all of it, and for the values that it brings in.
+    """
     verdict = _VERDICT_OF_KIND.get(kind) if change["claim_key"] else None
-    return labelled(change, kind, by, why=why) | {"source_verdict": verdict}
+    new_values = [] if by == LabelledBy.REVIEWER else change["new_values"]
+    return labelled(change, kind, by, why=why) | {"source_verdict": verdict, "lesson": None, "new_values": new_values}
 
 
 def is_taught(change: Change) -> bool:
     return change["owner"] == Owner.TEAM and change["signal"] != Signal.NOISE
+
+
+def kind_if_taught(change: Change) -> ChangeKind:
+    """What a change is once a person says that it belongs in the reply, whatever it was taken for."""
+    if change["kind"] and is_taught(change):
+        return change["kind"]
+    if change["source_verdict"]:
+        return ChangeKind.FACTUAL
+    if change["owner"] == Owner.CASE and change["added"]:
+        return ChangeKind.FACTUAL if change["removed"] else ChangeKind.COVERAGE
+    return ChangeKind.WORDING
 
 
 def _patched(original: str, patches: Iterable[Patch]) -> str:

@@ -68,8 +68,11 @@ def _relabel(settings: Reward, edit: dict[str, Any]) -> None:
 
 
 def corrected(labelled: pl.LazyFrame, reviews: pl.DataFrame, settings: Reward) -> pl.LazyFrame:
-    """With the corrected labels, and with `review_keep` and `review_reward` for the cross-row rules to apply."""
-    labelled = labelled.with_columns(is_reviewed=False)
+    """With the corrected labels, and with `review_keep` and `review_reward` for the cross-row rules to apply.
+
+    A row carries what it was `before_audit`, since its review may be undone before it is built again.
+    """
+    labelled = labelled.with_columns(is_reviewed=False, before_audit=pl.lit(None, pl.String))
     if (reviews := reviews.filter(~AGREES)).is_empty():
         return labelled.with_columns(review_keep=pl.lit(None, pl.Boolean), review_reward=pl.lit(None, pl.Float64))
 
@@ -86,6 +89,7 @@ def corrected(labelled: pl.LazyFrame, reviews: pl.DataFrame, settings: Reward) -
     known = with_targets(update_rows(known, pl.lit(True), known.columns, partial(_relabel, settings)))
     keep, screened = reviewed(reviews["keep"]), pl.col("screen_reason")
     return overlaid(labelled, known.select(*changed, "target")).with_columns(
+        before_audit=reviewed(reviews["proposed"]),
         review_keep=keep,
         review_reward=reviewed(reviews["reward"]),
         screen_reason=pl.when(screened.eq_missing("excluded"))

@@ -46,15 +46,15 @@ _IS_THE_CASES = pl.col("changes").list.eval(pl.element().struct.field("owner") =
 STANDS = (pl.col("feedback_type") == "text_correction") & ~_IS_THE_CASES.fill_null(True) & pl.col("signal").is_null()
 """An edit without a change of the team's or the case's. The reply was right, so it counts as accepted."""
 
-FINAL = ("superseded", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating", "no_draft", "not_a_reply")
-"""The reasons that a reviewer can't overrule."""
+FINAL = (
+    *("superseded", "overruled", "excluded", "missing_original", "bad_edit_ops", "ambiguous_rating", "no_draft"),
+    "not_a_reply",
+)
+"""The reasons that the audit can't lift."""
 
 KEPT = pl.col("drop_reason").is_null()
-
-REVIEWERS_TEXT = pl.col("user_role").eq_missing(REVIEW_ROLE) & pl.col("feedback_type").is_in(
-    ["text_correction", "accepted"]
-)
-"""What a reviewer says that the reply should have been. It takes the place of the editor's, and needs no seconding."""
+IS_REVIEW = pl.col("user_role").eq_missing(REVIEW_ROLE)
+"""What a reviewer has said on a reply's page."""
 
 
 def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
@@ -68,30 +68,47 @@ def inputs(labelled: pl.LazyFrame) -> pl.DataFrame:
     return rows.select(*_INPUTS, outcome=pl.sql_expr(STATED)).collect()
 
 
-def with_row_drop_reasons(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def with_row_drop_reasons(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows of `inputs` in order, with a `drop_reason` for those that fail on their own or were replaced."""
-    enough = pl.col("trust").clip(settings.patterns.min_users)
-    return _without_superseded(
-        rows.sort(ORDER).with_columns(
-            drop_reason=pl.col("screen_reason"),
-            trust=pl.when(REVIEWERS_TEXT).then(enough).otherwise("trust"),
-            review_keep=pl.col("review_keep").fill_null(pl.when(REVIEWERS_TEXT).then(True)),
-        )
-    )
+    return _without_superseded(rows.sort(ORDER).with_columns(drop_reason=pl.col("screen_reason")))
 
 
-def apply_cross_row_rules(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
-    """Add `OUTPUTS` to the rows of `inputs`, and `entangled`: whether another row had a say in this one's.
-
-    Of `texts`, the labelled events, only those of the rows are read.
-    """
-    rows = _with_acceptances(with_consensus_labels(with_row_drop_reasons(rows, settings), texts, settings))
+def _among_editors(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
+    rows = _with_acceptances(with_consensus_labels(rows, texts, settings))
     rows = _without_floods(_without_duplicates(rows), settings.cleaning)
     rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
     rows = _without_unsettled(rows, settings)
     is_restored = pl.col("review_keep") & ~pl.col("drop_reason").is_in(FINAL)
     rows = rows.with_columns(drop_reason=pl.when(is_restored).then(None).otherwise("drop_reason"))
-    rows = with_rewards(_with_phrasing(_with_confirmations(rows)), settings.reward)
+    return _with_phrasing(_with_confirmations(rows))
+
+
+def _without_overruled(rows: pl.DataFrame) -> pl.DataFrame:
+    """A reviewer's text takes the place of the editor's. If they correct or tag the draft, no praise of it counts."""
+    kind = pl.col("feedback_type")
+
+    def reviewed(condition: pl.Expr) -> pl.Expr:
+        return (IS_REVIEW & KEPT & condition).any().over("agent_id", "reply_id")
+
+    is_replaced = pl.col("family").eq_missing("outcome") & reviewed(kind.is_in(["text_correction", "accepted"]))
+    is_bad = reviewed((kind == "text_correction") | ((kind == "issue_tag") & pl.col("tags").is_not_null()))
+    is_praise = (kind == "accepted") | pl.col("answer_key").eq_missing("good")
+    is_praise |= (kind == "exemplar") & (pl.col("diff_ratio").fill_null(1) == 1)
+    is_used = KEPT | pl.col("drop_reason").is_in(["off_topic", "unsettled"])
+    is_overruled = is_used & ((~IS_REVIEW & is_replaced) | (is_bad & is_praise & ~(IS_REVIEW & (kind == "exemplar"))))
+    return rows.with_columns(drop_reason=pl.when(is_overruled).then(pl.lit("overruled")).otherwise("drop_reason"))
+
+
+def apply_cross_row_rules(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
+    """Add `OUTPUTS` to the rows of `inputs`, and `entangled`: whether another row had a say in this one's.
+
+    Of `texts`, the labelled events, only those of the rows are read. Reviewers' rows come in last, so that each changes
+    its own reply and no other.
+    """
+    rows = with_row_drop_reasons(rows)
+    reviews = rows.filter(IS_REVIEW).with_columns(confirmed=False, revised=False, reward_phrasing=0.0)
+    rows = pl.concat([_among_editors(rows.filter(~IS_REVIEW), texts, settings), reviews], how="diagonal").sort(ORDER)
+    rows = with_rewards(_without_overruled(rows), settings.reward)
     repeated = pl.any_horizontal(
         pl.col(key).is_not_null() & (pl.len().over("user_id", key) > 1) for key in ("exact_key", "near_key")
     )
@@ -114,9 +131,7 @@ def _without_superseded(rows: pl.DataFrame) -> pl.DataFrame:
     family = pl.when(~replaced & ~void).then(pl.col("feedback_type").replace_strict(_FAMILIES, default=None))
     rows = rows.with_columns(family=family)
     is_last = pl.struct("agent_id", "reply_id", "user_id", "source", "family").is_last_distinct()
-    is_outcome = pl.col("family").eq_missing("outcome")
-    is_overruled = is_outcome & ~REVIEWERS_TEXT & (is_outcome & REVIEWERS_TEXT).any().over("agent_id", "reply_id")
-    superseded = replaced | (pl.col("family").is_not_null() & ~is_last) | is_overruled
+    superseded = replaced | (pl.col("family").is_not_null() & ~is_last)
     return rows.with_columns(drop_reason=pl.when(superseded).then(pl.lit("superseded")).otherwise("drop_reason"))
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from feedback_pipeline.batches import map_batches
-from feedback_pipeline.contract.event import PASSIVE, Event, FeedbackType
+from feedback_pipeline.contract.event import PASSIVE, REVIEW_ROLE, Event, FeedbackType
 from feedback_pipeline.edits import keys
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import read_context
@@ -34,7 +34,7 @@ _READ = (
         "alternative",
         "suggested_prompt",
     ),
-    *("original_tool_calls", "corrected_tool_calls"),
+    *("original_tool_calls", "corrected_tool_calls", "user_role"),
 )
 _IS_EDIT = (
     ~pl.col("feedback_type").is_in([FeedbackType.ACCEPTED, FeedbackType.EXEMPLAR, FeedbackType.TOOL_CORRECTION])
@@ -58,7 +58,8 @@ def label_events(events: pl.LazyFrame, classifier: Classifier, settings: Setting
     rows = (
         events.with_columns(language=language(pl.concat_str("original", "edited", separator=" ", ignore_nulls=True)))
         .select(_READ)
-        .with_columns(pl.col("session_id").is_not_null())  # all that a label asks of it
+        # This is all that a label asks of either.
+        .with_columns(pl.col("session_id").is_not_null(), pl.when(user_role=REVIEW_ROLE).then("user_role"))
         .collect()
     )
     is_excluded, is_message = pl.col("fault").eq_missing("excluded"), pl.col("feedback_type") == FeedbackType.SENT

@@ -3,9 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from feedback_pipeline.contract.event import Event
+from feedback_pipeline.contract.event import REVIEW_ROLE, Event
 from feedback_pipeline.edits import foreign, keys, screen
-from feedback_pipeline.edits.changes import Change, applied, as_reviewed, as_seen, labelled, sum_up, target_of
+from feedback_pipeline.edits.changes import (
+    Change,
+    applied,
+    as_reviewed,
+    as_seen,
+    kind_if_taught,
+    labelled,
+    sum_up,
+    target_of,
+)
 from feedback_pipeline.edits.classifier import Classifier
 from feedback_pipeline.edits.context import Context, SourceKind, read_context
 from feedback_pipeline.edits.cutting.sending import is_truncated
@@ -50,6 +59,8 @@ def _before_and_after(original: str, changes: list[Change]) -> tuple[str, str]:
 def _screened(event: Event, changes: list[Change], context: Context, translated: bool, settings: Cleaning) -> Label:
     """The rules that judge the team's changes together."""
     label: Label = {"screen_reason": None, "off_topic": False, "is_cut": False}
+    if event["user_role"] == REVIEW_ROLE:
+        return label
     if is_truncated(event["original"], event["edited"]):
         return label | {"screen_reason": "truncated"}
     if all(change["owner"] != Owner.TEAM for change in changes):
@@ -150,6 +161,13 @@ def _as_known(change: Change, known: dict[str, str]) -> Change:
     )
 
 
+def _as_a_reviewers(change: Change) -> Change:
+    """A reviewer's text is taught as they wrote it, so each change that leads to it is the team's."""
+    if change["shape"] == Shape.REASONING:
+        return change
+    return as_reviewed(change, kind_if_taught(change), why="A reviewer's correction")
+
+
 def _kept_share(original: str, changes: list[Change]) -> float:
     counted = [
         change
@@ -182,11 +200,13 @@ def _label(edit: _Edit, known: dict[str, str], settings: Settings) -> Label:
     label: Label = edit.screened | {"agent_id": edit.event["agent_id"]}
     if edit.whole:
         _check(edit, edit.whole)
-    if not label["screen_reason"]:
+    if edit.event["user_role"] == REVIEW_ROLE:
+        edit.changes = list(map(_as_a_reviewers, edit.changes))
+    elif not label["screen_reason"]:
         edit.changes = [_as_known(change, known) for change in edit.changes]
     label |= _measures(edit) | {"changes": edit.changes, "severity": round(edit.severity, 4)}
     sum_up(label, settings.reward)
-    if all(change["shape"] == Shape.FORM for change in edit.changes):
+    if all(change["shape"] == Shape.FORM and change["owner"] != Owner.TEAM for change in edit.changes):
         label |= {
             "signal": Signal.NOISE,
             "screen_reason": "whitespace_only",

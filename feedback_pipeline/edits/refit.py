@@ -119,7 +119,7 @@ def _kinds(every: pl.LazyFrame, labels: pl.DataFrame, settings: Settings) -> dic
     """What a run would call each change, given these rows' own labels and the rest of the desk. No review counts."""
     relabelled = labels.select(name for name in LABELS.columns if name in labels)
     rows = cross_row.inputs(corrections.corrected(overlaid(every, relabelled), REVIEWS.empty(), settings.reward))
-    agreed = with_consensus_labels(cross_row.with_row_drop_reasons(rows, settings), every, settings).join(
+    agreed = with_consensus_labels(cross_row.with_row_drop_reasons(rows), every, settings).join(
         relabelled, "content_hash", "semi"
     )
     return {

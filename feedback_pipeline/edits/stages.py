@@ -128,6 +128,6 @@ def label_alone(
     events = prepare(raw, RAW.empty().lazy(), settings, key).lazy()
     labels = with_near_keys(events, label_events(events, model, settings).lazy())
     labelled = pl.concat([events, labels.drop("content_hash")], how="horizontal").collect().lazy()
-    inputs = cross_row.inputs(corrected(labelled, REVIEWS.empty(), settings.reward))
+    inputs = cross_row.inputs(labelled := corrected(labelled, REVIEWS.empty(), settings.reward))
     edits = _with_outcomes(labelled, cross_row.apply_cross_row_rules(inputs, labelled, settings)).collect()
     return edits.with_columns(pattern_id=pl.lit(None, pl.String))

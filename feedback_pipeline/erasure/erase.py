@@ -112,6 +112,7 @@ def _finish(home: Home, plan: Plan, person: str) -> tuple[UPath, Receipt]:
     quoting = quotes.erase_from_rules(home, plan)
     quotes.erase_from_tables(home, plan)
     quotes.erase_from_alerts(home, plan)
+    quotes.erase_from_triage(home, plan)
     quotes.erase_borrowed(home, plan)
     home.place.remove(home.root / "reports")  # the next run writes them again
     replaced = _erase_versions(home, plan)

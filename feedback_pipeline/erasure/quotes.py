@@ -14,6 +14,7 @@ from feedback_pipeline.frames import collect_column, update_rows
 from feedback_pipeline.gaps.stages import ALERT
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.conversations import TEXT_COLUMNS
+from feedback_pipeline.patterns import triage
 from feedback_pipeline.patterns.remarks import gist
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
@@ -21,7 +22,7 @@ from feedback_pipeline.rules.fixes.wording import described
 from feedback_pipeline.rules.store import RuleStatus
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.schemas.erasing import Quoting
-from feedback_pipeline.sql.records import Alert
+from feedback_pipeline.sql.records import Alert, TriageEntry
 
 ERASED = "[erased]"
 # What stands between quotation marks, or is a whole example. Then single words, which an LLM may have worked in.
@@ -129,6 +130,16 @@ def erase_from_alerts(home: Home, plan: Plan) -> None:
     for alert in alerts:
         alert.message = redact(alert.message)
     home.decisions.save(*alerts)
+
+
+def erase_from_triage(home: Home, plan: Plan) -> None:
+    """A person's wording of a gap starts from an editor's."""
+    entries = [entry for entry in home.decisions.read(TriageEntry) if entry.wording]
+    redact = Redactor(home, plan, [entry.wording or "" for entry in entries])
+    for entry in entries:
+        entry.wording = redact(entry.wording)
+    home.decisions.save(*entries)
+    triage.snapshot(home.decisions)
 
 
 def erase_from_rules(home: Home, plan: Plan) -> list[str]:

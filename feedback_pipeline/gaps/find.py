@@ -106,7 +106,10 @@ def find_gaps(
         gap["users"] = pattern["editors"] if same_line.height == 1 else edits["user_id"].n_unique()
         if before := _predecessor(gap, unclaimed):
             unclaimed.remove(before)
-        new_id = f"g{digest(gap['agent_id'], gap['source'], gap['says'] or gap['should_say'], length=8)}"
+        # A rebuilt week may word a missing fact anew, or give it another source. Its pattern keeps its id.
+        new_id = (
+            f"g{digest(gap['agent_id'], gap['says'] and gap['source'], gap['says'] or gap['pattern_id'], length=8)}"
+        )
         gap |= {"gap_id": before["gap_id"] if before else new_id}
         newest = edits.tail(_KEPT_IDS).to_dicts()
         gap |= {"question": asked_about(newest), "reply_said": _reply_said(newest)}

@@ -1,5 +1,6 @@
 """A gap in words, for an alert, the command line and the report."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ def _quoted(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {re.sub('y$', 'ie', noun)}s"
 
 
 def title(gap: Mapping[str, Any]) -> str:

@@ -169,7 +169,7 @@ def patterns_week(window: Window, last_build: pl.LazyFrame, ids: PatternIds, set
     week_edits = window.edits.filter(pl.col("drop_reason").ne_missing("excluded"), week=window.week)
     settled = pl.col("reply_id").filter(pl.col("drop_reason").ne_missing("unsettled")).n_unique()
     replies = week_edits.group_by("agent_id").agg(pl.n_unique("reply_id"), settled=settled).sort("agent_id").collect()
-    standing = cross_row.with_row_drop_reasons(cross_row.inputs(window.labelled), settings)
+    standing = cross_row.with_row_drop_reasons(cross_row.inputs(window.labelled))
     known = {name: _changes(members) for name, members in _by_pattern(pl.concat([window.members, last_build])).items()}
     frames, rows = [PATTERN_MEMBERS.empty()], []
     for agent, count, settled_count in replies.iter_rows():

@@ -11,13 +11,14 @@ import polars as pl
 import scipy
 
 from feedback_pipeline.gaps.wording import counted
-from feedback_pipeline.report.units import amount, duration, percent
+from feedback_pipeline.presentation.units import amount, duration, percent
 from feedback_pipeline.weeks import WEEK
 
 Row = dict[str, Any]
 
 _SHOWN_PATTERNS = 6
 _SHOWN_CHANGES = 3
+_SHOWN_PARTS, _MIN_PART = 12, 5
 _ALPHA = 0.05
 _OUTCOMES = {
     "accepted": "Sent with no team change",
@@ -40,6 +41,8 @@ class AgentViews:
     patterns: pl.DataFrame
     savings: pl.DataFrame
     gaps: pl.DataFrame
+    arms: pl.DataFrame
+    parts: pl.DataFrame
 
 
 class Tone(StrEnum):
@@ -74,6 +77,10 @@ class Figures:
     """Those that are open, by rank."""
     closed_gaps: list[Row]
     """Those that closed this week."""
+    arms: list[Row]
+    """The totals of each arm of each test that served the week's replies."""
+    parts: list[Row]
+    """The totals by language, or by another column. Empty where all would be in one."""
 
     @property
     def outcomes(self) -> list[tuple[str, int]]:
@@ -159,6 +166,15 @@ def _ranked_topics(topics: pl.DataFrame, week: date, earlier: date | None, cost:
     return [row | {"before": before.get(row["topic_id"])} for row in ranked.to_dicts()]
 
 
+def _parts(parts: pl.DataFrame, week: date, earlier: date | None) -> list[Row]:
+    """The largest. A value that few replies have may be one customer's, and is left out."""
+    before = {row["part"]: row for row in parts.filter(pl.col("week").eq_missing(earlier)).to_dicts()}
+    now = parts.filter(week=week)
+    shown = now.filter(pl.col("replies") >= _MIN_PART).drop_nulls("part").sort("replies", "part", descending=True)
+    rows = [row | {"before": before.get(row["part"])} for row in shown.head(_SHOWN_PARTS).to_dicts()]
+    return rows if now.height > 1 else []
+
+
 def figures_of(agent: str, week: date, tables: AgentViews) -> Figures:
     weeks = tables.weeks.sort("week")
     *earlier, now = weeks.tail(2).to_dicts()
@@ -182,6 +198,8 @@ def figures_of(agent: str, week: date, tables: AgentViews) -> Figures:
         tables.savings.filter(week=week).to_dicts(),
         gaps.filter(status="open").to_dicts(),
         gaps.filter(status="closed", status_week=week).to_dicts(),
+        tables.arms.filter(week=week).sort("experiment", "arm", descending=[False, True]).to_dicts(),
+        _parts(tables.parts, week, before["week"] if before else None),
     )
 
 

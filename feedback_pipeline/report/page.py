@@ -1,15 +1,13 @@
 """The report as one HTML file that loads nothing and runs nothing, so that it can be mailed."""
 
 from collections.abc import Iterator
-from datetime import date
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from feedback_pipeline.edits.diff import diff
-from feedback_pipeline.gaps.wording import counted, title
-from feedback_pipeline.report.figures import Figures
+from feedback_pipeline.gaps.wording import title
+from feedback_pipeline.presentation.templates import environment
+from feedback_pipeline.presentation.translation import Language
 from feedback_pipeline.report.plots import plots_of
-from feedback_pipeline.report.units import amount, duration, percent
+from feedback_pipeline.report.weekly import WeeklyReport
 
 _EDITED = 0.6
 
@@ -29,21 +27,8 @@ def _marked(text: str, other: str | None) -> Iterator[tuple[str, str]]:
     yield text[position:], ""
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-)
-_TEMPLATES.filters |= {
-    "percent": lambda share: "–" if share is None else percent(share),
-    "count": lambda number: f"{round(number):,}",
-    "duration": lambda seconds: "–" if seconds is None else duration(seconds),
-    "amount": lambda cost: "–" if cost is None else amount(cost),
-    "day": lambda day: f"{day.day} {day:%b}",
-    "plots": plots_of,
-    "counted": counted,
-    "gap_title": title,
-    "marked": _marked,
-}
-
-
-def render(week: date, agents: list[Figures]) -> str:
-    return _TEMPLATES.get_template("report.html").render(week=week, agents=agents)
+def render(report: WeeklyReport, language: Language, pages_url: str) -> str:
+    """Its links lead to the review pages at `pages_url`."""
+    templates = environment(__package__, language)
+    templates.filters |= {"plots": plots_of, "gap_title": title, "marked": _marked}
+    return templates.get_template("report.html").render(vars(report), pages=pages_url.rstrip("/"))

@@ -7,12 +7,16 @@ import polars as pl
 
 from feedback_pipeline.frames import value_counts
 from feedback_pipeline.report import savings
-from feedback_pipeline.report.figures import AgentViews, Figures, figures_of, headline
+from feedback_pipeline.report.figures import headline
+from feedback_pipeline.report.tasks import Task
 from feedback_pipeline.report.topics import find_topics
+from feedback_pipeline.report.weekly import report_of
 from feedback_pipeline.rollout.log import ReleaseChange
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS, REPLY_TOPICS, TOPICS
-from feedback_pipeline.settings import Report, Rollout
+from feedback_pipeline.settings import Report, Rollout, Settings
+from feedback_pipeline.sql.views.own_columns import OwnColumn
 from feedback_pipeline.stage import ByAgent, Result, Summary
+from feedback_pipeline.storage.tables import Stored
 
 
 class TopicsFound(Summary):
@@ -77,25 +81,19 @@ def savings_week(
     return Result(frames={RELEASE_SAVINGS: rows})
 
 
-def week_figures(views: Mapping[str, pl.DataFrame], week: date) -> list[Figures]:
-    """For each agent that replied in the week, the busiest first."""
-    agents = views["weeks"].filter(week=week).sort("replies", "agent_id", descending=True)["agent_id"]
-    return [
-        figures_of(
-            agent,
-            week,
-            AgentViews(**{name: rows.filter(pl.col("week") <= week, agent_id=agent) for name, rows in views.items()}),
-        )
-        for agent in agents
-    ]
-
-
-def report_week(views: Mapping[str, pl.DataFrame], week: date) -> Result:
+def report_week(
+    stored: Stored, week: date, columns: Mapping[str, OwnColumn], tasks: list[Task] | None, settings: Settings
+) -> Result:
+    """`columns` are those that it can be split by."""
     from feedback_pipeline.report import page  # which loads matplotlib
 
-    agents = week_figures(views, week)
+    split_by = columns.get(settings.report.split_by.lower())
+    warning = None if split_by else f"no reply has a value in report.split_by, {settings.report.split_by!r}"
+    report = report_of(stored, week, settings.timezone, split_by or columns["language"], tasks)
     headlines = {
-        figures.agent: Headline.model_validate(figures.now | {"headline": headline(figures)}) for figures in agents
+        figures.agent: Headline.model_validate(figures.now | {"headline": headline(figures), "warning": warning})
+        for figures in report.agents
     }
     summary: Summary = ByAgent(agents=headlines)
-    return Result(summary, documents={report_path(week): page.render(week, agents)})
+    document = page.render(report, settings.pages.language or "en", settings.pages.url)
+    return Result(summary, documents={report_path(week): document})

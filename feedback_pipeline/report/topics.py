@@ -19,6 +19,7 @@ from feedback_pipeline.report import clustering
 from feedback_pipeline.report.clustering import NO_TOPIC, Topic
 from feedback_pipeline.schemas.report import TOPICS
 from feedback_pipeline.settings import Report
+from feedback_pipeline.text.scripts import has_han
 
 USUAL_COLUMNS = ("topic", "category", "主题", "分类", "类别")
 MAX_EMBEDDED = 1000
@@ -114,7 +115,8 @@ def _described(topics: list[Topic], requests: pl.DataFrame, encoder: str) -> pl.
         members = requests.filter(label=label)
         topic_id = topic.topic_id or _topic_id(members["request"].to_list())
         name = names.get(label) if 2 * members["talks"].sum() > topic.requests else None
-        row = {"topic_id": topic_id, "topic": name or topic.name or f"topic {topic_id}", "encoder": encoder}
+        unnamed = "其他问题" if any(map(has_han, members["request"].head(1))) else "Various requests"
+        row = {"topic_id": topic_id, "topic": name or topic.name or unnamed, "encoder": encoder}
         rows.append(row | {"centre": topic.centre.tolist(), "requests": topic.requests, "reach": topic.reach})
     return pl.from_dicts(rows, schema=TOPICS.schema)
 

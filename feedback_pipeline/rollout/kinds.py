@@ -14,6 +14,11 @@ class Stage(StrEnum):
     ENDED = "ended"
     ROLLED_BACK = "rolled_back"
     RULE_RETIRED = "rule_retired"
+    RULE_RESTORED = "rule_restored"
+
+
+OF_ONE_RULE = (Stage.RULE_RETIRED, Stage.RULE_RESTORED)
+"""These move no release."""
 
 
 class VerdictKind(StrEnum):

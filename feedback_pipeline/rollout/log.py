@@ -10,7 +10,7 @@ import polars as pl
 from pydantic import BaseModel, Field, TypeAdapter
 
 from feedback_pipeline.contract.release import Release, Test
-from feedback_pipeline.rollout.kinds import Stage, VerdictKind
+from feedback_pipeline.rollout.kinds import OF_ONE_RULE, Stage, VerdictKind
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.schemas import DECISIONS, RELEASES, Table
 from feedback_pipeline.settings import Rollout
@@ -126,7 +126,7 @@ class State:
             self.decisions.append(entry)
             return
         self.changes.append(entry)
-        if entry.stage == Stage.RULE_RETIRED:
+        if entry.stage in OF_ONE_RULE:
             return
         if self.waiting == entry.candidate:
             self.waiting = None

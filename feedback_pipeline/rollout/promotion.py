@@ -14,8 +14,6 @@ from feedback_pipeline.rollout.kinds import Stage, VerdictKind
 from feedback_pipeline.rollout.log import Candidate, Decision, ReleaseChange, State
 from feedback_pipeline.rollout.plan import Plan
 from feedback_pipeline.rollout.power import Forecast
-from feedback_pipeline.rules import review, store
-from feedback_pipeline.rules.store import RuleStatus
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,7 @@ def _next(deployment: Deployment, state: State, planned: Forecast | None) -> lis
     return []
 
 
-def _commit(deployment: Deployment, agent: str, changes: list[ReleaseChange]) -> list[ReleaseChange]:
+def commit(deployment: Deployment, agent: str, changes: list[ReleaseChange]) -> list[ReleaseChange]:
     log.append(deployment.decisions, agent, *changes)
     for change in changes:
         if change.stage == Stage.ROLLED_BACK or change.verdict == VerdictKind.INVALID:
@@ -150,7 +148,7 @@ def act(deployment: Deployment, agent: str) -> list[ReleaseChange]:
     may_start = deployment.settings.rollout.automatic_start and state.waiting and not state.testing
     planned = forecast(deployment, agent) if may_start else None
     with deployment.decisions.lock:
-        return _commit(deployment, agent, _next(deployment, log.read(deployment.decisions, agent), planned))
+        return commit(deployment, agent, _next(deployment, log.read(deployment.decisions, agent), planned))
 
 
 def _approved(candidate: Candidate, planned: Forecast, person: str, reason: str | None) -> ReleaseChange:
@@ -203,7 +201,7 @@ def approve(
             )
         else:
             change = _approved(candidate, planned or forecast(deployment, agent), person, reason)
-        return _commit(deployment, agent, [change])[0]
+        return commit(deployment, agent, [change])[0]
 
 
 def _done_already(state: State, reason: str, live: bool, release_id: str | None) -> ReleaseChange | None:
@@ -228,7 +226,7 @@ def roll_back(
     with deployment.decisions.lock:
         state = log.read(deployment.decisions, agent)
         if earlier := _done_already(state, reason, live, release_id):
-            _commit(deployment, agent, [])
+            commit(deployment, agent, [])
             return Rollback(earlier, is_repeat=True)
         test, why = state.testing, {"actor": person, "reasons": [reason]}
         if test and not live and release_id in (None, test.candidate.release.release_id):
@@ -243,27 +241,4 @@ def roll_back(
             )
         else:
             raise UserError(f"{agent} has no live release{'' if live else ' or running test'} to roll back.")
-        return Rollback(_commit(deployment, agent, changes)[-1])
-
-
-def retire_rule(deployment: Deployment, rule_id: str, person: str, reason: str | None) -> None:
-    """Take a rule out of every prompt at once, on a person's word. A test that was trying it ends.
-
-    The other rules of that test did nothing wrong. They stay approved, and wait for a test of their own.
-    """
-    with deployment.decisions.lock:
-        rule = review.retire(deployment.decisions, rule_id, person, reason)
-        state, was = log.read(deployment.decisions, rule.agent_id), rule.history[-2].status
-        why: dict[str, Any] = {"actor": person, "reasons": [f"{rule_id} was retired. {reason or ''}".strip()]}
-        if was == "active" and state.live:
-            _commit(deployment, rule.agent_id, [ReleaseChange(stage=Stage.RULE_RETIRED, candidate=state.live, **why)])
-        elif was == "in_test" and (test := state.testing):
-            reason = f"Its test ended, because {rule_id} was retired."
-            others = (
-                other for other in store.read(deployment.decisions, rule.agent_id) if other.status == RuleStatus.IN_TEST
-            )
-            store.save(deployment.decisions, *(other.moved(RuleStatus.APPROVED, log.GATE, reason) for other in others))
-            ended = ReleaseChange(stage=Stage.ENDED, candidate=test.candidate, experiment=test.experiment, **why)
-            _commit(deployment, rule.agent_id, [ended])
-        else:
-            gate.offer_rules(deployment, rule.agent_id)
+        return Rollback(commit(deployment, agent, changes)[-1])

@@ -58,22 +58,23 @@ def _with_backtest(replay: Replay | None, saving: Saving) -> Replay:
     """The replay of a rule's wording, if it has any for the prompt, with what its fixes do to the recent replies."""
     if saving.better or saving.worse:
         outcome = ReplayOutcome.PASSED if saving.saved > 0 else ReplayOutcome.FAILED
-        said = f"the set {saving}"
+        said = f"Its fixes {'bring' if saving.saved > 0 else 'do not bring'} the recent replies nearer to the team's."
     else:
         outcome = ReplayOutcome.NOT_TESTED
-        said = "they change none of the recent replies"
+        said = "Its fixes change none of the recent replies."
     if replay and replay.outcome != ReplayOutcome.PASSED and outcome != ReplayOutcome.FAILED:
         outcome = replay.outcome
     elif replay and outcome == ReplayOutcome.NOT_TESTED:  # the wording passed, and the fixes had nothing to change
         outcome = ReplayOutcome.PASSED
     model, findings = (replay.model, replay.findings) if replay else ("the recent replies", [])
-    return Replay(model=model, outcome=outcome, findings=findings, of_fixes=f"Its fixes: {said}.")
+    return Replay(model=model, outcome=outcome, findings=findings, of_fixes=said)
 
 
 def _replay(desk: Desk, rule: RuleRecord) -> Replay:
     if not rule.fixes:
         return _of_wording(desk, rule)
-    # Against the target, since a signature or a rewrite for the case would hide what a fix saves.
+    # Against the target, since a signature or a rewrite for the case would hide what a fix does. That saving is no
+    # share of the editing, so only the rule's backtest is given as a figure.
     replies = evidence.recent_replies(desk.feedback, rule.agent_id)
     saving = backtest(rule.fixes, [dataclasses.replace(reply, sent=reply.target) for reply in replies])
     if not rule.in_prompt:

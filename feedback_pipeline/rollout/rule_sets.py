@@ -6,7 +6,7 @@ from feedback_pipeline.contract.release import Release, Rule
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.rollout import log
 from feedback_pipeline.rollout.deployment import Deployment
-from feedback_pipeline.rollout.kinds import Stage, VerdictKind
+from feedback_pipeline.rollout.kinds import OF_ONE_RULE, Stage, VerdictKind
 from feedback_pipeline.rollout.log import Candidate, ReleaseChange, State
 from feedback_pipeline.rules import store
 from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
@@ -14,7 +14,7 @@ from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
 _RULES = "rules-"
 
 
-def _ids(candidate: Candidate | None) -> set[str]:
+def rule_ids(candidate: Candidate | None) -> set[str]:
     return {rule.rule_id for rule in candidate.release.rules} if candidate else set()
 
 
@@ -80,13 +80,13 @@ def served(release: Release, withdrawn_ids: set[str]) -> Release:
 
 def _last_move(state: State, rule: RuleRecord) -> ReleaseChange:
     """The newest change that moved a release with this rule. Its actor is the rule's."""
-    moves = (change for change in reversed(state.changes) if change.stage not in (Stage.WAITING, Stage.RULE_RETIRED))
+    moves = (change for change in reversed(state.changes) if change.stage not in (Stage.WAITING, *OF_ONE_RULE))
     served = {candidate.release.release_id for candidate in state.served}
-    return next(c for c in moves if rule.rule_id in _ids(c.candidate) and c.candidate.release.release_id in served)
+    return next(c for c in moves if rule.rule_id in rule_ids(c.candidate) and c.candidate.release.release_id in served)
 
 
 def follow_log(deployment: Deployment, agent: str, state: State) -> None:
-    live, testing = _ids(state.live), _ids(state.testing.candidate if state.testing else None)
+    live, testing = rule_ids(state.live), rule_ids(state.testing.candidate if state.testing else None)
     rules, gone, moved = store.read(deployment.decisions, agent), withdrawn(deployment, agent), []
     experiment = state.testing.experiment if state.testing else None
     successors = {old: rule.rule_id for rule in rules if rule.rule_id in live for old in rule.replaces}

@@ -67,7 +67,7 @@ def team_changes(events: pl.DataFrame, label: Label, settings: Settings) -> pl.D
     is_mined = pl.int_range(pl.len()).reverse().over("agent_id") < MAX_REPLIES
     outcomes = events.filter(_IS_EDIT | (pl.col("feedback_type") == "accepted")).filter(_IS_EDIT | is_mined)
     rows = corrected(label(outcomes).lazy(), REVIEWS.empty(), settings.reward)
-    agreed = with_consensus_labels(cross_row.with_row_drop_reasons(cross_row.inputs(rows), settings), rows, settings)
+    agreed = with_consensus_labels(cross_row.with_row_drop_reasons(cross_row.inputs(rows)), rows, settings)
     return agreed.select("content_hash", "changes").join(
         rows.select("content_hash", "kept_share").collect(), on="content_hash"
     )

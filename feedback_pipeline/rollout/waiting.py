@@ -10,24 +10,22 @@ def waits_for(deployment: Deployment, rule: RuleRecord) -> str | None:
     """None for a rule that isn't approved."""
     if rule.status != RuleStatus.APPROVED:
         return None
-    again = f"`feedback-pipeline rules approve {rule.rule_id}"
     if rule.scopes and rule.encoder != deployment.settings.patterns.encoder:
-        return f"Its scope was made with another patterns.encoder. Set that back, reject it, or {again} --everywhere`."
+        everywhere = f"`feedback-pipeline rules approve {rule.rule_id} --everywhere`"
+        return f"Its scope was made with another patterns.encoder. Set that back, reject it, or {everywhere}."
     if rule.obstacle:
-        return f"It couldn't be replayed. {rule.obstacle} The next `feedback-pipeline run` tries again."
+        return f"It couldn't be replayed. {rule.obstacle} The next run tries again, unless you skip the replay."
     if rule.replay is None:
-        return "Its replay, which `feedback-pipeline run` does."
+        return "Its replay on past requests, from its page or by `feedback-pipeline run`."
     for other in store.read(deployment.decisions, rule.agent_id):
         if rule.rule_id in other.replaces and other.status in IN_FORCE and other.replay:
             return f"Nothing: {other.rule_id} takes its place, and it retires when that goes live."
     state = log.read(deployment.decisions, rule.agent_id)
     if state.testing:
-        return (
-            f"The end of {state.testing.experiment}: one test runs at a time. See `feedback-pipeline release status`."
-        )
+        return f"The end of {state.testing.experiment}: one test runs at a time."
     if not state.waiting or all(waiting.rule_id != rule.rule_id for waiting in state.waiting.release.rules):
-        return f"No candidate has it, since the same set was tried before. {again}` makes a new one."
-    starts = (
-        "The gate's next look" if deployment.settings.rollout.automatic_start else "`feedback-pipeline release approve`"
-    )
-    return promotion.obstacle(deployment, state) or f"{starts}, which starts its test."
+        return "No release has it, since the same set was tried before. Approve it again to make a new one."
+    if deployment.settings.rollout.automatic_start:
+        return promotion.obstacle(deployment, state) or "The gate's next look, which starts its test."
+    by_hand = "The start of its test, from its release's page or by `feedback-pipeline release approve`."
+    return promotion.obstacle(deployment, state) or by_hand

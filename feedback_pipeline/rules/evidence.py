@@ -13,6 +13,7 @@ from feedback_pipeline.contract.fix import Fix, read_fix
 from feedback_pipeline.edits.cross_row import KEPT, VOTER
 from feedback_pipeline.frames import collect_column, events_of
 from feedback_pipeline.masking.people import CUSTOMER
+from feedback_pipeline.patterns.triage import undismissed
 from feedback_pipeline.rules.effect import effect_lines
 from feedback_pipeline.rules.fix_drafts import Proposal
 from feedback_pipeline.rules.fixes.backtest import SentReply, backtest
@@ -38,7 +39,7 @@ def request_of(event: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Feedback:
-    """The tables of some weeks."""
+    """The tables of some weeks, without the patterns that people have dismissed."""
 
     edits: pl.LazyFrame
     members: pl.LazyFrame
@@ -51,7 +52,8 @@ class Feedback:
 
 
 def feedback_in(tables: Tables, weeks: list[date]) -> Feedback:
-    return Feedback(tables.scan(EDITS, weeks), tables.scan(PATTERN_MEMBERS, weeks), tables.scan(PATTERNS, weeks), weeks)
+    patterns = undismissed(tables, tables.scan(PATTERNS, weeks))
+    return Feedback(tables.scan(EDITS, weeks), tables.scan(PATTERN_MEMBERS, weeks), patterns, weeks)
 
 
 def is_member(feedback: Feedback, pattern_id: str | None) -> pl.Expr:

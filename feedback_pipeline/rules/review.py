@@ -1,28 +1,36 @@
 """What a person can do with a rule."""
 
-import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from feedback_pipeline.client.injection import tokens_in
 from feedback_pipeline.client.sentences import split
-from feedback_pipeline.contract.fix import NUMBER_SLOT, Fix, read_fix, written_by
+from feedback_pipeline.contract.fix import Fix, read_fix
 from feedback_pipeline.contract.release import Scope
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.rules import evidence, store
-from feedback_pipeline.rules.conflicts import Relation, conflicts, text_relation
+from feedback_pipeline.rules.conflicts import Relation, text_relation
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.store import IN_FORCE, MAX_RULE_CHARS, HistoryEntry, RuleRecord, RuleStatus
+from feedback_pipeline.rules.fixes.rewording import reworded
+from feedback_pipeline.rules.store import (
+    IN_FORCE,
+    MAX_RULE_CHARS,
+    HistoryEntry,
+    Replay,
+    ReplayOutcome,
+    RuleRecord,
+    RuleStatus,
+)
 from feedback_pipeline.settings import Rules, Settings
 from feedback_pipeline.sql.decisions import Decisions
 
-__all__ = ["add", "approve", "conflicts", "merge", "merged_text", "read_fixes", "reject", "require_seen", "retire"]
-
-Only = Literal["prompt", "fixes"]
+Parts = Literal["prompt", "fixes", "both"]
 
 _MERGED = "Merged into {}."
+_UNTRIED = dict.fromkeys(("reviewer", "replay", "obstacle", "reach", "resolved_until", "live_after"))
 
 
 def read_fixes(texts: Sequence[str]) -> tuple[Fix, ...]:
@@ -95,11 +103,14 @@ def add(
     return store.save(decisions, rule)[0]
 
 
-def _still_meant(fixes: Sequence[Fix], before: str, after: str) -> tuple[Fix, ...]:
-    """Without those that write a number which a rewording took out. The rule would say one thing and do another."""
-    lost = set(re.findall(r"\d+", before)) - set(re.findall(r"\d+", after))
-    numbers = (set(re.findall(r"\d+", NUMBER_SLOT.sub("", written_by(fix)))) for fix in fixes)
-    return tuple(fix for fix, written in zip(fixes, numbers, strict=True) if not written & lost)
+def _require_its_parts(decisions: Decisions, rule: RuleRecord) -> None:
+    """Or what someone has taken out of service would come back inside it."""
+    for part in (store.get(decisions, rule_id) for rule_id in rule.made_from):
+        if part.was_withdrawn_by_hand and (step := part.history[-1]).at > rule.history[0].at:
+            raise Conflict(
+                f"{rule.rule_id} was made from {part.rule_id}, which {step.actor} has since {step.status}. "
+                f"Reject {rule.rule_id}, and merge what should stay."
+            )
 
 
 def approve(
@@ -112,28 +123,29 @@ def approve(
     priority: int | None = None,
     replaces: list[str] | None = None,
     *,
-    fixes: Sequence[Fix] = (),
-    only: Only | None = None,
+    fixes: Sequence[Fix] | None = None,
+    only: Parts | None = None,
     everywhere: bool = False,
 ) -> RuleRecord:
-    """`fixes` take the place of its own."""
+    """`fixes` take the place of its own, which otherwise follow the numbers in `text`."""
     with decisions.lock:
         rule = _in_state(decisions, rule_id, (RuleStatus.DRAFT, RuleStatus.REJECTED, RuleStatus.APPROVED), "approved")
         for other in replaces or []:
             if other == rule_id or store.get(decisions, other).agent_id != rule.agent_id:
                 raise UserError(f"{rule_id} can only replace another rule of the same agent.")
+        _require_its_parts(decisions, rule)
         wording = rule.text if text is None else text
-        kept = () if only == "prompt" else tuple(fixes) or _still_meant(rule.fixes, rule.text, wording)
+        kept = () if only == "prompt" else reworded(rule.fixes, rule.text, wording) if fixes is None else tuple(fixes)
         if only == "fixes" and not kept:
             raise UserError(f"{rule_id} has no fixes. Give it one with --fix, or leave out --only.")
-        in_prompt = only != "fixes" and (rule.in_prompt or not kept)
+        in_prompt = only != "fixes" if only else rule.in_prompt or not kept
         wording = _checked(settings, wording, in_prompt)
         changes: dict[str, Any] = {"scopes": (), "scope": "every request", "reach": None} if everywhere else {}
         if kept != rule.fixes:
             changes |= {"fixes": kept, "backtest": evidence.backtest_of(feedback, rule.agent_id, kept)}
         notes = {
             "Reworded.": wording != rule.text,
-            "Its fixes were changed." if fixes else "Fixes were taken off.": kept != rule.fixes,
+            "Fixes were taken off." if set(kept) < set(rule.fixes) else "Its fixes were changed.": kept != rule.fixes,
             "It applies to every request.": everywhere,
         }
         approved = rule.moved(
@@ -169,6 +181,42 @@ def retire(decisions: Decisions, rule_id: str, person: str, reason: str | None) 
     with decisions.lock:
         rule = _in_state(decisions, rule_id, IN_FORCE, "retired")
         return store.save(decisions, rule.moved(RuleStatus.RETIRED, person, reason, reviewer=person))[0]
+
+
+def restore(decisions: Decisions, rule_id: str, person: str, reason: str | None, is_live: bool) -> RuleRecord:
+    """Undo a retirement. Unless the live release still has the rule, it must be tested again."""
+    with decisions.lock:
+        rule = _in_state(decisions, rule_id, (RuleStatus.RETIRED,), "restored")
+        if not rule.was_withdrawn_by_hand:
+            raise UserError(f"No person retired {rule_id}, so there is nothing to undo. {rule.history[-1].reason}")
+        if is_live:
+            return store.save(decisions, rule.moved(RuleStatus.ACTIVE, person, reason, reviewer=person))[0]
+        _require_its_parts(decisions, rule)
+        return store.save(decisions, rule.moved(RuleStatus.APPROVED, person, reason, reviewer=person, replay=None))[0]
+
+
+def skip_replay(decisions: Decisions, rule_id: str, person: str) -> RuleRecord:
+    """For a team with no model to replay it on. Its test on live replies still decides."""
+    with decisions.lock:
+        rule = _in_state(decisions, rule_id, (RuleStatus.APPROVED,), "tested")
+        skipped = Replay(model="no model", outcome=ReplayOutcome.NOT_TESTED, findings=[f"{person} skipped its replay."])
+        return store.save(decisions, rule.model_copy(update={"replay": skipped, "obstacle": None}))[0]
+
+
+def revise(decisions: Decisions, rule_id: str, person: str) -> RuleRecord:
+    """A draft to change in the place of a rule that customers meet, which goes on until that is live."""
+    with decisions.lock:
+        rule = _in_state(decisions, rule_id, (RuleStatus.IN_TEST, RuleStatus.ACTIVE), "revised")
+        history = [HistoryEntry(status=RuleStatus.DRAFT, actor=person, reason=f"Revises {rule_id}.")]
+        fields = {"rule_id": "", "author": person, "replaces": [rule_id], "experiments": [], "history": history}
+        return store.save(decisions, rule.model_copy(update=fields | _UNTRIED))[0]
+
+
+def offered_fixes(decisions: Decisions, rule: RuleRecord) -> list[Fix]:
+    """Those that a reviewer can tick: its own, and any taken off it, or off what it was made from."""
+    rules = [rule, *(store.get(decisions, rule_id) for rule_id in rule.made_from)]
+    steps = (step for one in rules for step, following in pairwise(one.history) if not following.is_drafting)
+    return list(dict.fromkeys([*rule.fixes, *(fix for step in steps for fix in step.fixes)]))
 
 
 def _approved_first(rule: RuleRecord) -> tuple[bool, bool]:
@@ -222,8 +270,7 @@ def merge(
             "experiments": [],
             "history": [HistoryEntry(status=RuleStatus.DRAFT, actor=person, reason=f"Merges {', '.join(rule_ids)}.")],
         }
-        unset = dict.fromkeys(("reviewer", "replay", "obstacle", "reach", "resolved_until", "live_after"))
-        [merged] = store.save(decisions, rules[0].model_copy(update=fields | unset))
+        [merged] = store.save(decisions, rules[0].model_copy(update=fields | _UNTRIED))
         drafts = (rule for rule in rules if rule.status == RuleStatus.DRAFT)
         store.save(
             decisions, *(rule.moved(RuleStatus.RETIRED, person, _MERGED.format(merged.rule_id)) for rule in drafts)

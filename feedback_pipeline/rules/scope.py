@@ -96,7 +96,7 @@ def calibrate(
     """
     known = dict.fromkeys(requests)
     requests, others = list(known)[:MAX_REQUESTS], [text for text in dict.fromkeys(others) if text not in known]
-    inside, more, how = embed(encoder, requests, MAX_TOKENS), {}, "as set" if threshold else "the default"
+    inside, more = embed(encoder, requests, MAX_TOKENS), {}
     if threshold is None and len(requests) >= _MIN_TO_CALIBRATE:
         fitted, held_out = _split(inside)
         threshold = round(float(np.quantile((held_out @ _anchors(fitted).T).max(axis=1), 0.1)) - _REWORDING, 2)
@@ -104,14 +104,13 @@ def calibrate(
         if threshold < _EVERYWHERE and not more:
             return Calibration(None, "every request: the mistake isn't tied to a kind of request")
         threshold = round(threshold - _NEW_SUBJECT, 2) if more else threshold
-        how = f"calibrated on {len(held_out)} held-out requests"
     elif threshold is None and len(requests) > 2:  # too few to hold out, but each should have matched the others
         loneliest = float(np.sort(inside @ inside.T, axis=1)[:, -2].min())
-        threshold, how = round(min(DEFAULT_THRESHOLD, max(_FEW_FLOOR, loneliest - 0.1)), 2), "from few requests"
+        threshold = round(min(DEFAULT_THRESHOLD, max(_FEW_FLOOR, loneliest - 0.1)), 2)
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
     scope = Scope.model_validate({"threshold": threshold, "vectors": pack(_anchors(inside))} | more)
     which = f"about “{about}”" if about else UNNAMED
-    return Calibration(scope, f"requests {which}, from a cosine of {threshold:.2f} ({how})")
+    return Calibration(scope, f"requests {which}")
 
 
 def scope_fields(fitted: Events, members: Events, traffic: Events, settings: Settings) -> dict[str, Any]:

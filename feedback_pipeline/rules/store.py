@@ -159,11 +159,22 @@ class RuleRecord(BaseModel, frozen=True):
         return self.status == RuleStatus.DRAFT and all(step.is_drafting for step in self.history)
 
     @property
+    def made_from(self) -> list[str]:
+        """The rules that a person merged or revised into it. No other rule of a person's starts with a reason."""
+        first = self.history[0]
+        return self.replaces if first.reason and not first.is_drafting else []
+
+    @property
     def _is_closed_for_good(self) -> bool:
         """A draft that is retired went into a merge, which has its fixes."""
         return self.status == RuleStatus.REJECTED or (
             self.status == RuleStatus.RETIRED and self.history[-2].status != RuleStatus.DRAFT
         )
+
+    @property
+    def was_withdrawn_by_hand(self) -> bool:
+        """Rejected or retired by a person, and not by a run, the gate or a merge."""
+        return self._is_closed_for_good and self.history[-1].actor == self.reviewer
 
     @property
     def refused_fixes(self) -> list[tuple[Fix, ...]]:

@@ -91,6 +91,7 @@ EDITS = Table(
         "reward_phrasing": (NUMBER, "Its part for phrasing that keeps getting edited, from -1 to 0."),
         "reward": (NUMBER, "The original reply's score, from -1 to 1; null for silence."),
         "weight": (NUMBER, "How much the row counts in training."),
+        "before_audit": (TEXT, "Where the audit corrected the row: what the pipeline had proposed, as JSON."),
     },
     required=(*EVENTS.required, "language", "weight"),
     erased=ByEvent(borrows=True),
@@ -117,10 +118,11 @@ REVIEWS = Table(
     | {
         "reviewer": (TEXT, "Who judged the row."),
         "reviewed_at": (TIME, "When."),
-        "keep": (FLAG, "Whether it should be kept. Null where they agreed with the cleaning."),
+        "keep": (FLAG, "Whether it should be kept. Null where they left that to the cleaning."),
         "kind": (TEXT, "The kind of edit that it is. Null where they agreed with the label."),
         "reward": (NUMBER, "The reply's reward. Null where they agreed with it."),
         "change_kinds": (TEXT, "The kinds that they gave single changes, as JSON by `change_key`."),
+        "proposed": (TEXT, "What the pipeline had proposed, as JSON."),
     },
     erased=ByEvent(),
 )

@@ -9,9 +9,10 @@ KNOWLEDGE_GAPS = Table(
     EVENTS.pick("week", "agent_id")
     | {
         "gap_id": (TEXT, "The same from week to week."),
+        "pattern_id": (TEXT, "The pattern that it comes from."),
         "rank": (COUNT, "From 1, by `edits`. Open gaps come first."),
         "kind": (TEXT, "outdated or missing."),
-        "status": (TEXT, "open or closed."),
+        "status": (TEXT, "open or closed. In the view, what a person decided: handled or dismissed."),
         "source": (TEXT, "A passage's id, title or first words, system_prompt, a tool, or null if none covers it."),
         "says": (TEXT, "The line that is out of date. Null for a missing fact."),
         "should_say": (TEXT, "That line with the editors' corrections, or the fact as they write it."),

@@ -3,8 +3,8 @@
 import polars as pl
 
 from feedback_pipeline.schemas.edits import EDITS
-from feedback_pipeline.schemas.erasing import ByEvent, Quoting
-from feedback_pipeline.schemas.table import COUNT, FLAG, HASH, NUMBER, TEXT, TEXTS, WEEK, Table
+from feedback_pipeline.schemas.erasing import ByEvent, Elsewhere, Quoting
+from feedback_pipeline.schemas.table import COUNT, FLAG, HASH, NUMBER, TEXT, TEXTS, TIME, WEEK, Table
 
 PATTERN_MEMBERS = Table(
     "pattern_members",
@@ -63,4 +63,18 @@ PATTERNS = Table(
         emptied=("proposed_fixes",),
         by_pattern=True,
     ),
+)
+
+TRIAGE = Table(
+    "triage",
+    {
+        "subject": (TEXT, "A `gap_id` or a `pattern_id`."),
+        "week": (WEEK["week"][0], "The newest built week when it was decided."),
+        "status": (TEXT, "open, handled or dismissed."),
+        "wording": (TEXT, "What a gap's source should say, in the person's own words."),
+        "actor": (TEXT, "Who decided last."),
+        "reason": (TEXT, "Why, if they said."),
+        "decided_at": (TIME, "When."),
+    },
+    erased=Elsewhere("the triage among the decisions"),
 )

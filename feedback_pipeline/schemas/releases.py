@@ -29,7 +29,7 @@ RELEASES = Table(
         "rule_set": (TEXT, "The version of its rules."),
         "rule_ids": (TEXTS, "Its rules."),
         "changed_at": (TIME, "When it changed."),
-        "stage": (TEXT, "What the release became: waiting, canary, trial, live, ended, rolled_back or rule_retired."),
+        "stage": (TEXT, "waiting, canary, trial, live, ended or rolled_back; or rule_retired or rule_restored."),
         "actor": (TEXT, "gate, or the person who acted."),
     },
     erased=NoText(),

@@ -9,6 +9,7 @@ import polars as pl
 from feedback_pipeline.home.assembly import deployment_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.rollout import log, rule_sets
+from feedback_pipeline.rollout.kinds import OF_ONE_RULE
 from feedback_pipeline.rollout.log import Decision, ReleaseChange, State
 from feedback_pipeline.rollout.outcomes import WELCOME
 from feedback_pipeline.rollout.verdict import amount, judged_in, name_of
@@ -109,7 +110,9 @@ def _interval(metric: str, found: dict[str, Any]) -> Interval:
 def release_cards(agent: str, state: State, settings: Rollout) -> list[ReleaseCard]:
     """What is live, in test and waiting, and then the rest, newest first."""
     cards = []
-    for name, change in {c.candidate.release.release_id: c for c in state.changes if c.stage != "rule_retired"}.items():
+    for name, change in {
+        c.candidate.release.release_id: c for c in state.changes if c.stage not in OF_ONE_RULE
+    }.items():
         looks = [look for look in state.decisions if look.release_id == name and look.stage in ("canary", "trial")]
         look = next((look for look in reversed(looks) if look.metrics), looks[-1] if looks else None)
         is_replaced = (change.stage == "live" and change.candidate != state.live) or (
@@ -183,5 +186,5 @@ def trend_of(totals: pl.DataFrame, state: State, names: dict[str, str]) -> RateH
             for r in shown
             if r.release == name
         ]
-    drawn = chart(series, lambda day: f"{date.fromordinal(int(day)):%b %d}", lambda y: f"{y:g}%") if series else None
+    drawn = chart(series, lambda day: f"{date.fromordinal(int(day)):%m-%d}", lambda y: f"{y:g}%") if series else None
     return RateHistory(now, _latest(earlier), rates, drawn, promoted[-1] if promoted else None)

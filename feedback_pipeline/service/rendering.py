@@ -1,45 +1,34 @@
 """Turning data into pages. Every value is escaped, and the policy allows no script but our own file."""
 
 import os
-import re
 from collections.abc import Mapping
 from datetime import date, datetime
+from functools import cache
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2 import Environment, pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup, escape
 
 from feedback_pipeline.contract import chat
 from feedback_pipeline.edits.kinds import PHRASES
-from feedback_pipeline.gaps.wording import counted
-from feedback_pipeline.report.units import duration, percent
+from feedback_pipeline.presentation.templates import environment
+from feedback_pipeline.presentation.translation import Language
+from feedback_pipeline.rules.fixes.wording import described
 from feedback_pipeline.service import marking
 
-_HEADERS = {
+LANGUAGE_COOKIE = "feedback_language"
+HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; "
-        "frame-ancestors 'none'; base-uri 'none'"
+        "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
-}
-SHORT_LABELS = {
-    "factual": "fact",
-    "coverage": "addition",
-    "grammar": "grammar",
-    "wording": "wording",
-    "personal": "personal",
-    "case": "case",
-    "irrelevant": "cut",
-    "introduced_error": "worse",
-    "noise": "noise",
-    "software": "software",
 }
 
 
@@ -61,38 +50,30 @@ def _passages(event: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(passage.name or "passage", passage.body) for passage in chat.read_passages(event["retrieved"])]
 
 
-def _with_code(message: object) -> Markup:
-    """Messages name commands between backticks, for a terminal."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
-
-
 @pass_context
 def _local_time(context: Context, moment: datetime | str) -> str:
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return f"{moment.astimezone(ZoneInfo(context.get('zone', 'UTC'))):%Y-%m-%d %H:%M}"
 
 
-def _owner_and_label(kind: str | None) -> str:
-    return kind if kind in ("personal", "case", "software") else f"team · {SHORT_LABELS[kind]}" if kind else "software"
+@cache
+def _templates(language: Language) -> Environment:
+    templates = environment(__package__, language)
+    templates.globals |= {"url": url, "asset_url": _asset_url, "differences": marking.differences, "labels": PHRASES}
+    templates.filters |= {
+        "pieces": marking.pieces,
+        "turns": _turns,
+        "passages": _passages,
+        "time": _local_time,
+        "described": described,
+    }
+    return templates
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-)
-_TEMPLATES.globals |= {"url": url, "asset_url": _asset_url, "differences": marking.differences, "labels": PHRASES}
-_TEMPLATES.filters |= {
-    "pieces": marking.pieces,
-    "turns": _turns,
-    "passages": _passages,
-    "with_code": _with_code,
-    "time": _local_time,
-    "owner_and_label": _owner_and_label,
-    "counted": counted,
-    "duration": duration,
-    "words": lambda name: str(name or "").replace("_", " "),
-    "percent": lambda share: "–" if share is None else percent(share),
-    "count": lambda number: f"{number:,}",
-}
+def language_of(request: Request) -> Language:
+    """The one that the reviewer chose, else the team's, else the browser's."""
+    chosen = request.cookies.get(LANGUAGE_COOKIE) or request.app.state.language
+    return "zh" if (chosen or request.headers.get("accept-language", "")).lower().startswith("zh") else "en"
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -102,6 +83,8 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "blocks": [],
         "notice": "",
         "refusal": None,
+        "path": request.url.path,
+        "here": here,
     }
-    page = _TEMPLATES.get_template(template).render(frame | {"path": request.url.path, "here": here} | values)
-    return HTMLResponse(page, status, _HEADERS)
+    page = _templates(language_of(request)).get_template(template).render(frame | values)
+    return HTMLResponse(page, status, HEADERS)

@@ -11,14 +11,17 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.audit import replies as reviews
+from feedback_pipeline.audit.judging import case_of
 from feedback_pipeline.audit.replies import ReplyReview
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import REVIEW_ROLE
+from feedback_pipeline.datasets.preview import Preview, Use, preview
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.events import store
 from feedback_pipeline.events.fields import BadRow
 from feedback_pipeline.events.normalise import normalise
 from feedback_pipeline.hashing import digest
+from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.conversations import VOUCHED
 from feedback_pipeline.masking.prepare import prepare
@@ -160,6 +163,41 @@ def _about(home: Home, reply: ReviewedReply, reviewer: str) -> Row:
     }
 
 
+def _as_events(home: Home, reply: ReviewedReply, reviewer: str, review: ReplyReview) -> pl.DataFrame:
+    about = _about(home, reply, reviewer)
+    said = reviews.events_for(review, reply.events, reply.original, reply.unreviewed)
+    if readable := home.masker().left_readable([reply.original, review.text, review.comment]):
+        about[VOUCHED] = readable
+    try:
+        events = [normalise(about | feedback, UTC) for feedback in said]
+    except BadRow as error:
+        raise UserError(f"That can't be saved: {error}.") from None
+    return pl.from_dicts([dict(event) for event in events if event], schema=RAW.schema)
+
+
+def _of_editors_text(home: Home, shown: Row) -> Preview:
+    case = case_of(audit_of(home), shown["week"], shown["content_hash"])
+    if case is None or case.row["drop_reason"] == "overruled":
+        return Preview(Use.UNKNOWN)
+    return case.preview(case.answer)
+
+
+def taught(home: Home, reply: ReviewedReply, reviewer: str, review: ReplyReview) -> Preview:
+    """What the reply would teach with this review. The reviewer's own text is masked as a run will mask it."""
+    is_original = review.text == reviews.plain_text(reply.original)
+    if review.is_exemplar or review.text != reviews.plain_text(reply.unreviewed):
+        raw = _as_events(home, reply, reviewer, review)
+        earlier = store.scan_raw(home.events, home.events.weeks())
+        events = prepare(raw, earlier, home.settings, home.events.pseudonym_key())
+        written = events.filter(pl.col("feedback_type").is_in(["exemplar", *_OUTCOMES])).row(0, named=True)
+        kind = "accepted" if is_original and not review.is_exemplar else "exemplar"
+        found = preview(written | {"feedback_type": kind})
+    else:
+        found = _of_editors_text(home, reply.shown)
+    is_edit_unknown = found.use == Use.UNKNOWN and reply.shown["feedback_type"] == "text_correction"
+    return Preview(Use.BAD) if review.tags and found.use != Use.TAUGHT and not is_edit_unknown else found
+
+
 def save(home: Home, unbuilt: UnbuiltEvents, content_hash: str, reviewer: str, review: ReplyReview, seen: str) -> bool:
     """`seen` is the reply's revision when the reviewer read it. False if the review stands so already."""
     unbuilt.read(home)  # the slow part, outside the locks
@@ -170,13 +208,5 @@ def save(home: Home, unbuilt: UnbuiltEvents, content_hash: str, reviewer: str, r
             return False
         if seen != reply.revision:
             raise Conflict("This reply was reviewed or rebuilt while you had it open, so nothing was saved.")
-        about = _about(home, reply, reviewer)
-        said = reviews.events_for(review, reply.events, reply.original, reply.unreviewed)
-        if readable := home.masker().left_readable([reply.original, review.text, review.comment]):
-            about[VOUCHED] = readable
-        try:
-            events = [normalise(about | feedback, UTC) for feedback in said]
-        except BadRow as error:
-            raise UserError(f"That can't be saved: {error}.") from None
-        store.append(home.events, pl.from_dicts([dict(event) for event in events if event], schema=RAW.schema))
+        store.append(home.events, _as_events(home, reply, reviewer, review))
         return True

@@ -10,6 +10,9 @@ from fastapi.responses import RedirectResponse
 
 from feedback_pipeline.audit.standing import AuditStatus
 from feedback_pipeline.errors import Conflict, UserError
+from feedback_pipeline.events.store import scan_raw
+from feedback_pipeline.frames import collect_column
+from feedback_pipeline.hashing import pseudonym
 from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.home.folder import Home, open_home
 from feedback_pipeline.service.access import Reviewer
@@ -39,6 +42,14 @@ class Visit:
     def blocks(self) -> list[AuditStatus]:
         return audit_of(self.home).blocks(self.home.calendar(), self.home.settings.datasets.window_weeks)
 
+    def editor_names(self) -> dict[str, str]:
+        """By pseudonym, if the team allows it. They come from the raw events, so no table holds one."""
+        if not self.home.settings.pages.editor_names:
+            return {}
+        events, key = self.home.events, self.home.events.pseudonym_key()
+        ids = collect_column(scan_raw(events, events.weeks()).select("user_id").drop_nulls().unique(), "user_id")
+        return {pseudonym(key, user_id): user_id for user_id in ids}
+
     def page(self, template: str, refusal: UserError | None = None, /, **values: Any) -> Response:
         """With a `refusal`, the page says why the form that it shows again wasn't taken."""
         shared = {
@@ -67,6 +78,7 @@ class Visit:
 def _visit(request: Request) -> Visit:
     request.state.is_page = True
     home = open_home(request.app.state.root)
+    request.app.state.language = home.settings.pages.language
     if (reviewer := request.app.state.access.reviewer(request, home.decisions)) is None:
         raise NotSignedIn
     request.state.reviewer = reviewer

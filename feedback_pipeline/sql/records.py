@@ -100,7 +100,7 @@ class Review(Row):
     sample_size: Mapped[int | None] = mapped_column(default=None)
     """Of the random sample that the row was in when first judged: 0 if it wasn't, and None if that wasn't noted."""
     is_telling: Mapped[int | None] = mapped_column(default=None)
-    """Whether it was then among the rows that would teach most."""
+    """Whether it was first judged as one of the rows that would teach most."""
     proposed: Mapped[str | None] = mapped_column(default=None)
     """What the pipeline had made of the row, as JSON."""
     earlier: Mapped[str | None] = mapped_column(default=None)
@@ -146,6 +146,20 @@ class AuditResolution(Row):
     actor: Mapped[str]
     reason: Mapped[str]
     made_at: Mapped[str] = mapped_column(primary_key=True, default_factory=now)
+
+
+class TriageEntry(Numbered, Row):
+    """What a person decided about a knowledge gap or a pattern. The last on each subject stands."""
+
+    __tablename__ = "triage"
+    subject: Mapped[str]
+    week: Mapped[str]
+    """The newest built week when they decided."""
+    status: Mapped[str]
+    wording: Mapped[str | None]
+    actor: Mapped[str]
+    reason: Mapped[str | None]
+    decided_at: Mapped[str] = mapped_column(default_factory=now)
 
 
 class LogEntry(Numbered, Row):

@@ -1,5 +1,6 @@
 """Finding replies for the review pages, among the built weeks and the masked events that no run has built yet."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +32,10 @@ _ASKED = """[m.content FOR m IN from_json(context, '[{"role": "VARCHAR", "conten
 _WRITTEN_AT = """coalesce(
     min(timestamp) FILTER (NOT is_review AND feedback_type IN ('shown', 'accepted', 'text_correction')),
     min(replied_at))"""
-_TEXTS = f"lower(concat_ws(chr(10), array_to_string(list_concat({_ASKED}, tags), chr(10)), original, edited, comment))"
+_SAID = f"concat_ws(' | ', array_to_string(list_concat({_ASKED}, tags), ' | '), original, edited, comment)"
+_APOSTROPHES = "’‘ʼ`´＇"
+_TEXTS = rf"regexp_replace(regexp_replace(lower({_SAID}), '[{_APOSTROPHES}]', '''', 'g'), '[\s\p{{Z}}]+', ' ', 'g')"
+_PHRASE_OR_WORD = re.compile(r'["“”]([^"“”]+)["“”]|([^\s"“”]+)')
 
 STATES = {
     "team": "bool_or(NOT is_review AND list_contains([c.owner FOR c IN changes], 'team'))",
@@ -73,11 +77,12 @@ class Choices(NamedTuple):
 
 
 def _conditions(search: Search) -> Iterator[tuple[str, list[Any]]]:
-    for word in search.words.split():
+    for phrase, word in _PHRASE_OR_WORD.findall(search.words):
+        wanted = re.sub(f"[{_APOSTROPHES}]", "'", " ".join((phrase or word).lower().split()))
         # Chinese has no spaces to match on, and its keyboards type digits and letters at full width.
-        spellings = [word.lower(), unicodedata.normalize("NFKC", word).lower()]
-        has = "contains(texts, ?) OR contains(texts, ?) OR ? IN (event_id, message_id, session_id)"
-        yield f"bool_or({has})", [*spellings, word]
+        spellings = [wanted, unicodedata.normalize("NFKC", wanted).lower()]
+        has = "contains(texts, ?) OR contains(texts, ?) OR ? IN (lower(event_id), lower(message_id), lower(session_id))"
+        yield f"bool_or({has})", [*spellings, wanted]
     optional = {
         "min(replied_at)::DATE >= ?": search.since,
         "min(replied_at)::DATE <= ?": search.until,

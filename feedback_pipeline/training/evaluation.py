@@ -25,6 +25,7 @@ from feedback_pipeline.evaluation.reading import Criteria, Reading, side_by_side
 from feedback_pipeline.evaluation.requests import request_of
 from feedback_pipeline.evaluation.serving import Served
 from feedback_pipeline.llm.model import CachedModel
+from feedback_pipeline.patterns.triage import undismissed
 from feedback_pipeline.schemas import EVENTS, PATTERNS
 from feedback_pipeline.settings import Settings
 from feedback_pipeline.storage.tables import Tables
@@ -50,7 +51,7 @@ class Background(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, tables: Tables, dataset: pl.DataFrame, live: Release | None) -> Self:
-        patterns = standing_patterns(tables.scan(PATTERNS).filter(agent_id=dataset["agent_id"][0]))
+        patterns = standing_patterns(undismissed(tables, tables.scan(PATTERNS)).filter(agent_id=dataset["agent_id"][0]))
         is_held_out = pl.col("event_id").is_in(dataset.filter(pl.col("split") != "train")["event_id"].implode())
         events = tables.scan(EVENTS).filter(is_held_out).select("event_id", "context", "retrieved").collect()
         return cls(

@@ -5,7 +5,7 @@ A pattern outranks the classifier, and a person's label outranks both.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from feedback_pipeline.edits.changes import NOISE_REASONS, Change, labelled
+from feedback_pipeline.edits.changes import Change, kind_if_taught, labelled
 from feedback_pipeline.edits.entities import denies, figures
 from feedback_pipeline.edits.kinds import ChangeKind, LabelledBy, Owner, Signal, SourceVerdict
 from feedback_pipeline.edits.mining.evidence import USUAL, Effect
@@ -106,14 +106,9 @@ def _follows(change: Change, findings: Iterable[Finding]) -> bool:
     return any(moved_by and other and round(moved_by / other, 6) % 1 == 0 and moved_by / other > 0 for other in steps)
 
 
-def _vouched(change: Change, is_reviewer: bool) -> Change:
-    why = "A reviewer's correction" if is_reviewer else "A trusted editor's correction"
+def _vouched(change: Change) -> Change:
     if change["owner"] == Owner.CASE:
-        if not change["added"]:
-            return _by_consensus(change, ChangeKind.WORDING, why)
-        return _by_consensus(change, ChangeKind.FACTUAL if change["removed"] else ChangeKind.COVERAGE, why)
-    if is_reviewer and change["kind"] in NOISE_REASONS and not change["source_verdict"]:
-        return _by_consensus(change, ChangeKind.WORDING, why)
+        return _by_consensus(change, kind_if_taught(change), "A trusted editor's correction")
     return change | {"new_values": []} if change["new_values"] else change
 
 
@@ -124,7 +119,7 @@ def consensus_labels(
     changes, placed = list(reply.changes), set[int]()
     agreeing = [(finding, member) for finding, member in cases if finding.supports(member)]
     if reply.vouches:
-        changes = [_vouched(change, reply.is_reviewers) if _is_unreviewed(change) else change for change in changes]
+        changes = [_vouched(change) if _is_unreviewed(change) else change for change in changes]
     for finding, member in sorted(agreeing, key=lambda case: list(FindingKind).index(case[0].kind)):
         is_taught = False
         for number in sorted(member.numbers):

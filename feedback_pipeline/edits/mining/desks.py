@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.edits.changes import NOISE_REASONS, SUMMED, Change, labelled, sum_up
 from feedback_pipeline.edits.cutting.frames import URL
 from feedback_pipeline.edits.kinds import ChangeKind, LabelledBy, Owner, Shape
@@ -155,9 +156,11 @@ def mine(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> Iterato
     """For each agent. `rows` are those of `cross_row`, in order, and `texts` has their labelled events.
 
     Duplicates count, since each was a reply that needed the change. Support counts their editor once.
+    A reviewer's own text is about its one reply, and no evidence of what editors do.
     """
+    rows = rows.filter(pl.col("user_role").ne_missing(REVIEW_ROLE))
     light = rows.filter(_COUNTS, _IS_OUTCOME, ~pl.col("off_topic"), pl.col("changes").count().over("agent_id") > 0)
-    light = light.select("agent_id", "content_hash", "user_id", "user_role", "trust", "week", "changes")
+    light = light.select("agent_id", "content_hash", "user_id", "trust", "week", "changes")
     for (agent,), agent_rows in light.group_by("agent_id", maintain_order=True):
         if mined := _cached(agent_rows, texts, settings.patterns.min_users):
             yield agent, mined

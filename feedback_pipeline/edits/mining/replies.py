@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.edits.changes import Change, is_taught
 from feedback_pipeline.edits.context import Context, read_context
 from feedback_pipeline.edits.cutting.hunks import has_words
@@ -32,7 +31,7 @@ from feedback_pipeline.text.words import subjects
 _ONE_OF_A_KIND = 120  # no two customers write the same request of this many characters
 QUESTION = re.compile(r"[?？吗]")
 TEXTS = ("content_hash", "original", "context", "retrieved", "session_id", "customer_key", CUSTOMER)
-"""What `reply_of` needs of a labelled event, beside its `user_id`, `user_role`, `trust`, `week` and `changes`."""
+"""What `reply_of` needs of a labelled event, beside its `user_id`, `trust`, `week` and `changes`."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,13 +41,12 @@ class MinedReply(Seen):
     changes: list[Change]
     given: tuple[str | None, str | None]
     """Its `context` and `retrieved`."""
-    is_reviewers: bool
     is_task: bool
     """It translates, sums up or edits its request, and answers no one."""
 
     @property
     def vouches(self) -> bool:
-        return self.is_reviewers or self.trust > 1
+        return self.trust > 1
 
     @property
     def context(self) -> Context:
@@ -136,7 +134,6 @@ def reply_of(row: dict[str, Any]) -> MinedReply:
         touching=_touching(draft, counted),
         content_hash=row["content_hash"],
         draft=draft,
-        is_reviewers=row["user_role"] == REVIEW_ROLE,
         is_task=not has_customer(row["session_id"], draft, context) and not is_question,
         changes=changes,
         given=(row["context"], row["retrieved"]),

@@ -86,3 +86,10 @@ class Saving(BaseModel, frozen=True):
 
 def backtest(fixes: Sequence[Fix], replies: Sequence[SentReply]) -> Saving:
     return Saving.of([(reply.editing, reply.distance(reply.fixed(fixes))) for reply in replies])
+
+
+def harmed(fixes: Sequence[Fix], replies: Sequence[SentReply]) -> list[tuple[SentReply, str]]:
+    """The replies that `backtest` counts as worse, the worst first, each as the fixes would leave it."""
+    fixed = ((reply, reply.fixed(fixes)) for reply in replies)
+    worse = [(reply, text) for reply, text in fixed if reply.distance(text) > reply.editing]
+    return sorted(worse, key=lambda pair: pair[0].editing - pair[0].distance(pair[1]))

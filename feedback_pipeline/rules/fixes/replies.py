@@ -20,7 +20,7 @@ def sent_replies(edits: pl.LazyFrame) -> list[SentReply]:
             *("timestamp", "event_id", "content_hash", "context", "original"),
             editor=pl.col("user_id").fill_null(""),
             sent=pl.coalesce("edited", "original"),
-            target=pl.coalesce(pl.when(reason.is_null()).then("target"), "original"),
+            target=pl.coalesce(pl.when(reason.fill_null("overruled") == "overruled").then("target"), "original"),
         )
         .filter(pl.col("sent").str.len_chars() <= 2 * _MAX_REPLY_CHARS)
         .sort("timestamp", "content_hash")

@@ -11,11 +11,12 @@ from fastapi import APIRouter, HTTPException, Response
 from feedback_pipeline.audit import claims, judging
 from feedback_pipeline.audit.judging import Answer, AuditedRow
 from feedback_pipeline.audit.standing import QUEUES
+from feedback_pipeline.datasets.preview import Preview
 from feedback_pipeline.edits.stages import Settled
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.schemas import EDITS
-from feedback_pipeline.service.rendering import url
+from feedback_pipeline.service.rendering import render, url
 from feedback_pipeline.service.visit import Form, Posted, Visit, Visiting, own_path
 from feedback_pipeline.sql.records import Review
 from feedback_pipeline.storage import outcomes
@@ -78,12 +79,21 @@ def _case(visit: Visit, week: date, content_hash: str) -> AuditedRow:
     return case
 
 
+def _taught(case: AuditedRow, answer: Answer) -> Preview | None:
+    """None for an answer that can't be saved."""
+    with suppress(UserError):
+        judging.check(case, answer)
+        return case.preview(answer)
+    return None
+
+
 def _row_page(visit: Visit, case: AuditedRow, queue: str, answer: Answer, refusal: UserError | None = None) -> Response:
     week, key, holder = case.row["week"], case.row["content_hash"], _holder(visit)
     frame = _frame(visit, week, queue, audit_of(visit.home).queues(week))
     other = None if case.review else claims.take(visit.home.decisions, holder, visit.reviewer.name, key)
     place = frame["keys"].index(key) if key in frame["keys"] else None
-    response = visit.page("audit.html", refusal, case=case, answer=answer, place=place, held_by=other, **frame)
+    frame |= {"place": place, "held_by": other, "editors": visit.editor_names()}
+    response = visit.page("audit.html", refusal, case=case, answer=answer, taught=_taught(case, answer), **frame)
     if visit.reviewer.known_by == "login":
         response.set_cookie(_SEAT, holder, httponly=True)
     return response
@@ -101,18 +111,28 @@ def _answer(case: AuditedRow, form: Posted) -> Answer:
     with suppress(ValueError):
         reward = float(form["reward"])
     unset = case.proposed.reward if "reward" in form.fields else standing.reward
-    return Answer(
-        keep={"keep": True, "drop": False}.get(form["cleaning"], standing.keep),
+    answer = Answer(
+        keep={"keep": True, "whole": True, "drop": False}.get(form["cleaning"], standing.keep),
         kinds={key: form[f"kind_{key}"] or kind for key, kind in standing.kinds.items()},
         reward=reward if form["reward"].strip() else unset,
     )
+    if _taught(case, answer) is None:
+        return answer
+    return case.with_editors_reply(answer) if form["cleaning"] == "whole" else case.meant_by(answer)
+
+
+@router.post("/audit/{week}/{content_hash}/preview")
+def preview(visit: Visiting, form: Form, week: date, content_hash: str) -> Response:
+    case = _case(visit, week, content_hash)
+    return render(visit.request, "taught.html", taught=_taught(case, _answer(case, form)))
 
 
 @router.post("/audit/{week}/{content_hash}")
 def judge(visit: Visiting, form: Form, week: date, content_hash: str, queue: Queue = "random") -> Response:
     answer = _answer(_case(visit, week, content_hash), form)
     try:
-        judging.judge(audit_of(visit.home), week, content_hash, visit.reviewer.name, answer, form["seen"])
+        person, is_telling = visit.reviewer.name, queue == "unsure"
+        judging.judge(audit_of(visit.home), week, content_hash, person, answer, form["seen"], is_telling)
     except UserError as refusal:
         return _row_page(visit, _case(visit, week, content_hash), queue, answer, refusal)
     visit.home.publish_views()

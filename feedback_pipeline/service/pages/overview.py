@@ -1,21 +1,14 @@
 """The overview: is the assistant getting better, what is live or in test, and what needs me now."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from fastapi import APIRouter, Response
 
-from feedback_pipeline.gaps.wording import counted, title
-from feedback_pipeline.home.assembly import alerts_of, audit_of
-from feedback_pipeline.home.folder import Home
+from feedback_pipeline.home.assembly import alerts_of
+from feedback_pipeline.report.tasks import tasks_of
 from feedback_pipeline.rollout import log
-from feedback_pipeline.rules import store
-from feedback_pipeline.rules.store import RuleStatus
 from feedback_pipeline.schemas import EDITS
-from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
-from feedback_pipeline.service.progress import ReleaseCard, newest_built, release_cards, release_names, trend_of
-from feedback_pipeline.service.rendering import url
+from feedback_pipeline.service.progress import newest_built, release_cards, release_names, trend_of
 from feedback_pipeline.service.visit import Visiting
 from feedback_pipeline.sql import queries
 from feedback_pipeline.weeks import WEEK
@@ -23,41 +16,6 @@ from feedback_pipeline.weeks import WEEK
 router = APIRouter()
 
 _SHOWN_ALERTS = 5
-
-
-@dataclass(frozen=True)
-class Task:
-    title: str
-    detail: str
-    link: str
-
-
-def _tasks(home: Home, cards: list[ReleaseCard]) -> Iterator[Task]:
-    """The most pressing first. A blocked audit is above them all, on every page."""
-    testing = {card.agent for card in cards if card.stage in ("canary", "trial")}
-    for card in cards:
-        link = url("/release", agent=card.agent, name=card.name)
-        if card.has_won:
-            yield Task("Promote a release", f"{card.name} has won its trial, and waits for a person.", link)
-        elif card.stage == "waiting" and card.agent not in testing and not home.settings.rollout.automatic_start:
-            yield Task("Start a test", f"{card.name} waits for approval.", link)
-    week = newest_built(home, KNOWLEDGE_GAPS)
-    gaps = home.tables.scan(KNOWLEDGE_GAPS, [week] if week else []).filter(status="open").collect()
-    for gap in gaps.top_k(1, by="edits").to_dicts():
-        yield Task(
-            f"Mend {counted(gaps.height, 'knowledge gap')}", f"{title(gap)}: {counted(gap['edits'], 'edit')}.", "/gaps"
-        )
-    rules = store.read(home.decisions)
-    if drafts := [rule for rule in rules if rule.status == RuleStatus.DRAFT]:
-        saved = max((rule.backtest.saving.saved_share for rule in drafts if rule.backtest), default=0)
-        detail = f"One would save {saved:.0%} of the editing." if saved > 0 else "Each is for a recurring mistake."
-        yield Task(f"Review {counted(len(drafts), 'draft')}", detail, "/rules?show=draft")
-    if stuck := [rule for rule in rules if rule.status == RuleStatus.APPROVED and rule.obstacle]:
-        yield Task(f"Unblock {counted(len(stuck), 'approved rule')}", stuck[0].obstacle or "", "/rules?show=in_force")
-    if (week := newest_built(home, EDITS)) and (audit := audit_of(home).standing(week)).judged < audit.size:
-        yield Task(
-            "Audit the labels", f"{audit.judged} of {audit.size} rows of the week of {week} are judged.", "/audit"
-        )
 
 
 @router.get("/")
@@ -80,6 +38,6 @@ def overview_page(visit: Visiting) -> Response:
         trends=trends,
         cards=cards,
         has_agents=len({*trends, *states}) > 1,
-        tasks=list(_tasks(home, cards)),
+        tasks=tasks_of(home.tables, home.decisions, home.settings, newest_built(home, EDITS)),
         alerts=alerts[::-1][:_SHOWN_ALERTS],
     )

@@ -5,9 +5,12 @@ from typing import Annotated
 import polars as pl
 from fastapi import APIRouter, Query, Response
 
-from feedback_pipeline.rules import store
+from feedback_pipeline.errors import UserError
+from feedback_pipeline.patterns import triage
+from feedback_pipeline.patterns.triage import TriageStatus
+from feedback_pipeline.rules import dismissing, store
 from feedback_pipeline.rules.store import RuleRecord, RuleStatus
-from feedback_pipeline.service.visit import Visiting
+from feedback_pipeline.service.visit import Form, Visiting, own_path
 from feedback_pipeline.sql import queries
 
 router = APIRouter()
@@ -25,11 +28,35 @@ def rules_for(pattern_id: str, rules: list[RuleRecord]) -> list[RuleRecord]:
 
 
 @router.get("/patterns")
-def patterns_page(visit: Visiting, page: Annotated[int, Query(ge=1, le=100_000)] = 1, only: str = "") -> Response:
+def patterns_page(
+    visit: Visiting, page: Annotated[int, Query(ge=1, le=100_000)] = 1, only: str = "", dismissed: bool = False
+) -> Response:
     rows = queries.recent_patterns(visit.home.tables, visit.home.settings.timezone)
     newest = rows.group_by("pattern_id").agg(pl.all().last(), rates=pl.col("rate"))
-    newest = newest.filter(pattern_id=only) if only else newest
-    ranked = newest.sort("week", pl.col("size") * pl.col("severity"), "pattern_id", descending=True)
+    wanted = newest.filter(pattern_id=only) if only else newest.filter(dismissed=dismissed)
+    ranked = wanted.sort("week", pl.col("size") * pl.col("severity"), "pattern_id", descending=True)
     rules, shown = store.read(visit.home.decisions), ranked.slice(PAGE * (page - 1), PAGE).to_dicts()
-    patterns = [pattern | {"rules": rules_for(pattern["pattern_id"], rules)} for pattern in shown]
-    return visit.page("patterns.html", patterns=patterns, page=page, pages=-(-ranked.height // PAGE), only=only)
+    return visit.page(
+        "patterns.html",
+        patterns=[pattern | {"rules": rules_for(pattern["pattern_id"], rules)} for pattern in shown],
+        decided=triage.standing(visit.home.decisions),
+        counts={value: newest.filter(dismissed=value).height for value in (False, True)},
+        has_agents=newest["agent_id"].n_unique() > 1,
+        dismissed=dismissed,
+        page=page,
+        pages=-(-ranked.height // PAGE),
+        only=only,
+    )
+
+
+@router.post("/patterns/{pattern_id}")
+def decide(visit: Visiting, form: Form, pattern_id: str, back: str = "") -> Response:
+    home = visit.home
+    if form["action"] not in (TriageStatus.OPEN, TriageStatus.DISMISSED):
+        raise UserError("That is no action of this page.")
+    with home.decisions.lock:
+        triage.require_seen(home.decisions, pattern_id, form["seen"])
+        status = TriageStatus(form["action"])
+        dismissing.decide(home.tables, home.decisions, pattern_id, status, visit.reviewer.name, form["reason"])
+    home.publish_views()
+    return visit.go(own_path(back, "/patterns"), "Saved.")

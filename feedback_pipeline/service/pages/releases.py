@@ -5,7 +5,7 @@ from fastapi import APIRouter, BackgroundTasks, HTTPException, Response
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.events import buffer
 from feedback_pipeline.home.assembly import alerts_of, deployment_of
-from feedback_pipeline.rollout import gate, log, promotion, stages
+from feedback_pipeline.rollout import gate, log, promotion, rule_sets, stages
 from feedback_pipeline.rollout.log import State
 from feedback_pipeline.service.progress import interval_charts, release_cards
 from feedback_pipeline.service.rendering import url
@@ -39,6 +39,7 @@ def _release_page(
         reason=reason,
         charts=interval_charts(log.looks(home.decisions, agent, release_id), card.metric),
         history=[change for change in state.changes if change.candidate.release.release_id == release_id],
+        withdrawn=rule_sets.withdrawn(deployment, agent),
         is_next=is_next,
         obstacle=promotion.obstacle(deployment, state) if is_next else None,
         forecast=promotion.forecast(deployment, agent) if is_next and card.stage == "waiting" else None,
@@ -63,7 +64,7 @@ def _act(visit: Visit, agent: str, name: str, form: Posted) -> str:
     if form["action"] == "check":
         return " ".join(stages.check(deployment, agent).reasons[:1]) or "There is nothing to judge."
     if form["action"] not in ("approve", "override", "rollback"):
-        raise UserError("The action must be approve, override, rollback or check.")
+        raise UserError("That is no action of this page.")
     with deployment.decisions.lock:
         if form["action"] == "rollback":
             if not reason:

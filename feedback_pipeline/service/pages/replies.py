@@ -1,5 +1,6 @@
 """Searching the replies, and correcting, flagging or praising one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any
@@ -9,16 +10,18 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, BeforeValidator, Field
 
 from feedback_pipeline.audit.replies import FLAG, ReplyReview, plain_text, tags_in
+from feedback_pipeline.datasets.preview import Preview
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.events import buffer
 from feedback_pipeline.hashing import pseudonym
 from feedback_pipeline.home.folder import Home
+from feedback_pipeline.presentation.translation import translator
 from feedback_pipeline.schemas import PATTERNS
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
 from feedback_pipeline.schemas.report import TOPICS
-from feedback_pipeline.service import replies
+from feedback_pipeline.service import progress, replies
 from feedback_pipeline.service.progress import release_names
-from feedback_pipeline.service.rendering import url
+from feedback_pipeline.service.rendering import language_of, render, url
 from feedback_pipeline.service.replies import ReviewedReply
 from feedback_pipeline.service.visit import Form, Posted, Visit, Visiting, own_path
 from feedback_pipeline.sql.reply_search import Search
@@ -57,11 +60,13 @@ class Filters(BaseModel, str_strip_whitespace=True):
         return self.model_dump(exclude_defaults=True, exclude={"page"})
 
 
-def _search(home: Home, filters: Filters) -> Search:
+def _search(home: Home, filters: Filters, names: dict[str, str]) -> Search:
+    named = (key for key, name in names.items() if name.casefold() == filters.editor.casefold())
+    editors = (filters.editor, pseudonym(home.events.pseudonym_key(), filters.editor), *named)
     of_gap = home.tables.scan(KNOWLEDGE_GAPS).filter(gap_id=filters.gap).select("event_ids").explode("event_ids")
     return Search(
         words=filters.q,
-        editors=(filters.editor, pseudonym(home.events.pseudonym_key(), filters.editor)) if filters.editor else (),
+        editors=editors if filters.editor else (),
         release="" if filters.release == NO_RELEASE else filters.release or None,
         event_ids=tuple(of_gap.drop_nulls().collect().to_series()) if filters.gap else None,
         **filters.model_dump(include={"since", "until", "agent", "label", "pattern", "topic"}),
@@ -70,21 +75,21 @@ def _search(home: Home, filters: Filters) -> Search:
 
 @router.get("/replies")
 def replies_page(visit: Visiting, filters: Annotated[Filters, Query()]) -> Response:
-    home, unbuilt = visit.home, visit.request.app.state.unbuilt
+    home, unbuilt, editors = visit.home, visit.request.app.state.unbuilt, visit.editor_names()
     buffer.drain(home.events)
     with replies.index(home, unbuilt) as index:
         found, choices = (
-            index.find(_search(home, filters), PAGE * (filters.page - 1), PAGE),
+            index.find(_search(home, filters, editors), PAGE * (filters.page - 1), PAGE),
             index.choices(_MAX_CHOICES),
         )
     if filters.page > 1 and not found.replies:
         return visit.go(url("/replies", **filters.chosen))
-    names = release_names(home)
+    names = release_names(home) | {"": translator(language_of(visit.request)).phrase(progress.NO_RELEASE)}
     patterns = home.tables.scan(PATTERNS).select("pattern_id", "name").collect()
     topics = home.tables.scan(TOPICS).group_by("agent_id", "topic_id").agg(pl.last("topic")).collect()["topic"]
     options = {
         "agent": {agent: agent for agent in sorted(choices.agents)},
-        "pattern": {key: f"{key}: {name}" for key, name in patterns.iter_rows()},
+        "pattern": dict(patterns.iter_rows()),
         "release": {label or NO_RELEASE: names.get(label, label) for label in choices.releases},
         "topic": {topic: topic for topic in sorted(topics)},
     }
@@ -96,7 +101,8 @@ def replies_page(visit: Visiting, filters: Annotated[Filters, Query()]) -> Respo
         filters=filters,
         options=options,
         states=_STATES,
-        editors=choices.editors,
+        editors=editors,
+        editor_choices=sorted(editors[key] for key in choices.editors if key in editors),
         release_names=names,
         left_out=unbuilt.left_out,
     )
@@ -122,18 +128,33 @@ class Entered:
         return ReplyReview(plain_text(self.text), tags, " ".join(self.comment.split()), self.mark == "exemplar")
 
 
+def _reply(visit: Visit, key: str) -> ReviewedReply:
+    if (reply := replies.find(visit.home, visit.request.app.state.unbuilt, key)) is None:
+        raise HTTPException(404, "There is no such reply. It may have been excluded or erased.")
+    return reply
+
+
+def _taught(visit: Visit, reply: ReviewedReply, entered: Entered) -> Preview | None:
+    """None for a review that can't be saved."""
+    with suppress(UserError):
+        return replies.taught(visit.home, reply, visit.reviewer.name, entered.review)
+    return None
+
+
 def _reply_page(
     visit: Visit, key: str, back: str, form: Posted | None = None, refusal: UserError | None = None
 ) -> Response:
-    if (reply := replies.find(visit.home, visit.request.app.state.unbuilt, key)) is None:
-        raise HTTPException(404, "There is no such reply. It may have been excluded or erased.")
+    reply = _reply(visit, key)
+    entered = _entered(form) if form else Entered.of(reply.review)
     return visit.page(
         "reply.html",
         refusal,
         reply=reply,
-        entered=_entered(form) if form else Entered.of(reply.review),
+        entered=entered,
+        taught=_taught(visit, reply, entered),
         signature=replies.last_signature(visit.home, reply),
         release_names=release_names(visit.home),
+        editors=visit.editor_names(),
         back=own_path(back, "/replies"),
     )
 
@@ -147,6 +168,11 @@ def reply_page(visit: Visiting, content_hash: str, back: str = "") -> Response:
     return _reply_page(visit, content_hash, back)
 
 
+@router.post("/replies/{content_hash}/preview")
+def preview(visit: Visiting, form: Form, content_hash: str) -> Response:
+    return render(visit.request, "taught.html", taught=_taught(visit, _reply(visit, content_hash), _entered(form)))
+
+
 @router.post("/replies/{content_hash}")
 def save_review(visit: Visiting, form: Form, content_hash: str, back: str = "") -> Response:
     unbuilt, review = visit.request.app.state.unbuilt, _entered(form).review
@@ -154,5 +180,5 @@ def save_review(visit: Visiting, form: Form, content_hash: str, back: str = "") 
         is_new = replies.save(visit.home, unbuilt, content_hash, visit.reviewer.name, review, form["seen"])
     except UserError as refusal:
         return _reply_page(visit, content_hash, back, form, refusal)
-    notice = "Saved. The next run learns from it." if is_new else "Nothing had changed."
+    notice = "Saved. The next run applies it." if is_new else "Nothing had changed."
     return visit.go(f"{own_path(back, '/replies')}#reply-{content_hash}", notice)

@@ -6,14 +6,17 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from feedback_pipeline.client.fixing import Fixed, Fixer
 from feedback_pipeline.contract.event import Event
+from feedback_pipeline.contract.fix import Fix
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.hashing import digest
 from feedback_pipeline.home.assembly import deployment_of, feedback_of
-from feedback_pipeline.rollout import promotion
+from feedback_pipeline.rollout import log, rule_changes, rule_sets
 from feedback_pipeline.rollout.waiting import waits_for
 from feedback_pipeline.rules import evidence, review, store
+from feedback_pipeline.rules.conflicts import conflicts
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.fixes.wording import described
+from feedback_pipeline.rules.fixes.backtest import backtest, harmed
+from feedback_pipeline.rules.fixes.rewording import UnclearRewording, reworded
 from feedback_pipeline.rules.store import IN_FORCE, RuleRecord, RuleStatus
 from feedback_pipeline.service.rendering import url
 from feedback_pipeline.service.visit import Form, Posted, Visit, Visiting, own_path
@@ -27,8 +30,7 @@ _TABS: dict[Tab, tuple[str, tuple[str, ...]]] = {
     "in_force": ("Approved", IN_FORCE),
     "closed": ("Rejected or retired", ("rejected", "retired")),
 }
-_EXAMPLES = 4
-_ONLY: dict[str, review.Only] = {"prompt": "prompt", "fixes": "fixes"}
+_EXAMPLES, _HARMED = 4, 30
 
 
 def _rule(visit: Visit, rule_id: str) -> RuleRecord:
@@ -48,7 +50,7 @@ def rules_page(visit: Visiting, show: Tab = "open") -> Response:
         rules=shown,
         show=show,
         tabs={key: (name, sum(rule.status in included for rule in rules)) for key, (name, included) in _TABS.items()},
-        conflicts=review.conflicts(rules),
+        conflicts=conflicts(rules),
         waits={rule.rule_id: waits_for(deployment, rule) for rule in shown},
         has_agents=len({rule.agent_id for rule in rules}) > 1,
     )
@@ -60,8 +62,7 @@ def _merge_page(
     rules = [_rule(visit, rule_id) for rule_id in dict.fromkeys(rule_ids)]
     if len(rules) < 2:
         return visit.go(back, "Tick two or more rules to merge them.")
-    values = {"text": text or review.merged_text(rules), "described": described}
-    return visit.page("merge.html", refusal, rules=rules, back=back, **values)
+    return visit.page("merge.html", refusal, rules=rules, back=back, text=text or review.merged_text(rules))
 
 
 @router.get("/rules/merge")
@@ -106,11 +107,20 @@ def _next_draft(rules: list[RuleRecord], rule: RuleRecord) -> RuleRecord | None:
     return next((other for other in ranked[place + 1 :] + ranked[:place] if other.status == RuleStatus.DRAFT), None)
 
 
+def _ticked(form: Posted, offered: list[Fix]) -> list[Fix]:
+    return [fix for number, fix in enumerate(offered) if form[f"fix_{number}"]]
+
+
 def _rule_page(
     visit: Visit, rule_id: str, back: str, form: Posted | None = None, refusal: UserError | None = None
 ) -> Response:
     home, rule = visit.home, _rule(visit, rule_id)
     rules, feedback = store.read(home.decisions, rule.agent_id), feedback_of(home)
+    offered, is_reentered = (
+        review.offered_fixes(home.decisions, rule),
+        form and "text" in form.fields and form["seen"] == rule.revision,
+    )
+    replays, waiting = visit.request.app.state.replays, log.read(home.decisions, rule.agent_id).waiting
     # After a conflict, a box that the reviewer never touched mustn't bring an earlier wording back.
     typed = form["text"] if form and digest(" ".join(form["text"].split())) != form["shown"] else ""
     return visit.page(
@@ -120,13 +130,18 @@ def _rule_page(
         shown=digest(rule.text),
         typed=typed,
         reason=form["reason"] if form else "",
-        only=form["only"] if form else "",
+        offered=offered,
+        ticked=_ticked(form, offered) if form and is_reentered else rule.fixes,
+        in_prompt=bool(form["in_prompt"]) if form and is_reentered else rule.in_prompt,
+        is_question=isinstance(refusal, UnclearRewording),
+        is_replaying=replays.is_running and rule.status == RuleStatus.APPROVED,
+        replay_failure=replays.failure,
+        waiting=waiting if rule_id in rule_sets.rule_ids(waiting) else None,
         examples=_examples(feedback, rule),
-        conflicts=review.conflicts(rules)[rule_id],
+        conflicts=conflicts(rules)[rule_id],
         effect=evidence.effect(feedback, rule),
         waits=waits_for(deployment_of(home), rule),
         next_draft=_next_draft(rules, rule),
-        described=described,
         back=own_path(back, "/rules"),
     )
 
@@ -136,31 +151,65 @@ def rule_page(visit: Visiting, rule_id: str, back: str = "") -> Response:
     return _rule_page(visit, rule_id, back)
 
 
-def _act(visit: Visit, rule_id: str, form: Posted) -> None:
+@router.get("/rules/{rule_id}/fixes/{number}")
+def harm_page(visit: Visiting, rule_id: str, number: int) -> Response:
+    rule = _rule(visit, rule_id)
+    if not 0 <= number < len(offered := review.offered_fixes(visit.home.decisions, rule)):
+        raise HTTPException(404, "There is no such fix.")
+    fix, replies = offered[number], evidence.recent_replies(feedback_of(visit.home), rule.agent_id)
+    found = {"saving": backtest([fix], replies), "harmed": harmed([fix], replies)[:_HARMED]}
+    return visit.page("harm.html", rule=rule, fix=fix, **found)
+
+
+def _approve(visit: Visit, rule: RuleRecord, form: Posted, replaces: list[str], fixes_follow: bool) -> None:
+    home, text = visit.home, form["text"] if "text" in form.fields else rule.text
+    offered = review.offered_fixes(home.decisions, rule)
+    fixes, in_prompt = _ticked(form, offered), bool(form["in_prompt"]) or not offered
+    if not (fixes or in_prompt):
+        raise UserError("Tick the wording, or at least one fix.")
+    review.approve(
+        *(home.decisions, feedback_of(home), home.settings.rules, rule.rule_id, visit.reviewer.name, text),
+        replaces=replaces,
+        fixes=reworded(fixes, rule.text, text) if fixes_follow else fixes,
+        only="both" if in_prompt else "fixes",
+    )
+
+
+def _act(visit: Visit, rule: RuleRecord, form: Posted) -> str:
+    """Returns the id of the rule to show next."""
     home, person, reason = visit.home, visit.reviewer.name, form["reason"].strip() or None
+    deployment, rule_id = deployment_of(home), rule.rule_id
     match form["action"].split():
-        case ["approve", *replaced]:
-            review.approve(
-                *(home.decisions, feedback_of(home), home.settings.rules, rule_id, person),
-                text=form["text"] if "text" in form.fields else None,
-                replaces=replaced,
-                only=_ONLY.get(form["only"]),
-            )
+        case ["approve" | "approve_as_ticked" as action, *replaces]:
+            _approve(visit, rule, form, replaces, fixes_follow=action == "approve")
+        case ["replay"]:
+            visit.request.app.state.replays.start(home)
+        case ["skip_replay"]:
+            review.skip_replay(home.decisions, rule_id, person)
+        case ["revise"]:
+            return review.revise(home.decisions, rule_id, person).rule_id
         case ["reject"]:
-            review.reject(home.decisions, rule_id, person, reason)
+            rule_changes.reject(deployment, rule_id, person, reason)
         case ["retire"]:
-            promotion.retire_rule(deployment_of(home), rule_id, person, reason)
+            if not reason:
+                raise UserError("Retiring a rule needs a reason, which is recorded with your name.")
+            rule_changes.retire(deployment, rule_id, person, reason)
+        case ["restore"]:
+            rule_changes.restore(deployment, rule_id, person, reason)
         case _:
-            raise UserError("The action must be approve, reject or retire.")
+            raise UserError("That is no action of this page.")
+    rule_changes.follow(deployment, rule.agent_id)
+    return rule_id
 
 
 @router.post("/rules/{rule_id}")
 def decide(visit: Visiting, form: Form, rule_id: str, back: str = "") -> Response:
     try:
         with visit.home.decisions.lock:
-            review.require_seen(_rule(visit, rule_id), form["seen"])
-            _act(visit, rule_id, form)
+            review.require_seen(rule := _rule(visit, rule_id), form["seen"])
+            rule = _rule(visit, _act(visit, rule, form))
     except UserError as refusal:
         return _rule_page(visit, rule_id, back, form, refusal)
     visit.home.publish_views()
-    return visit.go(url(f"/rules/{rule_id}", back=back), f"{rule_id} is {_rule(visit, rule_id).status}.")
+    notice = "" if form["action"] == "replay" else f"{rule.rule_id} is {rule.status.replace('_', ' ')}."
+    return visit.go(url(f"/rules/{rule.rule_id}", back=back), notice)

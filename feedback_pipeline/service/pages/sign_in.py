@@ -1,4 +1,4 @@
-"""Signing in and out. A form that was posted after a sign-in ran out is posted again, so nothing typed is lost."""
+"""Signing in and out, and choosing a language. A form that was posted after a sign-in ran out is posted again."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -9,14 +9,16 @@ from fastapi.responses import RedirectResponse
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.home.folder import open_home
+from feedback_pipeline.presentation.translation import Language
 from feedback_pipeline.service import reviewers
 from feedback_pipeline.service.access import COOKIE, require_same_site
-from feedback_pipeline.service.rendering import render
+from feedback_pipeline.service.rendering import LANGUAGE_COOKIE, render
 from feedback_pipeline.service.visit import Posted, own_path, read_form
 
 router = APIRouter()
 
 _OWN = "sign_in_"  # begins the names of this form's fields
+_YEAR = 365 * 86_400
 
 
 def _page(
@@ -57,6 +59,13 @@ def sign_in(request: Request, fields: Annotated[FormData, Depends(read_form)]) -
     is_tls = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
     seconds = int(reviewers.SIGNED_IN_FOR.total_seconds())
     response.set_cookie(COOKIE, reviewers.sign_in(decisions, name, token), seconds, secure=is_tls, httponly=True)
+    return response
+
+
+@router.get("/language/{language}")
+def choose_language(language: Language, back: str = "/") -> Response:
+    response = RedirectResponse(own_path(back), 303)
+    response.set_cookie(LANGUAGE_COOKIE, language, _YEAR, httponly=True)
     return response
 
 

@@ -14,7 +14,8 @@ function choose(select, option) {
 }
 
 function act(target) {
-  if (target.matches("[data-toggle]")) choose(target, target.options[(target.selectedIndex + 1) % target.length]);
+  if (target.matches("[data-toggle]")) choose(target, target.options[target.selectedIndex === 1 ? 0 : 1] ?? target.options[0]);
+  else if (target.matches("option")) choose(target.parentElement, target);
   else if (target.matches("a, button")) target.click();
   else target.focus();
 }
@@ -53,7 +54,29 @@ function showJudgement(form) {
   const { reward } = form.elements;
   const isRewarded = reward.value !== "" && Number(reward.value).toFixed(2) !== reward.placeholder;
   const isCorrected = isRewarded || all("[data-proposed]", form).some((field) => field.value !== field.dataset.proposed);
-  form.querySelector("[data-verdict]").textContent = isCorrected ? "Save the correction" : "Agree";
+  const verdict = form.querySelector("[data-agreed]");
+  verdict.textContent = isCorrected ? verdict.dataset.corrected : verdict.dataset.agreed;
+}
+
+const contents = (form) => String(new URLSearchParams(new FormData(form)));
+
+// The server says what a form would teach, by the code that a run uses. Until it has, the old text is dimmed.
+for (const form of all("[data-preview]")) {
+  const taught = document.querySelector("#taught");
+  let timer;
+  async function refresh() {
+    const body = contents(form);
+    const response = await fetch(form.dataset.preview, { method: "POST", body }).catch(() => null);
+    const page = response?.ok && (await response.text());
+    if (!page || body !== contents(form)) return;
+    taught.innerHTML = page;
+    taught.ariaBusy = "false";
+  }
+  form.addEventListener("input", ({ target }) => {
+    taught.ariaBusy = "true";
+    clearTimeout(timer);
+    timer = setTimeout(refresh, target.matches("select, [type=radio]") ? 0 : 400);
+  });
 }
 
 for (const form of all("#judgement")) {
@@ -63,13 +86,32 @@ for (const form of all("#judgement")) {
 
 // Leaving a form that has unsaved work asks first, and a form is sent once.
 let sent = null;
-const contents = (form) => String(new URLSearchParams(new FormData(form)));
 const guarded = all("[data-guard]").map((form) => [form, form.dataset.guard === "dirty" ? null : contents(form)]);
 document.addEventListener("submit", (event) => {
   if (sent === event.target && sent.method === "post") event.preventDefault();
   sent = event.target;
   setTimeout(() => (sent = null), 5000);
 });
+
+// After Back, what was typed returns along with the revision that it was typed over, so that the server sees a conflict.
+// The browser would restore the text alone, over a colleague's newer revision, which is why the forms turn that off.
+for (const [form] of guarded) {
+  const key = `${form.getAttribute("action")} unsaved`;
+  const remember = (fields) => history.replaceState({ ...history.state, [key]: fields }, "");
+  if (history.state?.[key]) restore(form, new URLSearchParams(history.state[key]));
+  form.addEventListener("input", () => remember(contents(form)));
+  form.addEventListener("submit", () => remember(null));
+}
+
+function restore(form, fields) {
+  for (const field of all("[name]:not(button)", form)) {
+    if (field.matches("[type=checkbox], [type=radio]")) field.checked = fields.getAll(field.name).includes(field.value);
+    else if (fields.getAll(field.name).length === 1) field.value = fields.get(field.name);
+  }
+  form.closest("details")?.setAttribute("open", "");
+  form.dispatchEvent(new Event("input"));
+}
+
 addEventListener("beforeunload", (event) => {
   if (guarded.some(([form, before]) => form !== sent && contents(form) !== before)) event.preventDefault();
 });

@@ -8,7 +8,7 @@ from feedback_pipeline.errors import UserError
 from feedback_pipeline.sql.decisions import Decisions
 from feedback_pipeline.sql.engines import sqlite_engine
 
-HEAD = "no_statistics"
+HEAD = "triage"
 """The newest revision. A home's marker has it, so that opening a home tells whether to migrate without Alembic."""
 _ARTIFACTS = "/mlflow/artifacts"
 _MLFLOW_PATHS = {

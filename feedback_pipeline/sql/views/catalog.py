@@ -1,7 +1,7 @@
 """The DuckDB views that analysts query. They read the Parquet tables in place."""
 
 import glob
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from functools import cache, partial
@@ -16,6 +16,7 @@ from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import Table
 from feedback_pipeline.schemas.events import USAGE
 from feedback_pipeline.schemas.gaps import KNOWLEDGE_GAPS
+from feedback_pipeline.schemas.patterns import TRIAGE
 from feedback_pipeline.schemas.report import RELEASE_SAVINGS
 from feedback_pipeline.schemas.table import CURRENT_WEEK
 from feedback_pipeline.schemas.tries import TRIED_ANSWERS, TRIES
@@ -102,8 +103,8 @@ def _with_own(query: str, taken: Collection[str], team_columns: list[OwnColumn])
 def _definitions(source: Callable[[Table], str], team_columns: list[OwnColumn]) -> dict[str, str]:
     plain = (
         *(schemas.SAMPLES, schemas.PATTERN_MEMBERS, schemas.RULES, schemas.REVIEWS, schemas.RUNS, schemas.DECISIONS),
-        *(schemas.VERSION_MEMBERS, schemas.TRAINED_SAMPLES, schemas.RELEASES, RELEASE_SAVINGS, KNOWLEDGE_GAPS),
-        *(TRIES, TRIED_ANSWERS),
+        *(schemas.VERSION_MEMBERS, schemas.TRAINED_SAMPLES, schemas.RELEASES, RELEASE_SAVINGS),
+        *(TRIES, TRIED_ANSWERS, TRIAGE),
     )
     of_edits = edit_views.definitions(source)
     in_edits = (*schemas.EDITS.columns, "pattern_id", "resolved_by", "resolved")
@@ -112,6 +113,7 @@ def _definitions(source: Callable[[Table], str], team_columns: list[OwnColumn]) 
         "rejected": f"SELECT DISTINCT * FROM {source(schemas.REJECTED)}",  # a growing file is read again
         "events": _with_own(f"FROM {source(schemas.EVENTS)}", schemas.EVENTS.columns, team_columns),
         "patterns": pattern_views.patterns(source(schemas.PATTERNS)),
+        "knowledge_gaps": pattern_views.knowledge_gaps(source(KNOWLEDGE_GAPS)),
         **of_edits,
         **reply_views.definitions(source, team_columns),
         "current_samples": f"""
@@ -145,11 +147,11 @@ def connect(tables: Tables, timezone: str) -> AbstractContextManager[duckdb.Duck
 
 
 def connect_to_weeks(
-    stored: Stored, timezone: str, *names: str, computed: Collection[str] = ()
+    stored: Stored, timezone: str, *names: str, computed: Collection[str] = (), team_columns: Sequence[OwnColumn] = ()
 ) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
     """The named views and `edits`, over the weeks that a stage was given. Those read often can be `computed` once."""
-    wanted = {"pattern_members", "rules", "edits", *names, *computed}
-    views = {name: query for name, query in _definitions(_listed(stored), []).items() if name in wanted}
+    wanted = {"pattern_members", "rules", "triage", "edits", *names, *computed}
+    views = {name: query for name, query in _definitions(_listed(stored), [*team_columns]).items() if name in wanted}
     return _connected(_script(views, timezone, computed))
 
 

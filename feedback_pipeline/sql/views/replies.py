@@ -13,7 +13,7 @@ RELEASE = "coalesce(model_version, if(arm = 'candidate', experiment, NULL), '')"
 """What served a reply, as its events say. Empty before any release."""
 
 _FIRST = ("user_id", "language", "model", "model_version", "experiment", "input_tokens", "output_tokens", "cost")
-_COLUMNS = (
+REPLY_COLUMNS = (
     *("week", "agent_id", "reply_id", "replied_at", "session_id", "arm", *_FIRST, "outcome", "sent_messages"),
     *("edited", "team_changes", "team_edited", "case_edited", "signal", "edit_seconds", "topic_id", "topic"),
 )
@@ -45,7 +45,7 @@ _DRAFT_SHARES = f"""
 
 def _replies(source: Callable[[Table], str], team_columns: list[OwnColumn]) -> str:
     """A reply lies in the week of its first event, and its last outcome counts."""
-    theirs = [column for column in team_columns if column.name.lower() not in _COLUMNS]
+    theirs = [column for column in team_columns if column.name.lower() not in REPLY_COLUMNS]
     columns = (
         *(f"arg_min({name}, (timestamp, content_hash)) AS {name}" for name in _FIRST),
         f"coalesce(arg_max({_IS_EDIT}, {LAST}, false) OR bool_or(feedback_type = 'tool_correction') AS edited",
