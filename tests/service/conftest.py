@@ -2,16 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 from fastapi.testclient import TestClient
-from servers import example
-from support import build, build_rules, cli, copy_home, made_once, make_home
+from support import ROOT, build, build_rules, cli, copy_home, made_once, make_home
 
 from feedback_pipeline.home.folder import open_home
 from feedback_pipeline.service.access import Access
 from feedback_pipeline.service.app import create_app
-
-COLUMNS = (
-    "time=timestamp ticket=session_id editor=user_id question=context articles=retrieved draft=original sent=edited"
-)
 
 
 @pytest.fixture
@@ -24,12 +19,11 @@ def served():
 
 @pytest.fixture(scope="session")
 def built_desk(tmp_path_factory):
-    """Two days of the tutorial's desk, as far as its gaps and drafts. Tests that change it take `desk`."""
+    """Two days of a simulated desk, as far as its gaps and drafts. Tests that change it take `desk`."""
 
     def make(folder):
         home = make_home(folder / "home", training={"recipe": []}, audit={"sample_size": 10})
-        example("help_desk").main([str(folder / "desk.csv"), "--days", "2"])
-        cli("ingest", folder / "desk.csv", *(f"--map={pair}" for pair in COLUMNS.split()), home=home)
+        cli("ingest", ROOT / "tests" / "fixtures" / "desk.csv", home=home)
         build(build_rules(home), "knowledge_gaps", "topics")
 
     return open_home(made_once(tmp_path_factory, "desk", make) / "home")
