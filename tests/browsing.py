@@ -1,8 +1,31 @@
-"""Reading and posting the review pages' forms as a browser would, for tests that need none."""
+"""Working the review pages: in Chromium, or by reading and posting their forms as a browser would."""
 
 import html
 import re
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=30_000)
+
+
+def press(page, key):
+    """A key that leads to another page."""
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def click(page, name, role="button"):
+    """A button or a link that leads to another page."""
+    with page.expect_navigation():
+        page.get_by_role(role, name=name, exact=True).first.click()
+
+
+def off_thread(function, *arguments, **options):
+    """Dagster runs an event loop, and Playwright's has this thread."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments, **options).result()
 
 
 class _Forms(HTMLParser):

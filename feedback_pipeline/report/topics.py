@@ -173,7 +173,8 @@ def find_topics(events: pl.LazyFrame, earlier: pl.DataFrame, settings: Report, e
 
     A column that nobody named must cover half the replies: a `category` on complaints alone is not their topic.
     """
-    needed = 1 if settings.topic_column else events.select(pl.n_unique("reply_id")).collect().item() / 2
+    drafts = events.filter(pl.col("feedback_type") != "sent").select(pl.n_unique("reply_id")).collect().item()
+    needed = 1 if settings.topic_column else max(1, drafts / 2)
     for column in [settings.topic_column] if settings.topic_column else USUAL_COLUMNS:
         if (found := _from_column(events, column)).replies.height >= needed:
             return found

@@ -11,10 +11,12 @@ import dagster as dg
 import psutil
 import pytest
 from servers import LOCAL, eventually, free_port, post, running
-from support import DESK_WEEKS, MONDAY, add, at, cli, edit, make_home, numbered, with_settings
+from support import DESK_WEEKS, MONDAY, add, arm_events, at, build_rules, cli, edit, make_home, numbered, with_settings
 
 from feedback_pipeline.home.assembly import alerts_of
 from feedback_pipeline.jobs.instance import command_instance
+from feedback_pipeline.rollout import log
+from feedback_pipeline.rules import store
 from feedback_pipeline.storage import outcomes
 from feedback_pipeline.weeks import WEEK
 
@@ -99,3 +101,22 @@ def test_the_ui_agrees_on_what_is_live_links_to_where_mlflow_is_and_checks_an_em
         assert eventually(lambda: asked_for("mlflow.desk.test")) == 200
         with pytest.raises(urllib.error.HTTPError, match="403"):
             asked_for("other.test")
+
+
+def test_an_approved_rule_is_replayed_and_its_test_is_judged_with_no_command(tmp_path):
+    rollout = {"canary_share": 0.5, "trial_share": 0.5, "unit": "user", "automatic_start": True}
+    home = make_home(tmp_path / "home", training={"recipe": []}, rollout=rollout)
+    build_rules(home, FEW)
+    fix = '{"op": "replace", "old": ["recieved"], "new": "received"}'
+    rule_id = cli("rules", "add", "Spell it received.", "--fix", fix, home=home).split()[0]
+
+    def state():
+        return log.read(home.decisions, "default")
+
+    with ui(home):
+        cli("rules", "approve", rule_id, "--only", "fixes", home=home)
+        name = eventually(lambda: state().testing, 300).experiment
+        assert store.get(home.decisions, rule_id).replay.passed
+        add(home, arm_events(name, "control", edited=0.1) + arm_events(name, "candidate", edited=0.6))
+        eventually(lambda: state().changes[-1].stage == "rolled_back", 300)
+    assert (state().changes[-1].actor, store.get(home.decisions, rule_id).status) == ("gate", "draft")

@@ -102,8 +102,11 @@ def test_a_block_is_on_every_page_its_command_runs_and_another_correction_blocks
 
 
 @pytest.mark.slow
-def test_a_failed_audit_stops_training_and_promotion(own_home, served):
-    home, week = with_settings(own_home, audit={"sample_size": 5}, training={"learning_rate": 0.02}), DESK_WEEKS[-1]
+def test_a_failed_audit_stops_training_and_promotion_until_it_is_lifted(own_home, served):
+    home, week = (
+        with_settings(own_home, audit={"sample_size": 5}, training={"learning_rate": 0.02, "recipe": ["sft"]}),
+        DESK_WEEKS[-1],
+    )
     api, runs = served(home), query(home, "select run_id from runs order by all")
     page = api.get(
         "/release", params={"agent": "desk", "name": log.read(home.decisions, "desk").waiting.release.release_id}
@@ -118,3 +121,8 @@ def test_a_failed_audit_stops_training_and_promotion(own_home, served):
         cli("run", "--week", week, home=home)
     assert query(home, "select run_id from runs order by all") == runs
     assert log.read(home.decisions, "desk").served == []
+
+    submit(api, api.get("/"), "reason", reason="Only a reward was disputed.")
+    cli("run", "--week", week, home=home)
+    trained = [run for run in query(home, "select run_id, method, status from runs") if run["method"] == "sft"]
+    assert [run["status"] for run in trained if {"run_id": run["run_id"]} not in runs] == ["FINISHED"]

@@ -2,11 +2,10 @@
 
 import os
 import re
-from contextlib import ExitStack
 
-import pytest
+from browsing import expect, press
 from fastapi import FastAPI, Request
-from servers import chromium, eventually, example, free_port, needs_chromium, running, serving
+from servers import eventually, example, free_port, needs_chromium, running, serving
 from support import MONDAY, add, arm_events, cli, query, stored, with_settings
 
 from feedback_pipeline.audit import reviews
@@ -17,47 +16,6 @@ from feedback_pipeline.service.access import Access
 from feedback_pipeline.service.app import create_app
 
 pytestmark = needs_chromium
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as own:
-        yield own
-
-
-@pytest.fixture
-def visitor(browser):
-    """Opens an address in a browser of its own. A script's error, or a breach of the policy, fails the test."""
-    errors = []
-    with ExitStack() as stack:
-
-        def open_page(url, width=1200):
-            page = stack.enter_context(
-                browser.new_context(base_url=url, viewport={"width": width, "height": 800})
-            ).new_page()
-            page.on("pageerror", errors.append)
-            page.on(
-                "console", lambda message: "Content Security Policy" in message.text and errors.append(message.text)
-            )
-            page.goto(url)
-            return page
-
-        yield open_page
-    assert errors == []
-
-
-@pytest.fixture
-def url(desk):
-    with serving(create_app(desk, Access({}))) as address:
-        yield address
-
-
-def press(page, key):
-    """A key that leads to another page."""
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def test_two_reviewers_audit_different_rows_by_keyboard_with_undo(desk, url, visitor):
@@ -221,16 +179,21 @@ def test_signing_in_and_out_on_another_host_loses_nothing_that_was_typed(desk, v
     assert (rule.text, rule.reviewer) == ("Returns take 45 days.", "Ana")
 
 
-def test_the_example_assistant_says_whether_an_edit_reached_the_collector(home, visitor):
+def test_the_example_assistant_keeps_a_failed_question_and_says_whether_feedback_arrived(home, visitor):
     port = free_port()
     with serving(example("assistant").create_app(f"http://127.0.0.1:{port}", None, None)) as assistant:
         page = visitor(assistant)
         page.get_by_label("Question").fill("台灯多久内能退？")
+        page.route("**/ask", lambda route: route.fulfill(status=500), times=1)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("didn't answer")
+        expect(page.get_by_label("Question")).to_have_value("台灯多久内能退？")
         page.keyboard.press("Enter")
         page.get_by_label("Reply").fill("14天内可以退货。")
         page.get_by_text("Save edit").click()
         expect(page.get_by_role("status")).to_contain_text("Not saved yet")
         with serving(create_app(home, Access({})), port):
-            page.get_by_text("Outdated").click()
+            page.get_by_text("Outdated").dblclick()
             expect(page.get_by_role("status")).to_have_text("Saved")
     assert stored(home)["edited"].drop_nulls().to_list() == ["14天内可以退货。"]
+    assert stored(home)["tags"].drop_nulls().to_list() == [["outdated"]]

@@ -77,7 +77,7 @@ def test_the_overview_lists_what_waits_for_a_person(desk, served):
     cli("release", "add", "--model", "better", home=desk)
     said = text_of(served(desk).get("/"))
     assert re.search(
-        r"Start a test.*Mend 2 knowledge gaps.*KB-204 is out of date.*Review \d drafts.*0 of 10 rows", said
+        r"Start a test.*Mend 2 knowledge gaps.*KB-204 is out of date.*Review \d draft rules.*0 of 10 rows", said
     )
 
 

@@ -95,12 +95,13 @@ document.addEventListener("submit", (event) => {
 
 // After Back, what was typed returns along with the revision that it was typed over, so that the server sees a conflict.
 // The browser would restore the text alone, over a colleague's newer revision, which is why the forms turn that off.
+const isBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
 for (const [form] of guarded) {
-  const key = `${form.getAttribute("action")} unsaved`;
-  const remember = (fields) => history.replaceState({ ...history.state, [key]: fields }, "");
-  if (history.state?.[key]) restore(form, new URLSearchParams(history.state[key]));
-  form.addEventListener("input", () => remember(contents(form)));
-  form.addEventListener("submit", () => remember(null));
+  const key = form.getAttribute("action");
+  if (isBack && sessionStorage[key]) restore(form, new URLSearchParams(sessionStorage[key]));
+  else sessionStorage.removeItem(key);
+  form.addEventListener("input", () => sessionStorage.setItem(key, contents(form)));
+  form.addEventListener("submit", () => sessionStorage.removeItem(key));
 }
 
 function restore(form, fields) {
