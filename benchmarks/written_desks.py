@@ -79,6 +79,16 @@ def of_gaps(home: Home, rows: Rows, facts: set[str]) -> Iterator[Figure]:
     yield "Gaps that are such a fact, and its first", "90%", len(facts.intersection(listed)), len(listed)
 
 
+def of_stale_articles(home: Home, habits: dict[str, Any]) -> Iterator[Figure]:
+    named = query(home, "SELECT source, should_say FROM knowledge_gaps WHERE kind = 'outdated'").rows()
+    stale = {habit["article"]: habit["rule_says"] for habit in habits.values() if habit["kind"] == "outdated"}
+    found = [(source, line) for source, line in named if source in stale]
+    right = {source for source, line in found if all(re.search(says, line, re.I) for says in stale[source])}
+    yield "Stale articles named as out of date", "all", len(dict(found)), len(stale)
+    yield "Stale articles named with the right line", "all", len(right), len(stale)
+    yield "Articles named as out of date that are sound", "none", len(named) - len(found), len(named)
+
+
 def has_trap(row: dict[str, Any], target: str, rows: Rows) -> bool:
     """It has a figure, or two words, that the editor brought in and that no edit without a trap did."""
     words, values = subjects(target) & subjects(row["edited"]), set(figures(target)) & set(figures(row["edited"]))
@@ -139,7 +149,8 @@ def measured(data: Path, name: str, home: Home) -> list[Figure]:
     rows, key = answered(data, name, home)
     facts = {name for name, habit in key["habits"].items() if habit["kind"] in ("outdated", "missing")}
     parts = of_patterns(home, rows, key["habits"]), of_drafts(home, rows, key["habits"]), of_gaps(home, rows, facts)
-    return [figure for part in (*parts, of_targets(home, rows, key, facts)) for figure in part]
+    more = of_stale_articles(home, key["habits"]), of_targets(home, rows, key, facts)
+    return [figure for part in (*parts, *more) for figure in part]
 
 
 def main() -> None:

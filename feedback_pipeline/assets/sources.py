@@ -19,7 +19,7 @@ from feedback_pipeline.rules import store
 _DESCRIPTIONS = {
     "event_log": "The week's ingested events, with the earlier ones about the same replies.",
     "exclusions": "Those of the week's events that someone has set aside with `exclude`.",
-    "reviews": "The reviewers' corrections of the week's labels.",
+    "reviews": "The audit's judgements of the week's rows.",
     "classifier": "The team's refitted classifier. The shipped one serves while there is none.",
     "rule_reviews": "What people have done with the rules, patterns and gaps. The newest drafts and report follow it.",
     "regression_set": "The file that evaluation.regression_file names.",
@@ -54,7 +54,9 @@ def decided_versions(home: Home, weeks: list[date]) -> Versions:
     if home.settings.training.recipe and (regression_file := home.models.regression_file(home.settings)):
         files["regression_set"] = regression_file
     of_files = {name: file_digest(file) for name, file in files.items() if file.is_file()}
-    corrections = reviews.read(home.decisions).filter(~AGREES).drop("reviewer", "reviewed_at")
+    corrections = (
+        reviews.read(home.decisions).filter(~AGREES | pl.col("seen").is_not_null()).drop("reviewer", "reviewed_at")
+    )
     changes = [change for state in log.states(home.decisions).values() for change in state.changes]
     rule_reviews: list[tuple[object, ...]] = [
         (rule.rule_id, step.at)
@@ -62,7 +64,7 @@ def decided_versions(home: Home, weeks: list[date]) -> Versions:
         for step in rule.history
         if step.actor == rule.reviewer
     ]
-    rule_reviews += [(entry.subject, entry.decided_at) for entry in triage.standing(home.decisions).values()]
+    rule_reviews += [(entry.subject, entry.number) for entry in triage.standing(home.decisions).values()]
     current, versions = home.calendar().current, {}
     for week in weeks:
         released = [change for change in changes if change.candidate.week <= week or week >= current]

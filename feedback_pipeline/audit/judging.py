@@ -13,16 +13,20 @@ from feedback_pipeline.datasets.preview import Preview, Use, preview
 from feedback_pipeline.edits.changes import Change, as_reviewed, is_taught, kind_if_taught, sum_up, target_of
 from feedback_pipeline.edits.corrections import kinds_of_changes
 from feedback_pipeline.edits.cross_row import FINAL
-from feedback_pipeline.edits.kinds import PHRASES, ChangeKind, LabelledBy, Owner, Shape, SourceVerdict
+from feedback_pipeline.edits.kinds import PHRASES, SIGNALS, ChangeKind, LabelledBy, Owner, Shape, Signal, SourceVerdict
+from feedback_pipeline.edits.seen import Seen
 from feedback_pipeline.errors import Conflict, UserError
+from feedback_pipeline.hashing import digest
 from feedback_pipeline.schemas import LABELS
 from feedback_pipeline.settings import Reward
 from feedback_pipeline.sql import queries
 from feedback_pipeline.sql.records import Review
+from feedback_pipeline.text.sentences import sentences
 
 UNCONFIRMED = "unconfirmed"
 """Stands for the kind of a team change that is taught only as far as other editors bear it out."""
 _SIGNING = (Shape.GREETING, Shape.SIGNATURE, Shape.NAME, Shape.FOOTER)
+_TAUGHT = [kind for kind, signal in SIGNALS.items() if signal != Signal.NOISE and kind != ChangeKind.PERSONAL]
 _MAX_UNDO = 20
 
 
@@ -45,6 +49,14 @@ def _kind(change: Change) -> str:
 
 def _kinds(changes: list[Change] | None) -> dict[str, str]:
     return {change["change_key"]: _kind(change) for change in changes or [] if is_judged(change)}
+
+
+def _is_framing(change: Change, changes: list[Change]) -> bool:
+    """A greeting, a signature or what software did. But a label alone mustn't cut the reply's body out of it."""
+    if change["owner"] == Owner.PERSONAL and change["shape"] in _SIGNING:
+        return all(len(sentences(line)) <= 1 for line in change["added"].splitlines())
+    is_last = all(other["owner"] in (Owner.PERSONAL, Owner.SOFTWARE) for other in changes[change["number"] :])
+    return change["owner"] == Owner.SOFTWARE and (is_last or change["shape"] != Shape.FOOTER)
 
 
 def _relabelled(row: dict[str, Any], kinds: dict[str, str]) -> dict[str, Any]:
@@ -81,7 +93,18 @@ class AuditedRow:
 
     @property
     def revision(self) -> str:
-        return self.review.reviewed_at if self.review else ""
+        """Of its review, and of the text that the page shows, which a run may change."""
+        return f"{self.review.reviewed_at if self.review else ''} {digest(self.row['target'])}"
+
+    @property
+    def seen(self) -> str | None:
+        """What the first judgement of this row saw, since a run may have written that judgement into it."""
+        changes, reason, first = self.row["changes"], self.row["drop_reason"], self.review and self.review.seen
+        if changes and first and Seen.model_validate_json(first).is_of(changes):
+            return first
+        if not changes or self.row["before_audit"] or reason in (*FINAL, "reviewer"):
+            return None
+        return Seen.of(changes, reason).model_dump_json()
 
     @property
     def answer(self) -> Answer:
@@ -103,32 +126,31 @@ class AuditedRow:
             return Preview.nothing((is_the_pipelines and preview(self.row).why_not) or "reviewer")
         if any(answer.kinds[key] == UNCONFIRMED != kind for key, kind in _kinds(self.row["changes"]).items()):
             return Preview(Use.UNKNOWN)  # a run has applied a correction that is now taken back
-        return preview(_relabelled(self.row, answer.kinds) | {"drop_reason": None})
+        return preview(_relabelled(self.row, answer.kinds) | {"drop_reason": None, "reward": answer.reward})
 
     def with_editors_reply(self, answer: Answer) -> Answer:
         """The answer that teaches all that the editor sent, other than their greeting and signature."""
-        kinds = {
-            change["change_key"]: kind_if_taught(change)
-            for change in _relabelled(self.row, self._known(answer))["changes"] or ()
-            if is_judged(change) and change["owner"] != Owner.SOFTWARE
-            if not (change["owner"] == Owner.PERSONAL and change["shape"] in _SIGNING)
-        }
-        return Answer(keep=True, kinds=answer.kinds | kinds, reward=answer.reward)
-
-    def _known(self, answer: Answer) -> dict[str, str]:
-        return _kinds(self.row["changes"]) | {key: kind for key, kind in answer.kinds.items() if kind != UNCONFIRMED}
+        changes = self.row["changes"] or []
+        kinds = dict(answer.kinds)
+        for change in (change for change in self.changes if not _is_framing(change, changes)):
+            if kinds[change["change_key"]] not in _TAUGHT:
+                kinds[change["change_key"]] = kind_if_taught(change)
+        return Answer(keep=True, kinds=kinds, reward=answer.reward)
 
     def meant_by(self, answer: Answer) -> Answer:
-        """To keep an edit whose own labels teach nothing is to vouch for the editor's reply."""
-        is_only_kept = answer.keep and not self.proposed.keep and answer.kinds == self.proposed.kinds
-        return self.with_editors_reply(answer) if is_only_kept and self.preview(answer).use == Use.NOTHING else answer
+        """To keep an edit that is set aside for what it says, changing no label, is to vouch for all of it."""
+        if not answer.keep or self.answer.keep or answer.kinds != self.proposed.kinds:
+            return answer
+        is_for_its_text = self.row["drop_reason"] in (None, self.row["screen_reason"])
+        return self.with_editors_reply(answer) if is_for_its_text or self.preview(answer).use == Use.NOTHING else answer
 
 
 def _proposed(row: dict[str, Any], unsettled: list[Change] | None, review: Review | None) -> Answer:
     """A run writes a correction into the row, along with what it replaced. A review from 0.2 noted none of that."""
     corrected = {c["change_key"] for c in row["changes"] or [] if c["labelled_by"] == LabelledBy.REVIEWER}
-    if row["before_audit"]:
-        before = Answer.model_validate_json(row["before_audit"])
+    is_corrected = review and not reviews.agrees(review)
+    if noted := row["before_audit"] or (review.proposed if review and is_corrected else None):
+        before = Answer.model_validate_json(noted)
     else:
         is_kept = preview(row).use != Use.NOTHING if row["changes"] else row["drop_reason"] is None
         unnoted = review if review and not review.proposed else None
@@ -182,6 +204,8 @@ def check(case: AuditedRow, answer: Answer) -> None:
 
 def _require_seen(case: AuditedRow, seen: str) -> None:
     if seen != case.revision:
+        if seen.split(" ")[0] == case.revision.split(" ")[0]:
+            raise Conflict("A run changed what this row teaches while you had it open, so nothing was saved.")
         who = f"{case.review.reviewer} judged this row" if case.review else "This row's judgement was undone"
         raise Conflict(f"{who} while you had it open, so nothing was saved.")
 
@@ -204,10 +228,11 @@ def judge(
         _require_seen(case, seen)
         review = Review(content_hash, str(week), reviewer, keep, None, reward, kinds)
         review.proposed, review.is_telling = case.proposed.model_dump_json(), int(is_telling)
+        review.seen = case.seen
         if last:
             review.sample_size, review.is_telling = last.sample_size or None, last.is_telling
             review.earlier = json.dumps(
-                [*json.loads(last.earlier or "[]"), asdict(last) | {"earlier": None}][-_MAX_UNDO:]
+                [*json.loads(last.earlier or "[]"), asdict(last) | {"earlier": None, "seen": None}][-_MAX_UNDO:]
             )
         unplaced = [other for other in audit.decisions.read(Review, week=str(week), sample_size=None) if other != last]
         for placed in (review, *unplaced):  # 0.2 noted no row's place
@@ -230,7 +255,7 @@ def undo(audit: Audit, content_hash: str, reviewer: str, seen: str) -> None:
         if review is None or (review.reviewer, review.reviewed_at) != (reviewer, seen):
             raise Conflict("That judgement has been changed or undone since, so nothing was undone.")
         if earlier := json.loads(review.earlier or "[]"):
-            audit.decisions.save(Review(**earlier[-1] | {"earlier": json.dumps(earlier[:-1])}))
+            audit.decisions.save(Review(**earlier[-1] | {"seen": review.seen, "earlier": json.dumps(earlier[:-1])}))
         else:
             audit.decisions.delete(Review, [content_hash])
         reviews.snapshot(audit.decisions)

@@ -12,7 +12,8 @@ from feedback_pipeline.sql.records import Review
 
 
 def read(decisions: Decisions) -> pl.DataFrame:
-    stored = REVIEWS.schema | {"week": pl.String(), "reviewed_at": pl.String(), "keep": pl.Int64()}
+    """With `seen`, which the view leaves out."""
+    stored = REVIEWS.schema | {"week": pl.String(), "reviewed_at": pl.String(), "keep": pl.Int64(), "seen": pl.String()}
     return pl.from_dicts(list(map(asdict, decisions.read(Review))), schema=stored).with_columns(
         pl.col("week").str.to_date("%F"),
         pl.col("reviewed_at").str.to_datetime("%+", time_unit="us"),

@@ -127,7 +127,9 @@ def try_(
         lines = [_as_json(given, tried)] if as_json else _lines(" with ".join(given.values()), tried, desk)
         print(*map(without_escapes, lines), sep="\n")
     if not as_json:
-        print("Nothing was released. The answers are side by side in the view `tried_answers`, and in MLflow.")
+        print(
+            "Nothing was released. The answers are side by side in the review pages, and in the view `tried_answers`."
+        )
 
 
 def suggest(requests: Requests = None, by: Person = None, agent: AgentOption = None, home: HomeOption = None) -> None:

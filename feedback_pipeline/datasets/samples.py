@@ -13,6 +13,7 @@ from feedback_pipeline.contract.tools import calls_of, tools_of
 from feedback_pipeline.datasets import tool_calls
 from feedback_pipeline.datasets.conversation import SampleKind
 from feedback_pipeline.edits.changes import Change, as_seen
+from feedback_pipeline.edits.cross_row import IS_REVIEW
 from feedback_pipeline.edits.entities import entities
 from feedback_pipeline.edits.kinds import Signal, SourceVerdict
 from feedback_pipeline.hashing import digest
@@ -66,7 +67,7 @@ def _prompt_fixes(rows: pl.DataFrame) -> list[Row]:
     """A rewrite of the system prompt for each of its lines that is out of date."""
     fixes: defaultdict[tuple[str, str], list[tuple[Row, Change]]] = defaultdict(list)
     is_against = pl.col("changes").list.eval(pl.element().struct.field("source") == "system_prompt").list.any()
-    for row in rows.filter(is_against).iter_rows(named=True):
+    for row in rows.filter(is_against, ~IS_REVIEW).iter_rows(named=True):
         prompt = chat.system_prompt_of(chat.messages_of(row["context"]))
         for says, change in _outdated_lines(row["changes"]).items():
             if change["source"] == "system_prompt" and says in prompt:
@@ -89,6 +90,9 @@ def _good_replies(rows: pl.DataFrame) -> dict[tuple[str, str], list[tuple[str, s
     written = pl.col("signal").is_not_null() & ~pl.col("retrieval_gap")
     praised = (pl.col("feedback_type") == "exemplar") | ((pl.col("feedback_type") == "rating") & (pl.col("reward") > 0))
     blamed = rows.filter(pl.col("signal").is_null(), pl.col("reward") < 0)["request_key"].implode()
+    # What a reviewer wrote or vouched for is right for that customer, and may be about them.
+    is_vouched = pl.col("changes").list.eval(pl.element().struct.field("labelled_by") == "reviewer").list.any()
+    rows = rows.filter(~IS_REVIEW, ~is_vouched.fill_null(False))
     good = rows.filter(written | praised, pl.col("weight") > 0, pl.col("request_key").is_in(blamed)).select(
         "agent_id", "request_key", pl.coalesce("target", "edited", "original"), "event_id"
     )

@@ -72,7 +72,14 @@ def corrected(labelled: pl.LazyFrame, reviews: pl.DataFrame, settings: Reward) -
 
     A row carries what it was `before_audit`, since its review may be undone before it is built again.
     """
-    labelled = labelled.with_columns(is_reviewed=False, before_audit=pl.lit(None, pl.String))
+    seen = dict(reviews.select("content_hash", "seen").drop_nulls().rows()) if reviews.height else {}
+    labelled = labelled.with_columns(
+        is_reviewed=False,
+        before_audit=pl.lit(None, pl.String),
+        seen=pl.col("content_hash").replace_strict(seen, default=None, return_dtype=pl.String)
+        if seen
+        else pl.lit(None, pl.String),
+    )
     if (reviews := reviews.filter(~AGREES)).is_empty():
         return labelled.with_columns(review_keep=pl.lit(None, pl.Boolean), review_reward=pl.lit(None, pl.Float64))
 
@@ -81,7 +88,9 @@ def corrected(labelled: pl.LazyFrame, reviews: pl.DataFrame, settings: Reward) -
             dict(zip(reviews["content_hash"], values.to_list(), strict=True)), default=None, return_dtype=values.dtype
         )
 
-    relabelled = reviews.filter(pl.coalesce("kind", "change_kinds").is_not_null()).drop("week", "reward")
+    relabelled = reviews.filter(pl.coalesce("kind", "change_kinds").is_not_null()).select(
+        "content_hash", "keep", "kind", "change_kinds"
+    )
     changed = ["content_hash", *SUMMED, "screen_reason", "off_topic", "is_reviewed"]
     rows = labelled.filter(pl.col("content_hash").is_in(relabelled["content_hash"].implode()))
     known = rows.select(*changed, "agent_id", "target_ratio", "original").drop_nulls("changes").collect()

@@ -5,6 +5,7 @@ from looking at validation and test: it applies them to the training rows on the
 """
 
 from datetime import timedelta
+from functools import partial
 
 import polars as pl
 
@@ -13,7 +14,9 @@ from feedback_pipeline.edits.changes import SUMMED
 from feedback_pipeline.edits.kinds import Owner, SourceVerdict
 from feedback_pipeline.edits.mining.desks import with_consensus_labels
 from feedback_pipeline.edits.reward import with_rewards
+from feedback_pipeline.edits.seen import as_seen_in_the_audit
 from feedback_pipeline.events.joining import ORDER
+from feedback_pipeline.frames import update_rows
 from feedback_pipeline.schemas import AMENDED
 from feedback_pipeline.settings import Cleaning, Settings
 from feedback_pipeline.sql.views.outcomes import STATED
@@ -33,7 +36,7 @@ _INPUTS = (
     *("edit_value", "entity_changes", "off_topic", "screen_reason", "exact_key", "near_key", "question_key"),
     *("answer_key", "sentence_keys", "removed_phrases", "diff_ratio", "tags", "replied_at", "review_keep"),
     *("review_reward", "is_reviewed", "changes", "team_changes", "confidence", "reason", "new_values", "target_ratio"),
-    "user_role",
+    *("user_role", "seen", "before_audit"),
 )
 OUTPUTS = (*AMENDED, "reward_correction", "reward_phrasing")
 RELABELLED = (*SUMMED, "screen_reason")
@@ -74,13 +77,23 @@ def with_row_drop_reasons(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _among_editors(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
-    rows = _with_acceptances(with_consensus_labels(rows, texts, settings))
+    rows = with_consensus_labels(rows, texts, settings).with_columns(seen_reason=pl.lit(None, pl.String))
+    columns = ["seen", "seen_reason", "revised", "agent_id", "target_ratio", *RELABELLED]
+    is_seen = pl.col("seen").is_not_null() & pl.col("changes").is_not_null()
+    rows = _with_acceptances(update_rows(rows, is_seen, columns, partial(as_seen_in_the_audit, settings.reward)))
     rows = _without_floods(_without_duplicates(rows), settings.cleaning)
     rows = drop(_without_outvoted(rows), pl.col("off_topic"), "off_topic")
     rows = _without_unsettled(rows, settings)
-    is_restored = pl.col("review_keep") & ~pl.col("drop_reason").is_in(FINAL)
-    rows = rows.with_columns(drop_reason=pl.when(is_restored).then(None).otherwise("drop_reason"))
-    return _with_phrasing(_with_confirmations(rows))
+    audited = (
+        pl.when(pl.col("drop_reason").is_in([*FINAL, "reviewer"]))
+        .then("drop_reason")
+        .when("review_keep")
+        .then(None)
+        .when(is_seen & pl.col("before_audit").is_null())  # a corrected row has its `review_keep`, if it needs one
+        .then("seen_reason")
+        .otherwise("drop_reason")
+    )
+    return _with_phrasing(_with_confirmations(rows.with_columns(drop_reason=audited)))
 
 
 def _without_overruled(rows: pl.DataFrame) -> pl.DataFrame:
@@ -106,7 +119,9 @@ def apply_cross_row_rules(rows: pl.DataFrame, texts: pl.LazyFrame, settings: Set
     its own reply and no other.
     """
     rows = with_row_drop_reasons(rows)
-    reviews = rows.filter(IS_REVIEW).with_columns(confirmed=False, revised=False, reward_phrasing=0.0)
+    reviews = _with_acceptances(rows.filter(IS_REVIEW)).with_columns(
+        confirmed=False, revised=False, reward_phrasing=0.0
+    )
     rows = pl.concat([_among_editors(rows.filter(~IS_REVIEW), texts, settings), reviews], how="diagonal").sort(ORDER)
     rows = with_rewards(_without_overruled(rows), settings.reward)
     repeated = pl.any_horizontal(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from feedback_pipeline.rules.fixes.wording import described
 from feedback_pipeline.rules.store import RuleStatus
 from feedback_pipeline.schemas import EVENTS
 from feedback_pipeline.schemas.erasing import Quoting
-from feedback_pipeline.sql.records import Alert, TriageEntry
+from feedback_pipeline.sql.records import Alert, Review, TriageEntry
 
 ERASED = "[erased]"
 # What stands between quotation marks, or is a whole example. Then single words, which an LLM may have worked in.
@@ -91,6 +92,8 @@ def erase_borrowed(home: Home, plan: Plan) -> None:
         for change in edit["changes"]:
             change |= {"lesson": change["lesson"] and [], "source_should_say": change["source_should_say"] and ERASED}
 
+    if judged := [review for review in home.decisions.read(Review) if review.content_hash in hashes]:
+        home.decisions.save(*(replace(review, seen=None) for review in judged))
     for table in borrowing_tables() if plan.borrowers else ():
         for file in home.tables.files(table):
             rows = home.place.scan(table, [file]).collect()

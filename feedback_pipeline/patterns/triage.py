@@ -62,10 +62,14 @@ def decide(decisions: Decisions, subject: str, week: date, status: TriageStatus,
 
 
 def reword(decisions: Decisions, subject: str, week: date, wording: str, person: str) -> None:
-    """An empty wording brings the editors' back."""
+    """An empty wording brings the editors' back. A gap that is handled or dismissed stays so, on that person's word."""
     with decisions.lock:
-        last = standing(decisions).get(subject) or TriageEntry(subject, str(week), TriageStatus.OPEN, None, "", None)
-        _save(decisions, TriageEntry(subject, last.week, last.status, _one_line(wording), person, last.reason))
+        entry = TriageEntry(subject, str(week), TriageStatus.OPEN, _one_line(wording), person, None)
+        if (last := standing(decisions).get(subject)) and last.status != TriageStatus.OPEN:
+            entry = TriageEntry(
+                subject, last.week, last.status, entry.wording, last.actor, last.reason, last.decided_at
+            )
+        _save(decisions, entry)
 
 
 def undismissed(tables: Tables, rows: pl.LazyFrame, subject: str = "pattern_id") -> pl.LazyFrame:

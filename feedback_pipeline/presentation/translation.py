@@ -16,12 +16,14 @@ Language = Literal["en", "zh"]
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _VERBATIM = "text"  # begins the name of a field that holds people's own words
+_MAX_CHARS = 800  # a longer text is a person's own
+_SHAPES = {"n": r"[-+]?[\d,.]+(?:%| s)?", "rule": r"r\d+"}
 _SENTENCE = re.compile(r".+?(?:\. |$)", re.DOTALL)
 
 
 def _field(name: str) -> str:
-    if name == "n":
-        return r"(?P<n>[-+]?[\d,.]+(?:%| s)?)"
+    if name in _SHAPES:
+        return f"(?P<{name}>{_SHAPES[name]})"
     return f"(?P<{name}>.+?)" if name.startswith(_VERBATIM) else rf"(?P<{name}>(?:(?!\. ).)+?)"
 
 
@@ -43,6 +45,8 @@ class Translator:
 
     def sentences(self, english: object) -> str:
         rest, done = str(english), ""
+        if not self.forms or len(rest) > _MAX_CHARS:
+            return rest
         while rest:
             translated, length = self._first_sentence(rest)
             rest, done = rest[length:], done + translated

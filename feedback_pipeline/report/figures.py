@@ -167,10 +167,10 @@ def _ranked_topics(topics: pl.DataFrame, week: date, earlier: date | None, cost:
 
 
 def _parts(parts: pl.DataFrame, week: date, earlier: date | None) -> list[Row]:
-    """The largest. A value that few replies have may be one customer's, and is left out."""
+    """The largest. A value that few conversations have may be one customer's, and is left out."""
     before = {row["part"]: row for row in parts.filter(pl.col("week").eq_missing(earlier)).to_dicts()}
     now = parts.filter(week=week)
-    shown = now.filter(pl.col("replies") >= _MIN_PART).drop_nulls("part").sort("replies", "part", descending=True)
+    shown = now.filter(pl.col("sessions") >= _MIN_PART).drop_nulls("part").sort("replies", "part", descending=True)
     rows = [row | {"before": before.get(row["part"])} for row in shown.head(_SHOWN_PARTS).to_dicts()]
     return rows if now.height > 1 else []
 

@@ -14,7 +14,7 @@ from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.rules import evidence, store
 from feedback_pipeline.rules.conflicts import Relation, text_relation
 from feedback_pipeline.rules.evidence import Feedback
-from feedback_pipeline.rules.fixes.rewording import reworded
+from feedback_pipeline.rules.fixes.rewording import reworded, with_swapped_numbers
 from feedback_pipeline.rules.store import (
     IN_FORCE,
     MAX_RULE_CHARS,
@@ -104,13 +104,23 @@ def add(
 
 
 def _require_its_parts(decisions: Decisions, rule: RuleRecord) -> None:
-    """Or what someone has taken out of service would come back inside it."""
-    for part in (store.get(decisions, rule_id) for rule_id in rule.made_from):
-        if part.was_withdrawn_by_hand and (step := part.history[-1]).at > rule.history[0].at:
+    """Or what someone has since taken out of them would come back inside it."""
+    rules = store.read(decisions, rule.agent_id)
+    rivals = [r for r in rules if r.status in IN_FORCE and r.rule_id not in (rule.rule_id, *rule.made_from)]
+    for part in (other for other in rules if other.rule_id in rule.made_from):
+        is_withdrawn = part.was_withdrawn_by_hand and part.history[-1].at > rule.history[0].at
+        is_replaced = any(part.rule_id in r.replaces and rule.rule_id not in r.made_from for r in rivals)
+        if is_withdrawn or is_replaced or rule.made_from[part.rule_id] not in (None, part.content):
+            became = part.status if is_withdrawn else "replaced" if is_replaced else "changed"
             raise Conflict(
-                f"{rule.rule_id} was made from {part.rule_id}, which {step.actor} has since {step.status}. "
-                f"Reject {rule.rule_id}, and merge what should stay."
+                f"{rule.rule_id} was made from {part.rule_id}, which has since been {became}. "
+                f"Reject {rule.rule_id}, and start again from what should stay."
             )
+
+
+def _made_from(rules: Sequence[RuleRecord]) -> dict[str, str | None]:
+    inherited = {rule_id: content for rule in rules for rule_id, content in rule.made_from.items()}
+    return inherited | {rule.rule_id: rule.content for rule in rules}
 
 
 def approve(
@@ -162,7 +172,12 @@ def approve(
             resolved_until=next((e["timestamp"] for e in evidence.newest_members(feedback, rule.pattern_id, 1)), None),
             **changes,
         )
-        return store.save(decisions, approved)[0]
+        outdated = [
+            other.moved(RuleStatus.DRAFT, person, f"{rule_id} was changed.")
+            for other in store.read(decisions, rule.agent_id)
+            if other.status == RuleStatus.APPROVED and other.made_from.get(rule_id) not in (None, approved.content)
+        ]
+        return store.save(decisions, approved, *outdated)[0]
 
 
 def reject(decisions: Decisions, rule_id: str, person: str, reason: str | None) -> RuleRecord:
@@ -208,7 +223,8 @@ def revise(decisions: Decisions, rule_id: str, person: str) -> RuleRecord:
     with decisions.lock:
         rule = _in_state(decisions, rule_id, (RuleStatus.IN_TEST, RuleStatus.ACTIVE), "revised")
         history = [HistoryEntry(status=RuleStatus.DRAFT, actor=person, reason=f"Revises {rule_id}.")]
-        fields = {"rule_id": "", "author": person, "replaces": [rule_id], "experiments": [], "history": history}
+        fields: dict[str, Any] = {"rule_id": "", "author": person, "experiments": [], "history": history}
+        fields |= {"replaces": [rule_id, *rule.replaces], "made_from": _made_from([rule])}
         return store.save(decisions, rule.model_copy(update=fields | _UNTRIED))[0]
 
 
@@ -252,6 +268,7 @@ def merge(
         is_scoped = bool(prompted) and all(rule.scopes for rule in prompted)
         examples = dict(pair for rule in rules for pair in zip(rule.evidence, rule.changes, strict=False))
         fixes = tuple(dict.fromkeys(fix for rule in rules for fix in rule.fixes))
+        fixes = with_swapped_numbers(fixes, merged_text(rules), text) if text else fixes
         fields = {
             "rule_id": "",
             "text": _checked(settings, text or merged_text(rules), bool(prompted)),
@@ -267,6 +284,7 @@ def merge(
             "changes": list(examples.values()),
             "held_out": list(dict.fromkeys(event for rule in rules for event in rule.held_out)),
             "replaces": list(dict.fromkeys(replaces)),
+            "made_from": _made_from(rules),
             "experiments": [],
             "history": [HistoryEntry(status=RuleStatus.DRAFT, actor=person, reason=f"Merges {', '.join(rule_ids)}.")],
         }

@@ -128,6 +128,8 @@ class RuleRecord(BaseModel, frozen=True):
     """Events of its pattern that neither its text nor its scope was made from."""
     replaces: list[str] = []
     """Rules that retire when this one goes live."""
+    made_from: dict[str, str | None] = {}
+    """Those that a person merged or revised into it, each with its `content` at the time, where that was noted."""
     fixes: tuple[Fix, ...] = ()
     fixes_from: list[str] | None = None
     """The patterns whose fixes a run puts on it, where the LLM has merged or split it. Otherwise, its own."""
@@ -159,10 +161,9 @@ class RuleRecord(BaseModel, frozen=True):
         return self.status == RuleStatus.DRAFT and all(step.is_drafting for step in self.history)
 
     @property
-    def made_from(self) -> list[str]:
-        """The rules that a person merged or revised into it. No other rule of a person's starts with a reason."""
-        first = self.history[0]
-        return self.replaces if first.reason and not first.is_drafting else []
+    def content(self) -> str:
+        """A hash of what it would do to a reply."""
+        return digest(self.model_dump(mode="json", include={"text", "fixes", "in_prompt"}))
 
     @property
     def _is_closed_for_good(self) -> bool:

@@ -16,6 +16,7 @@ from feedback_pipeline.audit.replies import ReplyReview
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.datasets.preview import Preview, Use, preview
+from feedback_pipeline.edits.cross_row import KEPT
 from feedback_pipeline.errors import Conflict, UserError
 from feedback_pipeline.events import store
 from feedback_pipeline.events.fields import BadRow
@@ -25,7 +26,7 @@ from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.masking.conversations import VOUCHED
 from feedback_pipeline.masking.prepare import prepare
-from feedback_pipeline.schemas import EDITS, EVENTS, RAW
+from feedback_pipeline.schemas import EDITS, EVENTS, RAW, SPLITS
 from feedback_pipeline.sql.reply_search import ReplyIndex, Search, reply_index
 from feedback_pipeline.weeks import CLOCK_SKEW, WEEK, week_of
 
@@ -179,6 +180,10 @@ def _of_editors_text(home: Home, shown: Row) -> Preview:
     case = case_of(audit_of(home), shown["week"], shown["content_hash"])
     if case is None or case.row["drop_reason"] == "overruled":
         return Preview(Use.UNKNOWN)
+    newest = home.tables.scan(SPLITS, home.tables.weeks(SPLITS)[-1:])
+    samples = newest.filter(KEPT, content_hash=shown["content_hash"], kind="sft").select("chosen").collect()
+    if case.review is None and samples.height and samples.item():  # a dataset finds its patterns for itself
+        return Preview(Use.TAUGHT, samples.item())
     return case.preview(case.answer)
 
 
@@ -195,7 +200,8 @@ def taught(home: Home, reply: ReviewedReply, reviewer: str, review: ReplyReview)
     else:
         found = _of_editors_text(home, reply.shown)
     is_edit_unknown = found.use == Use.UNKNOWN and reply.shown["feedback_type"] == "text_correction"
-    return Preview(Use.BAD) if review.tags and found.use != Use.TAUGHT and not is_edit_unknown else found
+    has_another_text = found.use == Use.TAUGHT and (review.is_exemplar or found.text != reply.original)
+    return Preview(Use.BAD) if review.tags and not (has_another_text or is_edit_unknown) else found
 
 
 def save(home: Home, unbuilt: UnbuiltEvents, content_hash: str, reviewer: str, review: ReplyReview, seen: str) -> bool:

@@ -66,7 +66,9 @@ def split_columns(tables: Tables) -> dict[str, OwnColumn]:
 
 def report_tables(stored: Stored, timezone: str, split_by: OwnColumn) -> dict[str, pl.DataFrame]:
     views = "weekly_totals", "topic_totals", "patterns", "knowledge_gaps", "release_savings", "releases"
-    parts = totals_by(f"week, agent_id, {split_by.identifier}::VARCHAR AS part")
+    by = f"week, agent_id, {split_by.identifier}::VARCHAR AS part"
+    sessions = f"SELECT {by}, count(DISTINCT coalesce(session_id, reply_id)) AS sessions FROM replies GROUP BY ALL"
+    parts = f"FROM ({totals_by(by)}) LEFT JOIN ({sessions}) USING (week, agent_id, part)"
     with connect_to_weeks(stored, timezone, *views, computed=["replies"], team_columns=[split_by]) as db:
         return {name: db.sql(query).pl() for name, query in (_REPORT | {"parts": parts}).items()}
 

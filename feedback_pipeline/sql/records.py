@@ -103,6 +103,8 @@ class Review(Row):
     """Whether it was first judged as one of the rows that would teach most."""
     proposed: Mapped[str | None] = mapped_column(default=None)
     """What the pipeline had made of the row, as JSON."""
+    seen: Mapped[str | None] = mapped_column(default=None)
+    """The labels and lessons behind the text that the reviewer read, as JSON."""
     earlier: Mapped[str | None] = mapped_column(default=None)
     """The reviews that this one replaced, as JSON, oldest first."""
 

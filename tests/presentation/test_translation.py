@@ -49,6 +49,8 @@ def test_the_code_still_says_every_word_of_each_message():
             "已证明更好：团队改动率 75.71% → 31.22%（变化在 -58.29 至 -30.53 个百分点之间）。",
         ),
         ("r1 was retired. My own reason. Saved.", "r1：已停用。My own reason. 已保存。"),
+        ("It was fine. Review later, by the way",) * 2,
+        ("a; or " * 600,) * 2,
         ("The first: Review 3 rules. {Saved}.", "第一条：Review 3 rules. {Saved}."),
         (
             "About “return” or “refund”: write “45 days”, not “30 days”.",

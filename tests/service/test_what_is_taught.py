@@ -3,7 +3,7 @@
 import pytest
 from browsing import click, expect, off_thread, press
 from servers import needs_chromium
-from support import MONDAY, at, build_data, build_rules, edit, numbered, query, stored, with_settings
+from support import MONDAY, add, at, build_data, build_rules, edit, numbered, query, stored, with_settings
 
 from feedback_pipeline.home.assembly import audit_of
 from feedback_pipeline.schemas import SPLITS
@@ -171,3 +171,27 @@ def test_agreement_is_that_of_the_rows_drawn_at_random(home, pages):
     assert (first + 17) / (first + 20) > 0.9
     banner = page.get_by_label("Training is blocked")
     expect(banner).to_contain_text("with 85.0% agreement in the 20 that were drawn at random. It needs 90%.")
+
+
+def test_a_row_that_is_agreed_with_teaches_what_was_shown_though_its_pattern_needs_a_held_out_edit(home, pages):
+    added = [
+        edit(DRAFT, f"{DRAFT} Glass goes back by courier.", f"Can I return {thing}?") for thing in ("a lamp", "a vase")
+    ]
+    last = edit(DRAFT, f"{DRAFT} Glass goes back by courier.", "Can I return a jar?", timestamp=at(40))
+    home = with_row(home, *(event | {"session_id": f"s{n}"} for n, event in enumerate([*added, last])))
+    assert samples(home) == {}
+    page = pages(home, f"/audit/{MONDAY}/{key_of(home)}")
+    expect(taught(page)).to_have_text(last["edited"])
+    press(page, "Enter")
+    assert samples(home)["sft"] == last["edited"]
+
+
+def test_a_row_that_is_agreed_to_be_the_cases_stays_untaught_when_a_pattern_forms(home, pages):
+    def added(thing):
+        return edit(DRAFT, f"{DRAFT} Glass goes back by courier.", f"Can I return a {thing}?", session_id=thing)
+
+    home = with_row(home, added("lamp"))
+    press(pages(home, f"/audit/{MONDAY}/{key_of(home)}"), "Enter")
+    add(home, [added(thing) | {"user_id": thing, "timestamp": at(1)} for thing in ("vase", "jar", "bowl")])
+    assert samples(home) == {}
+    assert len(query(home, "from edits where target like '%courier%'")) == 3

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from pydantic import ValidationError
+
 from feedback_pipeline.contract.fix import Fix, written_by
 from feedback_pipeline.edits.diff import diff
 from feedback_pipeline.errors import UserError
@@ -16,29 +18,44 @@ class UnclearRewording(UserError):
     """The rule would say one thing and do another, and only its reviewer knows which is meant."""
 
 
-def _swaps(before: str, after: str) -> dict[str, str]:
+def _swaps(before: str, after: str) -> set[tuple[str, str]]:
     """The numbers that took another's place, among words that stayed."""
     spans = ((span.removed.strip(), span.added.strip()) for span in diff(before, after).spans)
-    pairs = (pair for pair in spans if _NUMBER.sub("#", pair[0]) == _NUMBER.sub("#", pair[1]))
-    return {old: new for pair in pairs for old, new in zip(*map(_NUMBER.findall, pair), strict=True) if old != new}
+    pairs = (pair for pair in spans if _NUMBER.split(pair[0]) == _NUMBER.split(pair[1]))
+    return {(old, new) for pair in pairs for old, new in zip(*map(_NUMBER.findall, pair), strict=True) if old != new}
 
 
-def _with_numbers(fix: Fix, swaps: dict[str, str]) -> Fix:
-    def swapped(text: str) -> str:
-        return _NUMBER.sub(lambda number: swaps.get(number[0], number[0]), text)
+def _plain_swaps(before: str, after: str) -> dict[str, str]:
+    """Of the numbers that became one other, wherever they stood."""
+    swaps = _swaps(before, after)
+    staying = set(_NUMBER.findall(after)) - {new for _, new in swaps}
+    return {old: new for old, new in swaps if old not in staying and sum(old == other for other, _ in swaps) == 1}
 
-    phrases = fix.model_dump(include=_PHRASES, exclude_defaults=True) if written_by(fix) else {}
-    changed = {name: swapped(it) if isinstance(it, str) else tuple(map(swapped, it)) for name, it in phrases.items()}
-    return fix.model_copy(update=changed)
+
+def with_swapped_numbers(fixes: Sequence[Fix], before: str, after: str) -> tuple[Fix, ...]:
+    swaps = _plain_swaps(before, after)
+
+    def swapped(phrases: str | tuple[str, ...]) -> object:
+        if isinstance(phrases, tuple):
+            return tuple(map(swapped, phrases))
+        return _NUMBER.sub(lambda number: swaps.get(number[0], number[0]), phrases)
+
+    def changed(fix: Fix) -> Fix:
+        fields = {name: swapped(value) if name in _PHRASES else value for name, value in fix}
+        try:
+            return type(fix).model_validate(fields)
+        except ValidationError:
+            raise UnclearRewording(f"This fix can't take the new number. {described(fix)}") from None
+
+    return tuple(map(changed, fixes))
 
 
 def reworded(fixes: Sequence[Fix], before: str, after: str) -> tuple[Fix, ...]:
-    """The fixes, with each number that the new wording plainly swaps."""
-    swaps, had, has = _swaps(before, after), set(_NUMBER.findall(before)), set(_NUMBER.findall(after))
-    unclear = (had - has - set(swaps)) | (set(swaps) & (has - set(swaps.values())))
+    """The fixes, with each number that the new wording plainly swaps. If it drops one that they write, it asks."""
+    dropped = set(_NUMBER.findall(before)) - set(_NUMBER.findall(after))
+    unclear = (dropped | {old for old, _ in _swaps(before, after)}) - set(_plain_swaps(before, after))
     for fix in fixes:
         for number in sorted(unclear.intersection(_NUMBER.findall(written_by(fix)))):
-            raise UnclearRewording(
-                f"The wording has changed its {number}. Should this fix still write it? {described(fix)}"
-            )
-    return tuple(_with_numbers(fix, swaps) for fix in fixes)
+            question = f"The wording has changed its {number}. Should this fix still write it?"
+            raise UnclearRewording(f"{question} {described(fix)}")
+    return with_swapped_numbers(fixes, before, after)

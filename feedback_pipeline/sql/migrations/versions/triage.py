@@ -1,4 +1,4 @@
-"""Decisions on gaps and patterns get a table, and two things that 0.3.0 stored are put right."""
+"""Decisions on gaps and patterns get a table, and 0.3.0's reviews and rules get what they lack."""
 
 import json
 import re
@@ -15,6 +15,7 @@ def upgrade() -> None:
     texts = (sa.Column(name, sa.Text, nullable=False) for name in ("subject", "week", "status", "actor", "decided_at"))
     optional = (sa.Column(name, sa.Text) for name in ("wording", "reason"))
     op.create_table("triage", sa.Column("number", sa.Integer, primary_key=True), *texts, *optional)
+    op.add_column("reviews", sa.Column("seen", sa.Text))
     no_statistics.upgrade()
     connection = op.get_bind()
     # A row that was relabelled and left set aside had no `keep`, and so was taught.
@@ -22,9 +23,11 @@ def upgrade() -> None:
     for content_hash, proposed in connection.execute(sa.text(relabelled)).all():
         if proposed and not json.loads(proposed)["keep"]:
             connection.execute(sa.text("UPDATE reviews SET keep = 0 WHERE content_hash = :key"), {"key": content_hash})
-    # A scope's description is for a manager, and its threshold is in `scopes`.
     for number, stored in connection.execute(sa.text("SELECT number, rule FROM rules")).all():
         rule = json.loads(stored)
+        if (rule["history"][0].get("reason") or "").startswith("Merges "):
+            rule["made_from"] = dict.fromkeys(rule["replaces"])
+        # A scope's description is for a manager, and its threshold is in `scopes`.
         rule["scope"] = re.sub(r", from a cosine of [-\d.]+ \([^)]*\)", "", rule["scope"])
         change = sa.text("UPDATE rules SET rule = :rule WHERE number = :number")
         connection.execute(change, {"rule": json.dumps(rule, ensure_ascii=False), "number": number})
