@@ -15,7 +15,7 @@ from feedback_pipeline.settings import Reward
 
 
 class Consensus(BaseModel, frozen=True):
-    """What other rows can make of a change. Its texts are the sources' and the patterns', and never this customer's."""
+    """What other rows can make of a change. Its texts may be another editor's, so `forget` looks here too."""
 
     kind: ChangeKind | None
     lesson: list[dict[str, int | str]] | None
@@ -35,7 +35,7 @@ def _places(changes: list[Change]) -> str:
     return digest([change["patches"] for change in changes])
 
 
-class Seen(BaseModel, frozen=True):
+class AsAudited(BaseModel, frozen=True):
     places: str
     """A hash of the edit's changes. Another release, or other masking, may cut it otherwise."""
     changes: dict[int, Consensus]
@@ -64,7 +64,7 @@ class Seen(BaseModel, frozen=True):
 
 def as_seen_in_the_audit(settings: Reward, edit: dict[str, Any]) -> None:
     """Sets its `changes` and their sums, and leaves the `seen_reason` that is to stand in place of the cleaning's."""
-    seen = Seen.model_validate_json(edit["seen"])
+    seen = AsAudited.model_validate_json(edit["seen"])
     if not seen.is_of(edit["changes"]):
         edit["seen"] = None
         return

@@ -78,13 +78,14 @@ def from_format_2(settings: UPath, decisions: Decisions, models: ModelStore, mas
 
 
 def _mask_rules(decisions: Decisions, masker: Callable[[], Masker]) -> None:
-    """Release 0.3.0 named a scope by one customer's request, and left names in a rule's evidence."""
+    """Release 0.3.0 named a scope by one customer's request and its cosine, and left names in a rule's evidence."""
     with decisions.lock:
         if not (rules := store.read(decisions)):
             return
         mask = masker().mask_one
         for rule in rules:
             scope = re.sub("like “.*?”(?=, from a cosine)", UNNAMED, rule.scope)
+            scope = re.sub(r", from a cosine of [-\d.]+ \([^)]*\)", "", scope)
             masked = rule.model_copy(update={"scope": scope, "changes": list(map(mask, rule.changes))})
             if masked != rule:
                 store.save(decisions, masked)

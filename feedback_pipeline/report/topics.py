@@ -115,8 +115,8 @@ def _described(topics: list[Topic], requests: pl.DataFrame, encoder: str) -> pl.
         members = requests.filter(label=label)
         topic_id = topic.topic_id or _topic_id(members["request"].to_list())
         name = names.get(label) if 2 * members["talks"].sum() > topic.requests else None
-        unnamed = "其他问题" if any(map(has_han, members["request"].head(1))) else "Various requests"
-        row = {"topic_id": topic_id, "topic": name or topic.name or unnamed, "encoder": encoder}
+        unnamed = "未命名主题" if any(map(has_han, members["request"].head(1))) else "Unnamed topic"
+        row = {"topic_id": topic_id, "topic": name or topic.name or f"{unnamed} {label + 1}", "encoder": encoder}
         rows.append(row | {"centre": topic.centre.tolist(), "requests": topic.requests, "reach": topic.reach})
     return pl.from_dicts(rows, schema=TOPICS.schema)
 
@@ -173,7 +173,7 @@ def find_topics(events: pl.LazyFrame, earlier: pl.DataFrame, settings: Report, e
 
     A column that nobody named must cover half the replies: a `category` on complaints alone is not their topic.
     """
-    drafts = events.filter(pl.col("feedback_type") != "sent").select(pl.n_unique("reply_id")).collect().item()
+    drafts = events.drop_nulls("original").select(pl.n_unique("reply_id")).collect().item()
     needed = 1 if settings.topic_column else max(1, drafts / 2)
     for column in [settings.topic_column] if settings.topic_column else USUAL_COLUMNS:
         if (found := _from_column(events, column)).replies.height >= needed:

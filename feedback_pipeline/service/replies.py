@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 
 from feedback_pipeline.audit import replies as reviews
-from feedback_pipeline.audit.judging import case_of
 from feedback_pipeline.audit.replies import ReplyReview
+from feedback_pipeline.audit.rows import case_of
 from feedback_pipeline.contract import chat
 from feedback_pipeline.contract.event import REVIEW_ROLE
 from feedback_pipeline.datasets.preview import Preview, Use, preview

@@ -49,7 +49,7 @@ def test_it_opens_whole_and_goes_on(number, tmp_path):
         True,
     )
     assert Releases(home.root / "releases" / "desk.json").inject("Hi", "").text.endswith("- Be brief. 请简短。")
-    assert not [rule.scope for rule in store.read(home.decisions) if "like “" in rule.scope]
+    assert not [rule.scope for rule in store.read(home.decisions) if "like “" in rule.scope or "cosine" in rule.scope]
     assert "live rules" in cli("status", home=home)
     before = query(home, "select event_id, user_id from edits order by 1")
     cli("run", "--until", "datasets", home=home)

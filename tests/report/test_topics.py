@@ -71,6 +71,14 @@ def test_a_column_on_few_replies_is_used_only_when_it_is_named():
     assert find(events, column="category")[0].topics["topic"].to_list() == ["Rude"]
 
 
+def test_a_help_desks_messages_without_a_draft_need_no_topic():
+    drafts = week_of("refund").with_columns(extra=pl.lit('{"category": "Returns"}'))
+    messages = week_of("parcel", "refund").with_columns(
+        reply_id="m" + pl.col("reply_id"), original=pl.lit(None, pl.String)
+    )
+    assert find(pl.concat([drafts, messages]))[0].column == "category"
+
+
 def test_too_few_requests_have_no_topic():
     assert find(week_of("refund").head(1))[1] == {"refund": [None]}
     assert find(week_of("refund").with_columns(context=pl.lit(None, pl.String)))[1] == {"refund": [None]}

@@ -95,8 +95,10 @@ def test_a_draft_follows_newer_edits_and_a_person_who_read_the_old_one_is_told(d
         review.require_seen(store.get(desk.decisions, "r1"), seen)
 
 
-def test_a_rewording_to_another_value_takes_the_fix_off_for_good(desk):
-    assert "taken off" in cli("rules", "approve", "r1", "--text", "Returns take 21 days.", home=desk)
+def test_a_rewording_to_another_value_asks_about_the_fix_and_one_that_is_taken_off_stays_off(desk):
+    with pytest.raises(UserError, match="Should this fix still write it"):
+        cli("rules", "approve", "r1", "--text", "Returns take 21 days.", home=desk)
+    cli("rules", "approve", "r1", "--text", "Returns take 21 days.", "--only", "prompt", home=desk)
     build_rules(desk, numbered(period(14, start=10)))
     assert [rule.fixes for rule in store.read(desk.decisions)] == [()]
 

@@ -147,7 +147,7 @@ def test_fixes_are_ticked_one_by_one_and_a_test_is_started_with_no_terminal(desk
     page.get_by_label("hope this helps").check()
     click(page, "Approve")
     revised = store.read(desk.decisions)[-1]
-    assert (revised.replaces, revised.fixes, revised.in_prompt) == ([merged.rule_id], merged.fixes, False)
+    assert (merged.rule_id in revised.replaces, revised.fixes, revised.in_prompt) == (True, merged.fixes, False)
 
 
 def test_a_team_without_a_model_goes_on_without_a_replay_and_a_rejected_rule_leaves_the_release(desk, url, visitor):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, HTTPException, Response
 
 from feedback_pipeline.audit import claims, judging
-from feedback_pipeline.audit.judging import Answer, AuditedRow
+from feedback_pipeline.audit.rows import Answer, AuditedRow, case_of
 from feedback_pipeline.audit.standing import QUEUES
 from feedback_pipeline.datasets.preview import Preview
 from feedback_pipeline.edits.stages import Settled
@@ -74,7 +74,7 @@ def next_row(visit: Visiting, week: date | None = None, queue: Queue | None = No
 
 
 def _case(visit: Visit, week: date, content_hash: str) -> AuditedRow:
-    if (case := judging.case_of(audit_of(visit.home), week, content_hash)) is None:
+    if (case := case_of(audit_of(visit.home), week, content_hash)) is None:
         raise HTTPException(404, f"The week of {week} has no such row.")
     return case
 

@@ -1,7 +1,6 @@
 """Decisions on gaps and patterns get a table, and 0.3.0's reviews and rules get what they lack."""
 
 import json
-import re
 
 import sqlalchemy as sa
 from alembic import op
@@ -26,8 +25,6 @@ def upgrade() -> None:
     for number, stored in connection.execute(sa.text("SELECT number, rule FROM rules")).all():
         rule = json.loads(stored)
         if (rule["history"][0].get("reason") or "").startswith("Merges "):
-            rule["made_from"] = dict.fromkeys(rule["replaces"])
-        # A scope's description is for a manager, and its threshold is in `scopes`.
-        rule["scope"] = re.sub(r", from a cosine of [-\d.]+ \([^)]*\)", "", rule["scope"])
-        change = sa.text("UPDATE rules SET rule = :rule WHERE number = :number")
-        connection.execute(change, {"rule": json.dumps(rule, ensure_ascii=False), "number": number})
+            merge = json.dumps(rule | {"made_from": dict.fromkeys(rule["replaces"])}, ensure_ascii=False)
+            change = sa.text("UPDATE rules SET rule = :rule WHERE number = :number")
+            connection.execute(change, {"rule": merge, "number": number})
