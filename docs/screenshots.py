@@ -16,7 +16,6 @@ import uvicorn
 from playwright.sync_api import sync_playwright
 
 from feedback_pipeline.home.folder import Home, open_home
-from feedback_pipeline.rollout import log
 from feedback_pipeline.rules import store
 from feedback_pipeline.schemas import EDITS
 from feedback_pipeline.service.access import Access
@@ -34,15 +33,11 @@ def pictures(home: Home) -> dict[str, tuple[str, int]]:
     drafts = [
         rule for rule in store.read(home.decisions) if rule.status == "draft" and rule.backtest and rule.in_prompt
     ]
-    [(agent, state)] = log.states(home.decisions).items()
-    assert state.live is not None, "The tutorial ends with a live release."
     return {
         "overview": ("/", 550),
         "audit": (f"/audit/{week}/{busiest['content_hash'].item()}", 880),
-        "replies": (url("/replies", topic="Returns", label="factual"), 600),
         "gaps": (url("/gaps", week=week), 620),
         "rule": (f"/rules/{drafts[0].rule_id}", 760),
-        "release": (url("/release", agent=agent, name=state.live.release.release_id), 700),
     }
 
 

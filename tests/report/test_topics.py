@@ -60,7 +60,7 @@ def test_both_languages_share_a_topic_that_keeps_its_id_when_another_appears(emb
 @pytest.mark.parametrize("person", ["user_id", "customer_key"])
 def test_a_name_quotes_no_one_person(person):
     found, _ = find(week_of("refund", "parcel").with_columns(pl.lit("alone").alias(person)))
-    assert found.topics["topic"].str.starts_with("topic t").to_list() == [True, True]
+    assert found.topics["topic"].str.contains(r"^(Unnamed topic|未命名主题) \d$").to_list() == [True, True]
 
 
 def test_a_column_on_few_replies_is_used_only_when_it_is_named():
