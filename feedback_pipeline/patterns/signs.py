@@ -36,6 +36,9 @@ class Signs(BaseModel, frozen=True):
         effects = tuple(Effect(term, goes, tuple(cues)) for term, goes, cues in stored if not term.startswith(WHOLE))
         if not effects:
             return None
+        if kind == FindingKind.WORDING and effects[0].goes:
+            # An answer without the unwanted words needs nothing, whatever editors wrote where those had stood.
+            effects = tuple(effect for effect in effects if effect.goes)
         is_correction = kind in (FindingKind.OUTDATED, FindingKind.WRONG)
         fixes = map(read_fix, (pattern["proposed_fixes"] or [])[:1] if kind == FindingKind.WORDING else [])
         drafts = (change.old for change in map(ChangeExample.from_stored, pattern["examples"]) if change)

@@ -96,6 +96,7 @@ def test_a_model_that_makes_the_changes_but_is_broken_is_worse(tried, fault, spo
             "The Zone Editor is now the DNS Manager.",
         ),
         ("missing", '[["receipt", false, ["order"]]]', [], "Bring it in.", "Bring the receipt."),
+        ("wording", '[["hesit", true, []], ["courier", false, ["order"]]]', [], "Don't hesitate.", "It's on its way."),
     ],
 )
 def test_a_check_carries_over_to_another_models_wording(built_desk, kind, signs, goes, needed, fine):
