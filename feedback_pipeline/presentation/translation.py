@@ -17,7 +17,8 @@ Language = Literal["en", "zh"]
 _FIELD = re.compile(r"\{(\w+)\}")
 _VERBATIM = "text"  # begins the name of a field that holds people's own words
 _MAX_CHARS = 800  # a longer text is a person's own
-_SHAPES = {"n": r"[-+]?[\d,.]+(?:%| s)?", "rule": r"r\d+"}
+_NUMBER = r"[-+]?[\d,.]+(?:%| s)?"
+_SHAPES = {"n": _NUMBER, "upper": _NUMBER, "rule": r"r\d+"}
 _SENTENCE = re.compile(r".+?(?:\. |$)", re.DOTALL)
 
 

@@ -53,6 +53,11 @@ def test_the_code_still_says_every_word_of_each_message():
         ("a; or " * 600,) * 2,
         ("The first: Review 3 rules. {Saved}.", "第一条：Review 3 rules. {Saved}."),
         (
+            "Its answers need fewer changes: 1.8 → 0.7 (-1.2 to -0.9).",
+            "回答需要的改动更少：1.8 → 0.7（-1.2 至 -0.9）。",
+        ),
+        ("30 to 45 days, I think",) * 2,
+        (
             "About “return” or “refund”: write “45 days”, not “30 days”.",
             "涉及“return”或“refund”时，把“30 days”改为“45 days”。",
         ),
