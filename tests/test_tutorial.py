@@ -47,7 +47,7 @@ def output_of(command, jobs):
                 example(Path(script).stem).main(arguments)
             return output.getvalue()
         case ["kill", "%1"]:
-            jobs[0].terminate()
+            jobs[0].kill()
             jobs[0].wait()
         case ["echo", *words, ">", file]:
             Path(file).write_text(" ".join(words) + "\n")

@@ -108,7 +108,8 @@ def test_an_older_homes_statistics_are_cleared_when_it_is_opened(hosts, tenant, 
     assert tenant.statistics_with(SECRET) == tenant.statistics_with("axolotl") == set()
     tenant.ask("ANALYZE")
     assert tenant.statistics_with(SECRET) == tenant.statistics_with("axolotl") == set()
-    assert (tenant.ask(columns), home.events.buffer.waiting(), len(home.decisions.read(Alert))) == (before, 3, 2)
+    older = [column for column in tenant.ask(columns) if column[0] != "triage" and column[:2] != ("reviews", "seen")]
+    assert (older, home.events.buffer.waiting(), len(home.decisions.read(Alert))) == (before, 3, 2)
 
     first_file = tenant.ask(file_of_statistics := "SELECT pg_relation_filenode('pg_statistic')")
     said = cli("forget", "leaver", "--yes", home=home)
