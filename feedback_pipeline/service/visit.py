@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, quote, unquote
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.datastructures import FormData
 from fastapi.responses import RedirectResponse
 
@@ -86,6 +86,7 @@ def _visit(request: Request) -> Visit:
 
 
 Visiting = Annotated[Visit, Depends(_visit)]
+PageNumber = Annotated[int, Query(ge=1, le=100_000)]
 
 
 async def read_form(request: Request) -> FormData:

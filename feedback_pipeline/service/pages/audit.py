@@ -79,12 +79,16 @@ def _case(visit: Visit, week: date, content_hash: str) -> AuditedRow:
     return case
 
 
-def _taught(case: AuditedRow, answer: Answer) -> Preview | None:
-    """None for an answer that can't be saved."""
-    with suppress(UserError):
+def _can_be_saved(case: AuditedRow, answer: Answer) -> bool:
+    try:
         judging.check(case, answer)
-        return case.preview(answer)
-    return None
+    except UserError:
+        return False
+    return True
+
+
+def _taught(case: AuditedRow, answer: Answer) -> Preview | None:
+    return case.preview(answer) if _can_be_saved(case, answer) else None
 
 
 def _row_page(visit: Visit, case: AuditedRow, queue: str, answer: Answer, refusal: UserError | None = None) -> Response:
@@ -116,7 +120,7 @@ def _answer(case: AuditedRow, form: Posted) -> Answer:
         kinds={key: form[f"kind_{key}"] or kind for key, kind in standing.kinds.items()},
         reward=reward if form["reward"].strip() else unset,
     )
-    if _taught(case, answer) is None:
+    if not _can_be_saved(case, answer):
         return answer
     return case.with_editors_reply(answer) if form["cleaning"] == "whole" else case.meant_by(answer)
 

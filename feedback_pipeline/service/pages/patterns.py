@@ -1,16 +1,14 @@
 """The recurring mistakes, each with the rules that address it."""
 
-from typing import Annotated
-
 import polars as pl
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from feedback_pipeline.errors import UserError
 from feedback_pipeline.patterns import triage
 from feedback_pipeline.patterns.triage import TriageStatus
 from feedback_pipeline.rules import dismissing, store
 from feedback_pipeline.rules.store import RuleRecord, RuleStatus
-from feedback_pipeline.service.visit import Form, Visiting, own_path
+from feedback_pipeline.service.visit import Form, PageNumber, Visiting, own_path
 from feedback_pipeline.sql import queries
 
 router = APIRouter()
@@ -28,9 +26,7 @@ def rules_for(pattern_id: str, rules: list[RuleRecord]) -> list[RuleRecord]:
 
 
 @router.get("/patterns")
-def patterns_page(
-    visit: Visiting, page: Annotated[int, Query(ge=1, le=100_000)] = 1, only: str = "", dismissed: bool = False
-) -> Response:
+def patterns_page(visit: Visiting, page: PageNumber = 1, only: str = "", dismissed: bool = False) -> Response:
     rows = queries.recent_patterns(visit.home.tables, visit.home.settings.timezone)
     newest = rows.group_by("pattern_id").agg(pl.all().last(), rates=pl.col("rate"))
     wanted = newest.filter(pattern_id=only) if only else newest.filter(dismissed=dismissed)

@@ -116,10 +116,8 @@ def _rule_page(
 ) -> Response:
     home, rule = visit.home, _rule(visit, rule_id)
     rules, feedback = store.read(home.decisions, rule.agent_id), feedback_of(home)
-    offered, is_reentered = (
-        review.offered_fixes(home.decisions, rule),
-        form and "text" in form.fields and form["seen"] == rule.revision,
-    )
+    offered = review.offered_fixes(home.decisions, rule)
+    reentered = form if form and "text" in form.fields and form["seen"] == rule.revision else None
     replays, waiting = visit.request.app.state.replays, log.read(home.decisions, rule.agent_id).waiting
     # After a conflict, a box that the reviewer never touched mustn't bring an earlier wording back.
     typed = form["text"] if form and digest(" ".join(form["text"].split())) != form["shown"] else ""
@@ -131,8 +129,8 @@ def _rule_page(
         typed=typed,
         reason=form["reason"] if form else "",
         offered=offered,
-        ticked=_ticked(form, offered) if form and is_reentered else rule.fixes,
-        in_prompt=bool(form["in_prompt"]) if form and is_reentered else rule.in_prompt,
+        ticked=_ticked(reentered, offered) if reentered else rule.fixes,
+        in_prompt=bool(reentered["in_prompt"]) if reentered else rule.in_prompt,
         is_question=isinstance(refusal, UnclearRewording),
         is_replaying=replays.is_running and rule.status == RuleStatus.APPROVED,
         replay_failure=replays.failure,
@@ -189,11 +187,11 @@ def _act(visit: Visit, rule: RuleRecord, form: Posted) -> str:
         case ["revise"]:
             return review.revise(home.decisions, rule_id, person).rule_id
         case ["reject"]:
-            rule_changes.reject(deployment, rule_id, person, reason)
+            return rule_changes.reject(deployment, rule_id, person, reason).rule_id
         case ["retire"]:
             if not reason:
                 raise UserError("Retiring a rule needs a reason, which is recorded with your name.")
-            rule_changes.retire(deployment, rule_id, person, reason)
+            return rule_changes.retire(deployment, rule_id, person, reason).rule_id
         case ["restore"]:
             rule_changes.restore(deployment, rule_id, person, reason)
         case _:

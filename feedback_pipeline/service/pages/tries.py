@@ -1,21 +1,20 @@
 """What `release try` found: candidates side by side, pattern by pattern, and the answers behind each figure."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from typing import Any
 
 import polars as pl
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Response
 
 from feedback_pipeline.evaluation.comparison import ALL, PATTERN, Difference, is_share
 from feedback_pipeline.home.folder import Home
 from feedback_pipeline.presentation.terms import MEASURES
 from feedback_pipeline.schemas import PATTERNS
 from feedback_pipeline.schemas.tries import TRIED_ANSWERS, TRIES
-from feedback_pipeline.service.visit import Visiting
+from feedback_pipeline.service.visit import PageNumber, Visiting
 
 router = APIRouter()
 
-Page = Annotated[int, Query(ge=1, le=100_000)]
 _SIDE_BY_SIDE, _ANSWERS = 4, 20
 
 
@@ -50,7 +49,7 @@ def _lines(rows: list[dict[str, Any]]) -> list[Line]:
 
 
 @router.get("/tries")
-def tries_page(visit: Visiting, agent: str = "", page: Page = 1) -> Response:
+def tries_page(visit: Visiting, agent: str = "", page: PageNumber = 1) -> Response:
     every = visit.home.tables.scan(TRIES).filter(language=ALL).sort("tried_at", "try_id", descending=True).collect()
     agents = every["agent_id"].unique(maintain_order=True).to_list()
     agent = agent or next(iter(agents), "")
@@ -73,7 +72,7 @@ def tries_page(visit: Visiting, agent: str = "", page: Page = 1) -> Response:
 
 
 @router.get("/tries/{try_id}")
-def answers_page(visit: Visiting, try_id: str, measure: str = "", page: Page = 1) -> Response:
+def answers_page(visit: Visiting, try_id: str, measure: str = "", page: PageNumber = 1) -> Response:
     """With a `measure`, the requests on which either answer has that fault."""
     tables = visit.home.tables
     if (tried := tables.scan(TRIES).filter(try_id=try_id).head(1).collect()).is_empty():
