@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from sklearn.cluster import KMeans
 from torch import Tensor
@@ -168,7 +169,9 @@ class Learner:
 
 def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, scorer: Scorer | None = None) -> Metrics:
     settings, started = job.settings, time.monotonic()
-    accelerator = Accelerator(cpu=not hardware.on_gpu(), mixed_precision="fp16" if needs_scaling(settings) else None)
+    AcceleratorState._reset_state()  # as TRL's trainers do, or the precision would be that of the last one to run
+    mixed = "fp16" if needs_scaling(settings) else "bf16" if settings.precision == "bfloat16" else "no"
+    accelerator = Accelerator(cpu=not hardware.on_gpu(), mixed_precision=mixed)
     selection = budget.select(
         samples,
         encoder,

@@ -106,7 +106,8 @@ def test_an_adapter_changes_the_model_as_it_is_served(family, tmp_path):
     published = getattr(transformers, json.loads((base / "config.json").read_text())["architectures"][0])
     served = [PeftModel.from_pretrained(published.from_pretrained(base), job.output)]
     served.append(AutoPeftModelForCausalLM.from_pretrained(job.output))
-    ours = base_model.load_to_reply(job.settings, job.output).float()
+    as_published = job.settings.model_copy(update={"precision": "float32"})
+    ours = base_model.load_to_reply(as_published, job.output)
     # Replies that end at different times must be those of the library's own decoding.
     stop = encoder.end_of_turn = generate(ours, encoder, prompts[:1], 2)[0][-1]
     replies = generate(ours, encoder, prompts, 6)
@@ -114,7 +115,7 @@ def test_an_adapter_changes_the_model_as_it_is_served(family, tmp_path):
         for prompt, reply in zip(prompts, replies, strict=True):
             made = model.generate(input_ids=torch.tensor([prompt]), max_new_tokens=6, eos_token_id=[0, stop])
             assert made[0, len(prompt) :].tolist() == reply
-    assert replies != generate(base_model.load_to_reply(job.settings, None), encoder, prompts, 6)
+    assert replies != generate(base_model.load_to_reply(as_published, None), encoder, prompts, 6)
 
 
 @pytest.mark.parametrize("family", ["qwen3.5", "gemma"])

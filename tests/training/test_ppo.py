@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import pytest
 import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
 from support import sample, sample_frame, settings_of
 
@@ -113,14 +115,22 @@ def test_it_resumes_from_its_checkpoint(train):
     torch.testing.assert_close(*(load_file(task.output / "adapter_model.safetensors") for task in (whole, resumed)))
 
 
+def test_it_trains_in_its_own_precision_whatever_trained_before(train):
+    AcceleratorState._reset_state()
+    Accelerator(cpu=True, mixed_precision="bf16")
+    _, outcome, _ = train(says_friday, token_budget=600, precision="float32")
+    assert (outcome["steps"], outcome["diverged"], AcceleratorState().mixed_precision) == (1, 0, "no")
+
+
 def test_recomputing_activations_gives_the_same_weights(train, monkeypatch):
-    kept, *_ = train(says_friday, "kept", token_budget=3000)
+    # In bfloat16 the two round differently, and would soon sample other replies.
+    kept, *_ = train(says_friday, "kept", token_budget=3000, precision="float32")
     recomputed, original = [], torch.utils.checkpoint.checkpoint
     monkeypatch.setattr(hardware, "recomputes_activations", lambda: True)
     monkeypatch.setattr(
         "transformers.modeling_utils.checkpoint", lambda *a, **k: recomputed.append(1) or original(*a, **k)
     )
-    task, *_ = train(says_friday, "recomputed", token_budget=3000)
+    task, *_ = train(says_friday, "recomputed", token_budget=3000, precision="float32")
     assert recomputed
     assert not torch.backends.cuda.cudnn_sdp_enabled()
     torch.testing.assert_close(*(load_file(own.output / "adapter_model.safetensors") for own in (kept, task)))
