@@ -35,14 +35,14 @@ def test_gaps_scopes_alerts_and_the_report_have_only_what_customers_share(home):
     assert [trade for trade in TRADES if trade in "".join(read)] == []
 
 
-def test_a_stored_rule_loses_its_quote_and_its_names_when_the_home_is_upgraded(home):
+def test_a_stored_rule_loses_its_quote_its_cosine_and_its_names_when_the_home_is_upgraded(home):
     build_rules(home, resets()[:5])
     [rule] = store.read(home.decisions)
     old = {"scope": "requests like “I run a dojo”, from a cosine of 0.60 (as set)", "changes": ["Hi Imogen, wait."]}
     store.save(home.decisions, rule.model_copy(update=old).moved("rejected", "lin"))
     (home.root / "home.json").write_text('{"format_version": 2, "timezone": "UTC"}')
     [rule] = store.read(open_home(home.root).decisions)
-    assert rule.scope == "requests like its examples, from a cosine of 0.60 (as set)"
+    assert rule.scope == "requests like its examples"
     assert rule.changes == ["Hi [NAME_1], wait."]
 
 
