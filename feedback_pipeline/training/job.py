@@ -51,9 +51,11 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def needs_scaling(settings: FullSettings) -> bool:
+def mixed_precision(settings: FullSettings) -> Literal["bf16", "fp16", "no"]:
     """In float16, small gradients round to nothing unless the loss is scaled up. Only GPUs have a scaler."""
-    return settings.precision == "float16" and hardware.on_gpu()
+    if settings.precision == "float16" and hardware.on_gpu():
+        return "fp16"
+    return "bf16" if settings.precision == "bfloat16" else "no"
 
 
 def trainer_arguments(job: Job, learning_rate: float, forecast: Forecast) -> dict[str, Any]:
@@ -70,8 +72,8 @@ def trainer_arguments(job: Job, learning_rate: float, forecast: Forecast) -> dic
         "pad_to_multiple_of": None,
         "remove_unused_columns": False,
         "use_cpu": not hardware.on_gpu(),
-        "bf16": job.settings.precision == "bfloat16",
-        "fp16": needs_scaling(job.settings),
+        "bf16": mixed_precision(job.settings) == "bf16",
+        "fp16": mixed_precision(job.settings) == "fp16",
         "activation_checkpointing": hardware.recomputes_activations(),
         "ddp_find_unused_parameters": False,
         "dataloader_pin_memory": hardware.device() == "cuda",

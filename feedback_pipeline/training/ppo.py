@@ -25,7 +25,7 @@ from feedback_pipeline.training.encoding import ChatEncoder
 from feedback_pipeline.training.forecast import Passes, forecast
 from feedback_pipeline.training.forward import batch_of, reply_tokens
 from feedback_pipeline.training.generation import generate
-from feedback_pipeline.training.job import Job, Log, Metrics, announce, needs_scaling
+from feedback_pipeline.training.job import Job, Log, Metrics, announce, mixed_precision
 from feedback_pipeline.training.packing import Ids
 from feedback_pipeline.training.ppo_reward import Scorer, scorer_of
 
@@ -170,8 +170,7 @@ class Learner:
 def train(job: Job, samples: pl.DataFrame, encoder: ChatEncoder, log: Log, scorer: Scorer | None = None) -> Metrics:
     settings, started = job.settings, time.monotonic()
     AcceleratorState._reset_state()  # as TRL's trainers do, or the precision would be that of the last one to run
-    mixed = "fp16" if needs_scaling(settings) else "bf16" if settings.precision == "bfloat16" else "no"
-    accelerator = Accelerator(cpu=not hardware.on_gpu(), mixed_precision=mixed)
+    accelerator = Accelerator(cpu=not hardware.on_gpu(), mixed_precision=mixed_precision(settings))
     selection = budget.select(
         samples,
         encoder,
